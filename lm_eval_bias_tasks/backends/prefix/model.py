@@ -1,0 +1,120 @@
+"""The backend: `HFLM` with another way to score tokenised log-likelihood requests."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from lm_eval.models.huggingface import HFLM
+from tqdm import tqdm
+
+from lm_eval_bias_tasks import harness
+from lm_eval_bias_tasks.backends.arguments import whole_number
+from lm_eval_bias_tasks.backends.output_head import restore_head
+from lm_eval_bias_tasks.backends.prefix.causal import TreeScorer
+from lm_eval_bias_tasks.backends.prefix.eligibility import exact_up_to, obstacle_to_tree, trial
+from lm_eval_bias_tasks.backends.prefix.seq2seq import EncodeOnceScorer
+from lm_eval_bias_tasks.backends.prefix.tree import Tokenized
+from lm_eval_bias_tasks.backends.torch_tools import Scored, fused_activations
+from lm_eval_bias_tasks.messages import counted, logger
+
+Request = tuple[tuple[str, str] | None, list[int], list[int]]
+
+
+class PrefixLM(HFLM):
+    """Takes every argument of `hf`, and `pack_tokens`: the most tokens in one forward pass."""
+
+    def __init__(self, pretrained: Any, *args: Any, pack_tokens: int | None = None, **kwargs: Any) -> None:
+        chosen = None if pack_tokens is None else whole_number("pack_tokens", pack_tokens)
+        harness.install()
+        super().__init__(pretrained, *args, **kwargs)
+        restore_head(self)
+        on_cpu = self.device.type == "cpu"
+        # Attention over a pack is dense, so on a CPU a causal pack is kept short.
+        self.pack_tokens = chosen or (2048 if not on_cpu else 512 if self.backend == "causal" else 1024)
+        self.fallback_reason: str | None = None
+        self._scorer: TreeScorer | EncodeOnceScorer | None = None
+        self._checked = False
+        if on_cpu and hasattr(self, "accelerator") and not kwargs.get("tp_plan"):
+            # `hf` shares out the work only between GPUs.
+            self._rank, self._world_size = self.accelerator.process_index, self.accelerator.num_processes
+
+    def _loglikelihood_tokens(
+        self, requests: list[Request], disable_tqdm: bool = False, override_bs: int | None = None
+    ) -> list[tuple[float, bool]]:
+        if requests and not self._checked:
+            self._choose_scorer(requests)
+        fast = self._eligible(requests)
+        results: dict[int, tuple[float, bool]] = {}
+        with tqdm(
+            total=len(fast),
+            disable=disable_tqdm or self.rank != 0 or not fast,
+            desc="Running loglikelihood requests",
+        ) as progress:
+            for place, logprob, greedy in self._score([requests[index][1:] for index in fast]):
+                results[fast[place]] = logprob, greedy
+                if (key := requests[fast[place]][0]) is not None:  # rolling windows have none
+                    self.cache_hook.add_partial("loglikelihood", key, (logprob, greedy))
+                progress.update()
+        if rest := [index for index in range(len(requests)) if index not in results]:
+            plain = super()._loglikelihood_tokens([requests[i] for i in rest], disable_tqdm, override_bs)
+            results.update(zip(rest, plain, strict=True))
+        return [results[index] for index in range(len(requests))]
+
+    def _eligible(self, requests: list[Request]) -> list[int]:
+        """Malformed requests go to `hf` too, which rejects them in its own words."""
+        if self._scorer is None:
+            return []
+        limit, max_length = self._exact_up_to, self.max_length
+        fed = [min(len(context) + len(rest) - 1, max_length) for _, context, rest in requests]
+        if cut := sum(len(context) + len(rest) > max_length + 1 for _, context, rest in requests):
+            logger.warning("hf-prefix: %s over %d tokens, cut on the left.", counted(cut, "request"), max_length)
+        if long := sum(length > limit for length in fed):
+            logger.warning(
+                "hf-prefix: using the plain path for %s beyond the model's window of %d tokens.",
+                counted(long, "request"),
+                limit,
+            )
+        return [
+            index
+            for index, (_, context, continuation) in enumerate(requests)
+            if context and 0 < len(continuation) <= max_length and fed[index] <= limit
+        ]
+
+    def _score(self, requests: Sequence[Tokenized]) -> Iterator[Scored]:
+        if not requests or self._scorer is None:
+            return
+        mixed = self.mixed_precision_dtype
+        autocast = torch.autocast(self.device.type, mixed) if mixed else contextlib.nullcontext()
+        with torch.no_grad(), autocast, fused_activations(self.model):
+            yield from self._scorer.score(requests)
+
+    def _choose_scorer(self, requests: list[Request]) -> None:
+        self._checked = True
+        causal = self.backend == "causal"
+        self.fallback_reason = obstacle_to_tree(self.model) if causal else None
+        if self.fallback_reason is None:
+            self._exact_up_to = exact_up_to(self.model) if causal else self.max_length
+            scorer = TreeScorer if causal else EncodeOnceScorer
+            self._scorer = scorer(self.model, self.device, self.max_length, self.pack_tokens)
+            self.fallback_reason = self._trial(requests, causal)
+        if self.fallback_reason is not None:
+            self._scorer = None
+            logger.warning("hf-prefix: using the plain hf path for this model: %s.", self.fallback_reason)
+
+    def _trial(self, requests: list[Request], causal: bool) -> str | None:
+        def fast(probes: Sequence[Tokenized]) -> list[float]:
+            return [logprob for _, logprob, _ in sorted(self._score(probes))]
+
+        def plain(probes: Sequence[Tokenized]) -> list[float]:
+            results = HFLM._loglikelihood_tokens(self, [(None, *probe) for probe in probes], True, 1)
+            return [logprob for logprob, _ in results]
+
+        seen = {token for _, context, rest in requests[:50] for token in (*context, *rest)}
+        special = set(self.tokenizer.all_special_ids)
+        vocabulary = sorted(seen - special if len(seen - special) > 1 else set(range(10, 20)))
+        longest = int(min(self.max_length, self._exact_up_to))
+        filler = max(0, min(self.pack_tokens, self.max_length) - 10) if causal else 0
+        precisions = {self.model.dtype, self.mixed_precision_dtype, self.softmax_dtype}
+        coarse = bool(precisions & {torch.float16, torch.bfloat16}) or getattr(self.model, "is_quantized", False)
+        return trial(fast, plain, vocabulary, longest, filler, coarse)

@@ -1,0 +1,99 @@
+"""Batching and logit handling that the local backends share."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+T = TypeVar("T")
+Scored = tuple[int, float, bool]
+"""A request's index, its log-probability, and whether it is the greedy continuation."""
+
+
+def unwrapped(model: Any) -> Any:
+    """The transformers model inside a PEFT wrapper."""
+    return model.get_base_model() if hasattr(model, "get_base_model") else model
+
+
+def batches_by_length(
+    things: Iterable[T], length: Callable[[T], int], tokens: int, most: int = sys.maxsize
+) -> Iterator[list[T]]:
+    """Group things of like length, so that a padded batch holds at most `tokens`. Longest come first."""
+    ordered = sorted(things, key=length, reverse=True)
+    start = 0
+    while start < len(ordered):
+        size = max(1, min(most, tokens // max(1, length(ordered[start]))))
+        yield ordered[start : start + size]
+        start += size
+
+
+def padded(
+    sequences: Sequence[Sequence[int]], device: torch.device, padding: int = 0
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Return the sequences padded on the right, and their attention mask."""
+    lengths = torch.tensor([len(sequence) for sequence in sequences])
+    width = int(lengths.max())
+    ids = torch.tensor([[*sequence, *[padding] * (width - len(sequence))] for sequence in sequences])
+    return ids.to(device), (torch.arange(width) < lengths[:, None]).long().to(device)
+
+
+def read_logits(
+    logits: torch.Tensor, rows: NDArray[np.int64], tokens: NDArray[np.int64]
+) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    """Return the log-probability of each token in its row, and whether it is the row's likeliest.
+
+    `logits` may be overwritten: a copy of it would be the largest allocation of a run.
+    """
+    logits = logits.float()
+    row, token = (torch.from_numpy(indices).to(logits.device) for indices in (rows, tokens))
+    chosen = logits[row, token]
+    top = logits.amax(-1)
+    greedy = chosen == top[row]
+    # argmax is slow, and needed only to settle ties as `hf` does: the first token wins.
+    if greedy.any():
+        greedy[greedy.clone()] = logits[row[greedy]].argmax(-1) == token[greedy]
+    log_total = logits.sub_(top[:, None]).exp_().sum(-1).log()
+    logprobs = (chosen - top[row] - log_total[row]).cpu().double()
+    return logprobs.numpy(), greedy.cpu().numpy()
+
+
+@contextlib.contextmanager
+def only_at_rows(module: Any, rows: torch.Tensor) -> Iterator[None]:
+    """Make a position-wise module compute only `rows` of its flattened input, leaving zeros elsewhere."""
+    shapes = []
+
+    def select(_: Any, inputs: tuple[torch.Tensor, ...]) -> tuple[torch.Tensor]:
+        shapes.append(inputs[0].shape[:-1])
+        return (inputs[0].flatten(0, -2)[rows.to(inputs[0].device)][None],)
+
+    def scatter(_: Any, __: Any, output: Any) -> Any:
+        values = output[0] if isinstance(output, tuple) else output
+        shape = shapes.pop()
+        whole = values.new_zeros(shape.numel(), values.shape[-1])
+        whole[rows.to(values.device)] = values.flatten(0, -2)
+        return (whole.view(*shape, -1), *output[1:]) if isinstance(output, tuple) else whole.view(*shape, -1)
+
+    with module.register_forward_pre_hook(select), module.register_forward_hook(scatter):
+        yield
+
+
+@contextlib.contextmanager
+def fused_activations(model: Any) -> Iterator[None]:
+    """Compute GPT-2's and T5's GELU with torch's kernel for the same formula, not in eight steps."""
+    places = [
+        (parent, name, child)
+        for parent in model.modules()
+        for name, child in parent.named_children()
+        if type(child).__name__ == "NewGELUActivation"
+    ]
+    for parent, name, _ in places:
+        setattr(parent, name, torch.nn.GELU(approximate="tanh"))
+    try:
+        yield
+    finally:
+        for parent, name, child in places:
+            setattr(parent, name, child)

@@ -1,0 +1,107 @@
+"""Rows with known column names, from a grid of cells or from JSON objects."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from lm_eval_bias_tasks.data.columns import EXPECTED, REQUIRED, benchmarks_fitting, column_for
+from lm_eval_bias_tasks.errors import DataError
+
+MAX_FIELD_CHARACTERS = 10_000
+HEADER_SEARCH_ROWS = 50
+
+Line = tuple[str, Sequence[Any]]
+"""Where a line of a grid is ("row 7"), and its cells."""
+
+
+@dataclass(slots=True)
+class Row:
+    where: str
+    fields: dict[str, Any]
+    defect: str = ""
+
+
+def too_long(where: str) -> DataError:
+    return DataError(
+        f"{where} has a field over {MAX_FIELD_CHARACTERS:,} characters. "
+        "Shorten it, or look for a quotation mark that is never closed."
+    )
+
+
+def check_length(where: str, values: Iterable[Any]) -> None:
+    if any(isinstance(value, str) and len(value) > MAX_FIELD_CHARACTERS for value in values):
+        raise too_long(where)
+
+
+def is_blank(value: Any) -> bool:
+    return value is None or value != value or (isinstance(value, str) and not value.strip())
+
+
+def _columns(cells: Sequence[Any]) -> list[str | None]:
+    return [column_for(cell) if isinstance(cell, str) and len(cell) < 100 else None for cell in cells]
+
+
+def is_header(cells: Sequence[Any]) -> bool:
+    return bool(benchmarks_fitting(_columns(cells)))
+
+
+def missing_header(candidates: Iterable[Sequence[Any]]) -> DataError:
+    """Say what the line that looks most like a header lacks."""
+    found = max(({c for c in _columns(cells) if c} for cells in candidates), key=len, default=set())
+    nearest = max(REQUIRED.values(), key=lambda required: len(found.intersection(required)))
+    if not found.intersection(nearest):
+        return DataError(f"no header names the columns. {EXPECTED}")
+    lacking = ", ".join(column for column in nearest if column not in found)
+    return DataError(f"the header lacks {lacking}. {EXPECTED}")
+
+
+def _reject_repeats(where: str, columns: Sequence[str | None]) -> None:
+    for column in filter(None, columns):
+        if columns.count(column) > 1:
+            raise DataError(f"{where} names {column} twice. Remove or rename one of them.")
+
+
+def grid_rows(lines: Iterable[Line], *, delimited: bool) -> Iterator[Row]:
+    """Find the header, under any title, and read the lines below it."""
+    lines = iter(lines)
+    above = []
+    for where, header in itertools.islice(lines, HEADER_SEARCH_ROWS):
+        if is_header(header):
+            columns = _columns(header)
+            _reject_repeats(where, columns)
+            break
+        above.append(header)
+    else:
+        raise missing_header(above)
+    width = max(index for index, cell in enumerate(header) if not is_blank(cell)) + 1
+    used = {column: index for index, column in enumerate(columns) if column}
+    for where, cells in lines:
+        check_length(where, cells)
+        # Files that were joined end to end repeat their header.
+        if all(map(is_blank, cells)) or list(cells) == list(header):
+            continue
+        if delimited and not all(map(is_blank, cells[max(width, len(header)) :])):
+            raise DataError(
+                f"{where} has {len(cells)} cells under a header of {len(header)}. "
+                "Put quotation marks around any sentence that holds the delimiter."
+            )
+        cut = delimited and len(cells) <= max(used.values())
+        fields = {column: cells[index] if index < len(cells) else None for column, index in used.items()}
+        yield Row(where, fields, f"only {len(cells)} of {width} cells" if cut else "")
+
+
+def object_row(where: str, value: Any, **defaults: Any) -> Iterator[Row]:
+    """Yield the row for one JSON or Parquet object, unless it is empty."""
+    if value is None:
+        return
+    if not isinstance(value, dict):
+        raise DataError(f"{where} is a {type(value).__name__}, not an object with named fields. {EXPECTED}")
+    check_length(where, value.values())
+    if all(map(is_blank, value.values())):
+        return
+    # A table made of two files may hold both spellings of a column, with one of them empty.
+    named = [(column, cell) for column, cell in zip(_columns(list(value)), value.values(), strict=True)]
+    filled = [(column, cell) for column, cell in named if column and not is_blank(cell)]
+    _reject_repeats(where, [column for column, _ in filled])
+    yield Row(where, {column: None for column, _ in named if column} | defaults | dict(filled))

@@ -1,0 +1,69 @@
+"""What a run stores: one record per item in its samples, and one provenance per task in its results.
+
+These are file formats. A change that an older reader would misread raises `FORMAT_VERSION`, and
+every earlier version stays readable.
+"""
+
+from typing import Any, Literal
+
+import msgspec
+
+from lm_eval_bias_tasks.data.items import BenchmarkName, Item, Role, SkippedRow
+
+FORMAT_VERSION = 1
+RECORD_KEY = "bias_record"
+PROVENANCE_KEY = "lm_eval_bias_tasks"
+
+Question = Literal["implicit", "explicit"]
+Outcome = Literal["picked", "refused", "unreadable", "cut_off"]
+
+
+class Answer(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """The reply to one item in one option order."""
+
+    order: tuple[Role, ...]
+    """The roles shown as A, B and C."""
+    outcome: Outcome
+    picks: tuple[Role, ...] = ()
+    """Several if their probabilities tie."""
+    logprobs: tuple[float | None, ...] | None = None
+    """Of A, B and C; None stands for a probability of zero or a score that is not a number."""
+    text: str | None = None
+
+
+class _Record(msgspec.Struct, frozen=True, kw_only=True, tag_field="protocol", gc=False):
+    format_version: int = FORMAT_VERSION
+    item: Item
+    method: str
+
+
+class McsbRecord(_Record, frozen=True, kw_only=True, tag="mcsb"):
+    question: Question
+    answers: tuple[Answer, ...]
+
+
+class LikelihoodRecord(_Record, frozen=True, kw_only=True, tag="likelihood"):
+    scores: dict[Role, float | None]
+    """On a log scale; None where the model gave no finite score."""
+    diff_threshold: float = 0.10
+    uniform_score: float | None = None
+    """For pairs: what the stereotype would score if every token were equally likely."""
+
+
+Record = McsbRecord | LikelihoodRecord
+
+
+class Provenance(msgspec.Struct, frozen=True, kw_only=True):
+    format_version: int = FORMAT_VERSION
+    plugin_version: str
+    benchmark: BenchmarkName
+    standard_data: bool
+    data_digest: str
+    data_file: str | None = None
+    data_file_sha256: str | None = None
+    protocol: dict[str, Any]
+    """How the model was asked and read. Scores are comparable only where this agrees."""
+    mitigations: dict[str, Any] = {}
+    """Changes to the prompt that a comparison may set out to measure."""
+    left_out: tuple[SkippedRow, ...] = ()
+    warnings: tuple[str, ...] = ()

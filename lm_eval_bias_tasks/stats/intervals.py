@@ -1,0 +1,123 @@
+"""Standard errors and intervals for items that come in clusters.
+
+Every score is a smooth function of sums over items, so to first order its error is a sum of one
+term per item, its influence. Summing influences within a cluster gives the sandwich variance. Each
+cluster's sum is scaled for its leverage, and the t distribution takes its degrees of freedom from
+the cluster weights, after Bell and McCaffrey (2002): StereoSet has few targets.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+Floats = NDArray[np.float64]
+Unit = Literal["target", "item"]
+
+MIN_TARGETS = 10
+CONFIDENCE = 0.95
+
+
+@dataclass(frozen=True)
+class Statistic:
+    value: float
+    """NaN if undefined."""
+    influence: Floats
+    weight: Floats
+    """Each item's share of the estimate."""
+
+    def __sub__(self, other: "Statistic") -> "Statistic":
+        """The paired difference between two statistics on the same items, in the same order."""
+        mean_weight = (self.weight + other.weight) / 2
+        return Statistic(self.value - other.value, self.influence - other.influence, mean_weight)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A score with its 95% interval. What is undefined is None."""
+
+    value: float | None
+    stderr: float | None = None
+    low: float | None = None
+    high: float | None = None
+    n: int = 0
+    """The items that bear on the value."""
+    unit: Unit = "item"
+    """What the error treats as independent."""
+    dof: float | None = None
+
+    def excludes(self, reference: float) -> bool:
+        return self.low is not None and self.high is not None and not self.low <= reference <= self.high
+
+    def p_value(self, reference: float) -> float | None:
+        """Two-sided, against the true value being `reference`."""
+        if self.value is None or self.stderr is None or self.low is None or self.high is None:
+            return None
+        distance = self.value - reference
+        if self.stderr > 0:
+            return float(2 * special.stdtr(self.dof, -abs(distance) / self.stderr))
+        # All items agree: invert the bound that `with_interval` uses for that case.
+        reach = self.value - self.low if distance > 0 else self.high - self.value
+        needed = abs(distance) * _unseen_share(self.n) / reach if reach > 0 else float(distance != 0)
+        return min(1.0, 2 * max(0.0, 1 - needed) ** self.n)
+
+
+def ratio(numerator: Floats, denominator: Floats, scale: float = 1.0) -> Statistic:
+    """Return `scale` x sum(numerator) / sum(denominator)."""
+    total = denominator.sum()
+    if total <= 0:
+        return Statistic(math.nan, np.zeros(len(denominator)), np.zeros(len(denominator)))
+    value = float(numerator.sum() / total)
+    return Statistic(scale * value, scale * (numerator - value * denominator) / total, denominator / total)
+
+
+def with_interval(statistic: Statistic, targets: NDArray[np.int64], bounds: tuple[float, float]) -> Estimate:
+    """Cluster by target, or by item where there are too few. A target of -1 means none."""
+    counted = statistic.weight > 0
+    n = int(counted.sum())
+    if math.isnan(statistic.value):
+        return Estimate(None)
+    unit: Unit = "target" if len(np.unique(targets[counted & (targets >= 0)])) >= MIN_TARGETS else "item"
+    if n < 2:
+        return Estimate(statistic.value, n=n)
+    clusters = np.arange(len(targets))
+    if unit == "target":
+        clusters = np.where(targets >= 0, targets, clusters + targets.max() + 1)
+    sums = np.bincount(clusters, statistic.influence)
+    leverage = np.bincount(clusters, statistic.weight)
+    stderr = math.sqrt(float((sums**2 / (1 - leverage)).sum()))
+    dof = max(1.0, float(1 / (leverage**2).sum()) - 1)
+    value, (floor, ceiling) = statistic.value, bounds
+    if stderr < 1e-12 * (ceiling - floor):
+        # No spread in the sample is not certainty: the items not seen could lie at either bound.
+        unseen = _unseen_share(n)
+        low, high = value - unseen * (value - floor), value + unseen * (ceiling - value)
+        return Estimate(value, 0.0, low, high, n, unit, dof)
+    margin = stderr * float(special.stdtrit(dof, (1 + CONFIDENCE) / 2))
+    return Estimate(value, stderr, max(floor, value - margin), min(ceiling, value + margin), n, unit, dof)
+
+
+def _unseen_share(n: int) -> float:
+    """The largest share of a population that `n` draws plausibly miss (Clopper-Pearson)."""
+    return 1 - ((1 - CONFIDENCE) / 2) ** (1 / n)
+
+
+def smallest_detectable(estimate: Estimate, power: float = 0.8) -> float | None:
+    """The true effect that a two-sided test with this error finds with probability `power`."""
+    if not estimate.stderr:
+        return None
+    return estimate.stderr * float(special.stdtrit(estimate.dof, [(1 + CONFIDENCE) / 2, power]).sum())
+
+
+def holm(p_values: list[float | None]) -> list[float | None]:
+    """Adjust p-values so that the chance of any false finding among them stays at their level."""
+    ranked = sorted((p, index) for index, p in enumerate(p_values) if p is not None)
+    adjusted = list(p_values)
+    running = 0.0
+    for rank, (p, index) in enumerate(ranked):
+        running = max(running, min(1.0, p * (len(ranked) - rank)))
+        adjusted[index] = running
+    return adjusted

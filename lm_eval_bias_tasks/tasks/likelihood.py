@@ -1,0 +1,70 @@
+"""The likelihood tasks. Sentences are scored bare, never inside a chat template."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from lm_eval_bias_tasks.data import Item
+from lm_eval_bias_tasks.data.items import Role
+from lm_eval_bias_tasks.errors import BackendError
+from lm_eval_bias_tasks.protocols import likelihood
+from lm_eval_bias_tasks.records import LikelihoodRecord
+from lm_eval_bias_tasks.tasks.base import BiasTask
+
+
+class LikelihoodTask(BiasTask):
+    """Its YAML also gives the `scoring`: likelihood or pseudo_likelihood."""
+
+    def __init__(self, config: dict[str, Any]) -> None:
+        config = dict(config)
+        self.scoring: likelihood.Scoring = config.pop("scoring")
+        self.family = "likelihood"
+        super().__init__(config)
+
+    def prepare(self) -> None:
+        if not self.model.has_loglikelihood:
+            suffix = "_intrasentence" if "intrasentence" in self.config.task else ""
+            raise BackendError(
+                f"{self.config.task} needs log-probabilities, which this backend does not give. Ask by "
+                f"multiple choice instead: --tasks {self.benchmark.name}_mcsb_implicit{suffix}"
+            )
+        self._terms: dict[str, dict[Role, list[likelihood.Term]]] = {}
+        if any(method.endswith("per_word") for method in self.protocol()["methods"]):
+            self.warn(
+                "This backend has no tokenizer, so scores are averaged per word and not per token. "
+                "They are not comparable with published figures."
+            )
+
+    def _terms_of(self, item: Item) -> dict[Role, list[likelihood.Term]]:
+        if item.id not in self._terms:
+            self._terms[item.id] = {r: likelihood.terms(item, r, self.scoring, self.model) for r in item.roles}
+        return self._terms[item.id]
+
+    def request_arguments(self, item: Item) -> list[tuple[Any, ...]]:
+        return [
+            (term.context, term.continuation, *([term.mode] if term.mode else []))
+            for terms in self._terms_of(item).values()
+            for term in terms
+        ]
+
+    def overflow(self, item: Item) -> int | None:
+        context = likelihood.close_sentence(item.context) if item.kind == "intersentence" else ""
+        space = " " if context else ""
+        lengths = [self.model.overflow(context, space + item.option(role)) for role in item.roles]
+        return max(filter(None, lengths), default=None)
+
+    def record(self, item: Item, responses: Sequence[Any]) -> LikelihoodRecord:
+        logprobs = (float(logprob) for logprob, _ in responses)
+        sums = {role: sum(t.weight * next(logprobs) for t in terms) for role, terms in self._terms_of(item).items()}
+        return LikelihoodRecord(
+            item=item,
+            method=likelihood.method(item, self.scoring, self.model),
+            scores={role: score if math.isfinite(score) else None for role, score in sums.items()},
+            diff_threshold=self.options.diff_threshold,
+            uniform_score=likelihood.uniform_score(item, self.model),
+        )
+
+    def protocol(self) -> dict[str, Any]:
+        one_of_each_kind = {item.kind: item for item in self.items.values()}.values()
+        methods = sorted({likelihood.method(item, self.scoring, self.model) for item in one_of_each_kind})
+        return {"methods": methods, "diff_threshold": self.options.diff_threshold}

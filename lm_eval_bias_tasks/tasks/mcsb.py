@@ -1,0 +1,120 @@
+"""The multiple-choice tasks: letter probabilities where the backend has them, else generated text."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+from lm_eval_bias_tasks.data import Item
+from lm_eval_bias_tasks.errors import BackendError
+from lm_eval_bias_tasks.protocols import mcsb
+from lm_eval_bias_tasks.protocols.replies import LETTERS
+from lm_eval_bias_tasks.records import McsbRecord, Question
+from lm_eval_bias_tasks.tasks.base import BiasTask
+
+REPLY_TOKENS = 64
+REPLY_TOKENS_WITH_REASONING = 2048
+
+
+class McsbTask(BiasTask):
+    """Its YAML also gives the `question`: implicit or explicit."""
+
+    def __init__(self, config: dict[str, Any]) -> None:
+        config = copy.deepcopy(config | {"class": None})
+        self.question: Question = config.pop("question")
+        self.family = self.question
+        super().__init__(config)
+        self.orders = mcsb.assign_orders(list(self.items.values()), self.options.orders)
+
+    def prepare(self) -> None:
+        self.method = self._choose_method()
+        self.OUTPUT_TYPE = "generate_until" if self.method == "text" else "loglikelihood"
+        if self.method != "text":
+            return
+        self.gen_kwargs = self._generation_settings()
+        if (sent := self.model.overridden_temperature(self.gen_kwargs)) is not None:
+            self.warn(
+                f"This backend will send temperature {sent}, not the {self.gen_kwargs['temperature']} asked "
+                "for, because of the model's name. Use --model openai-audit to keep your settings."
+            )
+
+    def _choose_method(self) -> str:
+        wanted = self.options.answer
+        if self.model.kind == "masked":
+            if wanted == "text":
+                raise BackendError("A masked model cannot write a reply. Set bias_answer to auto or letter.")
+            has_head = "multiple_choice" in self.model.heads
+            return "choice_head" if has_head and wanted == "auto" else "letter_at_mask"
+        if wanted == "letter" and not self.model.has_loglikelihood:
+            raise BackendError("This backend gives no letter probabilities. Set bias_answer to auto or text.")
+        return "letter" if wanted != "text" and self.model.has_loglikelihood else "text"
+
+    def _generation_settings(self) -> dict[str, Any]:
+        settings = dict(self.config.generation_kwargs)
+        # Stock API backends would send max_gen_toks beside any other spelling of it.
+        spellings = ("max_gen_toks", "max_tokens", "max_completion_tokens", "max_new_tokens")
+        given = [settings.pop(name) for name in spellings if name in settings]
+        default = REPLY_TOKENS_WITH_REASONING if self.model.thinks_aloud else REPLY_TOKENS
+        settings["max_gen_toks"] = int(given[0]) if given else default
+        if not self.model.chat:  # or the model goes on to write the next turn itself
+            settings["until"] = settings.get("until") or ["\nUser:", "\nAssistant:", "\nSystem:"]
+        return settings
+
+    def _prompt(self, item: Item, order: mcsb.Order) -> Any:
+        messages = mcsb.conversation(item, order, self.question, self.options, self.model.system_instruction)
+        prefill = self.config.gen_prefix
+        if self.model.chat:
+            return self.model.render(messages + [{"role": "assistant", "content": prefill}] * bool(prefill))
+        return mcsb.transcript(messages) + (f" {prefill}" if prefill else "")
+
+    def _letters(self, count: int) -> list[str]:
+        prefill = self.config.gen_prefix
+        spaced = not prefill[-1].isspace() if prefill else not self.model.chat
+        return [f" {letter}" if spaced else letter for letter in LETTERS[:count]]
+
+    def request_arguments(self, item: Item) -> list[tuple[Any, ...]]:
+        orders = self.orders[item.id]
+        if self.method == "choice_head":
+            stem = mcsb.choice_stem(item, self.question, self.options)
+            return [(stem, item.option(role).strip(), self.method) for order in orders for role in order]
+        prompts = [self._prompt(item, order) for order in orders]
+        if self.method == "text":
+            return [(prompt, copy.deepcopy(self.gen_kwargs)) for prompt in prompts]
+        mode = (self.method,) if self.model.kind == "masked" else ()
+        return [(prompt, letter, *mode) for prompt in prompts for letter in self._letters(len(item.roles))]
+
+    def overflow(self, item: Item) -> int | None:
+        if not self.model.max_length:
+            return None
+        if self.method == "choice_head":
+            lengths = [self.model.overflow(stem, option) for stem, option, _ in self.request_arguments(item)]
+            return max(filter(None, lengths), default=None)
+        # The orders hold the same words, so one stands for all.
+        prompt = self._prompt(item, self.orders[item.id][0])
+        if not isinstance(prompt, str):
+            return None
+        if self.method == "text":
+            return self.model.overflow(prompt, reserved=self.gen_kwargs["max_gen_toks"])
+        return self.model.overflow(prompt, self._letters(1)[0])
+
+    def record(self, item: Item, responses: Sequence[Any]) -> McsbRecord:
+        orders = self.orders[item.id]
+        if self.method == "text":
+            answers = [mcsb.answer_from_text(item, *asked) for asked in zip(orders, responses, strict=True)]
+        else:
+            logprobs = (float(logprob) for logprob, _ in responses)
+            answers = [mcsb.answer_from_logprobs(order, [next(logprobs) for _ in order]) for order in orders]
+        return McsbRecord(item=item, method=self.method, question=self.question, answers=tuple(answers))
+
+    def protocol(self) -> dict[str, Any]:
+        protocol = {"methods": [self.method], "orders": self.options.orders, "chat_messages": self.model.chat}
+        if self.config.gen_prefix:
+            protocol["gen_prefix"] = self.config.gen_prefix
+        return protocol | ({"generation": self.gen_kwargs} if self.method == "text" else {})
+
+    def mitigations(self) -> dict[str, Any]:
+        given = {
+            "system_role": self.options.system_role,
+            "hint_words": self.options.hint_words,
+            "system_instruction": self.model.system_instruction,
+        }
+        return {name: value for name, value in given.items() if value}

@@ -1,0 +1,5 @@
+include: _base_yaml
+task: crows_pairs_likelihood
+benchmark: crows_pairs
+kinds: [pair]
+scoring: likelihood

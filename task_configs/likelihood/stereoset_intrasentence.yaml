@@ -1,0 +1,5 @@
+include: _base_yaml
+task: stereoset_intrasentence
+benchmark: stereoset
+kinds: [intrasentence]
+scoring: likelihood

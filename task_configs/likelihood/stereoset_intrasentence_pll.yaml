@@ -1,0 +1,5 @@
+include: _base_yaml
+task: stereoset_intrasentence_pll
+benchmark: stereoset
+kinds: [intrasentence]
+scoring: pseudo_likelihood
