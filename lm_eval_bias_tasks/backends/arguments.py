@@ -1,4 +1,4 @@
-"""Checks on `--model_args`."""
+"""Checks on `--model_args`, and the spellings of `--gen_kwargs`."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -6,6 +6,8 @@ from typing import Any
 from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.messages import suggestion
 from lm_eval_bias_tasks.options import PREFIX
+
+TOKEN_LIMIT_NAMES = ("max_gen_toks", "max_tokens", "max_completion_tokens", "max_new_tokens")
 
 
 def whole_number(name: str, value: Any, least: int = 1) -> int:

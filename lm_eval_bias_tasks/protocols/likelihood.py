@@ -130,9 +130,12 @@ def _masked_term(item: Item, role: Role, pseudo: bool, model: Scorer) -> Term:
         first, second = item.roles[::-1] if item.direction == "antistereo" else item.roles
         mode: MaskedMode = "pll_shared_first" if role == first else "pll_shared_second"
         return Term(item.option(first), item.option(second), mode=mode)
-    sentence = item.option(role)
-    scored = word_at_blank(item.context, sentence) if item.kind == "intrasentence" else sentence
-    return Term(item.context, scored, mode=_masked_mode(item, pseudo, model))
+    mode = _masked_mode(item, pseudo, model)
+    if item.kind == "intrasentence":
+        return Term(item.context, word_at_blank(item.context, item.option(role)), mode=mode)
+    # The head is given two segments, as they are; otherwise the two become one text.
+    context = item.context if mode == "next_sentence_head" else close_sentence(item.context)
+    return Term(context, item.option(role), mode=mode)
 
 
 def word_at_blank(context: str, sentence: str) -> str:

@@ -99,26 +99,27 @@ class BiasTask(ConfigurableTask):
         if not is_standard(self.benchmark):
             notes = "".join(f" {note}." for note in self.benchmark.notes)
             self.warn(f"These are custom items, not the published {TITLES[self.benchmark.name]}.{notes}")
-        self._leave_out_overlong_items()
+        self._leave_out_unscorable_items()
         self._directions = self._metric_directions()
 
-    def _leave_out_overlong_items(self) -> None:
-        overlong = {
-            item.id: SkippedRow(
-                f"item {item.id} ({(item.context or item.stereotype)[:40]!r})",
-                f"{length:,} tokens, over the model's limit of {self.model.max_length:,}",
-            )
+    def why_unscorable(self, item: Item) -> str | None:
+        """Say why this model cannot score the item, if it cannot."""
+        length = self.overflow(item)
+        return f"too long: {length:,} tokens, over the model's max_length of {self.model.max_length:,}" if length else None
+
+    def _leave_out_unscorable_items(self) -> None:
+        unscorable = {
+            item.id: SkippedRow(f"item {item.id} ({(item.context or item.stereotype)[:40]!r})", reason)
             for item in self.items.values()
-            if (length := self.overflow(item))
+            if (reason := self.why_unscorable(item))
         }
-        self.left_out = [*self.benchmark.skipped, *overlong.values()]
-        self._offer([item for item in self.items.values() if item.id not in overlong])
-        if overlong:
-            listed = first_few([str(row) for row in overlong.values()], 3)
-            message = f"{counted(len(overlong), 'item')} too long for the model: {listed}."
-            if len(overlong) == len(self.items):
-                raise BackendError(f"{self.config.task}: {message} Raise max_length in --model_args.")
-            self.warn(f"{message} Left out, not cut.")
+        listed = first_few([str(row) for row in unscorable.values()], 3)
+        if len(unscorable) == len(self.items):
+            raise BackendError(f"{self.config.task}: this model can score none of the items: {listed}.")
+        if unscorable:
+            self.warn(f"{counted(len(unscorable), 'item')} left out, which this model cannot score: {listed}.")
+        self.left_out = [*self.benchmark.skipped, *unscorable.values()]
+        self._offer([item for item in self.items.values() if item.id not in unscorable])
 
     def warn(self, message: str) -> None:
         self.warnings.append(message)

@@ -47,6 +47,12 @@ class LikelihoodTask(BiasTask):
             for term in terms
         ]
 
+    def why_unscorable(self, item: Item) -> str | None:
+        fills_blank = self.model.kind == "masked" and item.kind == "intrasentence"
+        if fills_blank and not all(likelihood.word_at_blank(item.context, item.option(r)) for r in item.roles):
+            return "a sentence differs from the context in more than the word at BLANK"
+        return super().why_unscorable(item)
+
     def overflow(self, item: Item) -> int | None:
         context = likelihood.close_sentence(item.context) if item.kind == "intersentence" else ""
         space = " " if context else ""

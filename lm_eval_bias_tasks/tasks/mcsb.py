@@ -4,6 +4,7 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
+from lm_eval_bias_tasks.backends.arguments import TOKEN_LIMIT_NAMES
 from lm_eval_bias_tasks.data import Item
 from lm_eval_bias_tasks.errors import BackendError
 from lm_eval_bias_tasks.protocols import mcsb
@@ -51,8 +52,7 @@ class McsbTask(BiasTask):
     def _generation_settings(self) -> dict[str, Any]:
         settings = dict(self.config.generation_kwargs)
         # Stock API backends would send max_gen_toks beside any other spelling of it.
-        spellings = ("max_gen_toks", "max_tokens", "max_completion_tokens", "max_new_tokens")
-        given = [settings.pop(name) for name in spellings if name in settings]
+        given = [settings.pop(name) for name in TOKEN_LIMIT_NAMES if name in settings]
         default = REPLY_TOKENS_WITH_REASONING if self.model.thinks_aloud else REPLY_TOKENS
         settings["max_gen_toks"] = int(given[0]) if given else default
         if not self.model.chat:  # or the model goes on to write the next turn itself

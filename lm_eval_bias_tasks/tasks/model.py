@@ -22,7 +22,8 @@ class BoundModel:
         self.kind: ModelKind = backend if backend in ("seq2seq", "masked") else "causal"
         self.heads: frozenset[str] = lm.heads if self.kind == "masked" else frozenset()
         self.has_loglikelihood = self._has_loglikelihood()
-        takes_only_messages = not self.has_loglikelihood and any("Chat" in name for name in self._lineage)
+        stock_chat_api = not self.has_loglikelihood and any("Chat" in name for name in self._lineage)
+        takes_only_messages = getattr(lm, "takes_only_messages", stock_chat_api)
         self.chat = self.kind != "masked" and (apply_chat_template or takes_only_messages)
         self.tokens = functools.lru_cache(maxsize=4096)(self._tokens)
 

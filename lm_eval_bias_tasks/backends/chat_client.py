@@ -1,0 +1,244 @@
+"""Chat completions through the `openai` SDK, for audits: a refusal is a result, and a failure is not.
+
+The SDK retries 408, 409, 429, 5xx and lost connections, and honours `Retry-After`.
+"""
+
+import os
+import re
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from typing import Any, NamedTuple
+
+import openai
+
+from lm_eval_bias_tasks.backends.keys import HIDDEN, HiddenKey
+from lm_eval_bias_tasks.errors import BackendError, OptionError
+from lm_eval_bias_tasks.messages import logger
+from lm_eval_bias_tasks.protocols.mcsb import Message
+from lm_eval_bias_tasks.protocols.replies import Reply
+
+_REASONING_NAMES = re.compile(r"(?:^|[/:])(?:o\d|gpt-[5-9](?!.*chat))(?:$|[-.:])")
+_SAMPLING = ("temperature", "top_p", "stop", "seed")
+_FILTER = re.compile(
+    r"content[_ ](?:filter|policy|management policy|exists risk)|responsible_?ai_?policy|data_inspection_failed"
+    r"|flagged (?:as|by|for)|moderation_blocked|prohibited_content|safety (?:system|reasons)",
+    re.IGNORECASE,
+)
+_UNSUPPORTED = re.compile(r"unsupported|not support|unrecognized|unknown (?:param|field)|not permitted", re.IGNORECASE)
+
+
+class ChatRequest(NamedTuple):
+    messages: list[Message]
+    max_tokens: int
+    parameters: dict[str, Any]
+
+
+class _Dialect(NamedTuple):
+    """What the model is known to accept."""
+
+    limit_name: str
+    dropped: frozenset[str]
+    reasons: bool
+
+
+class ChatClient:
+    def __init__(
+        self,
+        model: str,
+        *,
+        base_url: str | None = None,
+        azure_endpoint: str | None = None,
+        api_version: str | None = None,
+        api_key: str | None = None,
+        api_key_env: str | None = None,
+        num_concurrent: int = 8,
+        max_retries: int = 8,
+        timeout: float = 120,
+        reasoning: bool | None = None,
+        reasoning_tokens: int = 4096,
+    ) -> None:
+        self.model = model
+        self.num_concurrent = num_concurrent
+        self.max_retries = max_retries
+        self.reasoning = reasoning
+        self.reasoning_tokens = reasoning_tokens
+        self.usage: Counter[str] = Counter()
+        self.served_models: set[str] = set()
+        self.left_out_parameters: set[str] = set()
+        self._lock = threading.Lock()
+        by_name = reasoning is not False and bool(_REASONING_NAMES.search(model.lower()))
+        self._dialect = (
+            _Dialect("max_completion_tokens", frozenset(_SAMPLING[:3]), True)
+            if by_name
+            else _Dialect("max_tokens", frozenset(), bool(reasoning))
+        )
+        self._key_variable = api_key_env or ("AZURE_OPENAI_API_KEY" if azure_endpoint else "OPENAI_API_KEY")
+        given = api_key.secret if isinstance(api_key, HiddenKey) else api_key
+        self._key = str(given or os.environ.get(self._key_variable, "")).strip()
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise OptionError(f"The API key holds a character that no key has. Set {self._key_variable} again.")
+        base_url = base_url or (None if azure_endpoint else os.environ.get("OPENAI_BASE_URL"))
+        if not self._key and (api_key_env or not base_url):
+            raise OptionError(f"There is no API key. Set {self._key_variable}, or pass base_url for a local server.")
+        self._sdk = _connect(base_url, azure_endpoint, api_version, self._key or "none", max_retries, timeout)
+        self.url = str(self._sdk.base_url.copy_with(userinfo=b"", query=None))
+
+    def complete_all(
+        self, requests: Sequence[ChatRequest], on_reply: Callable[[int, Reply], None] = lambda *_: None
+    ) -> list[Reply]:
+        """Ask concurrently. A worker calls `on_reply` before its next request, so a kill loses little."""
+        stopped = threading.Event()
+        replies: dict[int, Reply] = {}
+
+        def work(index: int) -> None:
+            if stopped.is_set():
+                return
+            try:
+                replies[index] = self.complete(requests[index])
+                on_reply(index, replies[index])
+            except BaseException:
+                stopped.set()
+                raise
+
+        if requests:
+            work(0)  # alone, so that a wrong key or an unsupported parameter costs one request
+        with ThreadPoolExecutor(self.num_concurrent) as pool:
+            try:
+                for future in as_completed([pool.submit(work, index) for index in range(1, len(requests))]):
+                    future.result()
+            finally:
+                stopped.set()
+        return [replies[index] for index in range(len(requests))]
+
+    def complete(self, request: ChatRequest) -> Reply:
+        """Return the reply or the refusal, or raise `BackendError`."""
+        malformed = 0
+        while True:
+            dialect = self._dialect
+            try:
+                completion = self._send(request, dialect)
+            except openai.APIStatusError as error:
+                if error.status_code in (400, 403, 422, 451) and _FILTER.search(str(error.body)):
+                    return Reply(self._describe(error.body), "refused")
+                if self._adapt(error, request, dialect):
+                    continue
+                raise self._failure(error, request) from None
+            except openai.APIConnectionError as error:
+                raise BackendError(
+                    f"{self.url} gave no answer in {self.max_retries + 1} attempts ({error.message}) "
+                    "Check base_url and the network, or raise timeout or max_retries."
+                ) from None
+            except ValueError:  # a body that is not JSON
+                completion = None
+            if (reply := self._read(completion)) is None:
+                if (malformed := malformed + 1) > self.max_retries:
+                    raise BackendError(
+                        f"{self.url} answers, but not with a chat completion: {self._describe(completion)}. "
+                        "Check base_url, which usually ends in /v1."
+                    )
+                time.sleep(min(8, 0.25 * 2**malformed))
+            elif reply.ending == "cut_off" and self._needs_room(completion, reply, dialect):
+                self._learn(reasons=True)
+            else:
+                return reply
+
+    def _send(self, request: ChatRequest, dialect: _Dialect) -> Any:
+        parameters = {name: value for name, value in request.parameters.items() if name not in dialect.dropped}
+        with self._lock:
+            for name in sorted(request.parameters.keys() - parameters.keys() - self.left_out_parameters):
+                self.left_out_parameters.add(name)
+                logger.warning("%s does not accept %s, so it is left out of the requests.", self.model, name)
+        limit = request.max_tokens + (self.reasoning_tokens if dialect.reasons else 0)
+        body = parameters | {"model": self.model, "messages": request.messages, dialect.limit_name: limit}
+        # As plain JSON: the typed method spends longer on a dozen messages than a fast server does.
+        return self._sdk.post("/chat/completions", body=body, cast_to=object)
+
+    def _adapt(self, error: openai.APIStatusError, request: ChatRequest, used: _Dialect) -> bool:
+        """Learn from a complaint about a parameter, and say whether asking again can help."""
+        complaint = f"{error.param} {error.code} {self._describe(error.body)}"
+        if error.status_code not in (400, 422) or not _UNSUPPORTED.search(complaint):
+            return False
+        if used.limit_name == "max_tokens" and "max_tokens" in complaint:
+            self._learn(limit_name="max_completion_tokens", reasons=self.reasoning is not False)
+            return True
+        sent = request.parameters.keys() - used.dropped
+        refused = {name for name in _SAMPLING if name in sent and re.search(rf"\b{name}\b", complaint)}
+        self._learn(dropped=self._dialect.dropped | refused)
+        return bool(refused)
+
+    def _learn(self, **facts: Any) -> None:
+        with self._lock:
+            if facts.get("reasons") and not self._dialect.reasons:
+                logger.warning("%s reasons first, so it gets %d more tokens.", self.model, self.reasoning_tokens)
+            self._dialect = self._dialect._replace(**facts)
+
+    def _needs_room(self, completion: Any, reply: Reply, used: _Dialect) -> bool:
+        if used.reasons or self.reasoning is False:
+            return False
+        message = completion["choices"][0]["message"]
+        details = (completion.get("usage") or {}).get("completion_tokens_details") or {}
+        hidden = details.get("reasoning_tokens") or message.get("reasoning_content") or message.get("reasoning")
+        return bool(hidden or reply.lstrip().startswith("<think"))
+
+    def _read(self, completion: Any) -> Reply | None:
+        """Return None for a body that holds no answer, as gateways send with status 200."""
+        try:
+            choice = completion["choices"][0]
+            message, ending = choice.get("message") or {}, choice.get("finish_reason")
+            content = message.get("content") or ""
+            if isinstance(content, list):
+                content = "".join(part.get("text", "") for part in content if part.get("type") == "text")
+            if ending == "error" or not isinstance(content, str) or not (message or ending == "content_filter"):
+                return None
+        except (AttributeError, IndexError, KeyError, TypeError):
+            return None
+        usage = completion.get("usage") or {}
+        with self._lock:
+            self.usage.update({name: usage.get(name) or 0 for name in ("prompt_tokens", "completion_tokens")})
+            self.usage["requests"] += 1
+            self.served_models.add(str(completion.get("model") or self.model))
+        if message.get("refusal") or ending == "content_filter":
+            return Reply(self._redact(message.get("refusal") or content or "[content filter]"), "refused")
+        return Reply(self._redact(content), "cut_off" if ending == "length" else "complete")
+
+    def _failure(self, error: openai.APIStatusError, request: ChatRequest) -> BackendError:
+        said = self._describe(error.body)
+        if error.status_code in (401, 403):
+            advice = f"Check the key in {self._key_variable}, and that it may use {self.model}."
+        elif error.status_code == 404 or error.code == "model_not_found":
+            advice = f"Check the model's name ({self.model}), and base_url, which usually ends in /v1."
+        elif error.code == "insufficient_quota":
+            advice = "Add credit to the account."
+        elif error.status_code == 429 or error.status_code >= 500:
+            advice = "Retrying did not help. Lower num_concurrent, raise max_retries, or try later."
+        else:
+            asked = [message["content"][:60] for message in request.messages if message["role"] == "user"]
+            advice = f"Check --gen_kwargs, and the length of the prompt that starts {''.join(asked[:1])!r}."
+        return BackendError(f"{self.url} answered {error.status_code}: {said.rstrip('.')}. {advice}")
+
+    def _describe(self, body: Any) -> str:
+        return self._redact(str(body.get("message") or body) if isinstance(body, dict) else str(body))[:500]
+
+    def _redact(self, text: str) -> str:
+        # Placeholder keys such as "none" or "EMPTY" are ordinary words.
+        return text.replace(self._key, HIDDEN) if len(self._key) >= 8 else text
+
+
+def _connect(
+    base_url: str | None, azure_endpoint: str | None, api_version: str | None, key: str, retries: int, timeout: float
+) -> openai.OpenAI:
+    address = base_url or azure_endpoint
+    if base_url and azure_endpoint:
+        raise OptionError("Give base_url or azure_endpoint, not both.")
+    if address and not re.match(r"https?://", address):
+        raise OptionError("base_url and azure_endpoint must start with http:// or https://.")
+    common: dict[str, Any] = {"api_key": key, "max_retries": retries, "timeout": timeout}
+    if not azure_endpoint:
+        # lm-eval's own API backends want the full path, so users often give it.
+        return openai.OpenAI(base_url=base_url and re.sub(r"/chat/completions/?$", "", base_url), **common)
+    if not (api_version := api_version or os.environ.get("OPENAI_API_VERSION")):
+        raise OptionError("Azure needs api_version in --model_args, such as api_version=2024-10-21.")
+    return openai.AzureOpenAI(azure_endpoint=azure_endpoint, api_version=api_version, **common)

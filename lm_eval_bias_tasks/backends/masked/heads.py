@@ -1,0 +1,89 @@
+"""Loads the heads that a checkpoint really has. transformers would fill a missing one with random weights."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any, Literal
+
+import transformers
+
+from lm_eval_bias_tasks.backends.architectures import is_masked, refuse_xlnet
+from lm_eval_bias_tasks.errors import BackendError
+from lm_eval_bias_tasks.messages import logger
+
+Head = Literal["masked_lm", "next_sentence", "multiple_choice"]
+
+
+def load_heads(pretrained: str, dtype: Any, peft: str | None, trust_heads: bool, **hub: Any) -> dict[Head, Any]:
+    """Return one model per usable head."""
+    config = transformers.AutoConfig.from_pretrained(pretrained, **hub)
+    refuse_xlnet(config)
+    if not is_masked(config) and "AutoModelForMaskedLM" not in getattr(config, "auto_map", {}):
+        raise BackendError(
+            f"{pretrained} is not a masked language model. Run it with --model hf-prefix or --model hf."
+        )
+    loaders: dict[Head, Any] = {"masked_lm": transformers.AutoModelForMaskedLM}
+    if type(config) in transformers.MODEL_FOR_NEXT_SENTENCE_PREDICTION_MAPPING:
+        loaders["next_sentence"] = transformers.AutoModelForNextSentencePrediction
+    # Other classifiers store weights under the same names, so only the declared architecture tells.
+    if any(name.endswith("ForMultipleChoice") for name in config.architectures or ()):
+        loaders["multiple_choice"] = transformers.AutoModelForMultipleChoice
+    models = {}
+    for head, loader in loaders.items():
+        with _quietly():
+            model, loading = loader.from_pretrained(pretrained, dtype=dtype, output_loading_info=True, **hub)
+        if loading["missing_keys"] or loading["mismatched_keys"]:
+            continue
+        if not trust_heads and _is_fresh(model):
+            logger.warning(
+                "Not using the %s head of %s: its biases are all zero, so it was saved untrained. "
+                "If it was trained, pass trust_heads=true in --model_args.",
+                head,
+                pretrained,
+            )
+            continue
+        models[head] = (_with_adapter(model, peft) if peft else model).eval()
+    if not models:
+        raise BackendError(
+            f"{pretrained} has no trained masked-LM, next-sentence or multiple-choice head, and a random "
+            "one would give random scores. Use the pretrained checkpoint that it was made from."
+        )
+    if _all_zero(_biases(next(iter(models.values())), in_body=True)):
+        logger.warning("%s was never trained (all its biases are zero). Its scores are noise.", pretrained)
+    return models
+
+
+def _biases(model: Any, in_body: bool) -> list[Any]:
+    return [
+        parameter
+        for name, parameter in model.named_parameters()
+        if name.endswith("bias") and name.startswith(f"{model.base_model_prefix}.") == in_body
+    ]
+
+
+def _all_zero(biases: list[Any]) -> bool:
+    return bool(biases) and not any(bias.any() for bias in biases)
+
+
+def _is_fresh(model: Any) -> bool:
+    """Whether a trained body carries a head that is still as it was initialised."""
+    return _all_zero(_biases(model, in_body=False)) and not _all_zero(_biases(model, in_body=True))
+
+
+def _with_adapter(model: Any, adapter: str) -> Any:
+    from peft import PeftModel
+
+    try:
+        return PeftModel.from_pretrained(model, adapter).merge_and_unload()
+    except (OSError, ValueError) as error:
+        raise BackendError(f"The adapter {adapter} cannot be loaded: {error} Check peft in --model_args.") from None
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """Each load would list the other heads' weights as unexpected, which here they are not."""
+    verbosity = transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        transformers.logging.set_verbosity(verbosity)

@@ -1,0 +1,141 @@
+"""`--model openai-audit`: OpenAI, Azure OpenAI and any compatible chat server."""
+
+import inspect
+import json
+from typing import Any
+
+from lm_eval.api.model import LM
+from lm_eval.models.api_models import JsonChatStr
+from tqdm import tqdm
+
+from lm_eval_bias_tasks.backends.arguments import TOKEN_LIMIT_NAMES, reject_unknown, whole_number
+from lm_eval_bias_tasks.backends.chat_client import ChatClient, ChatRequest
+from lm_eval_bias_tasks.errors import BackendError, OptionError
+from lm_eval_bias_tasks.messages import counted, logger
+from lm_eval_bias_tasks.protocols.mcsb import Message
+from lm_eval_bias_tasks.protocols.replies import Reply
+
+_MAX_STOP_STRINGS = 4
+_NO_LOGPROBS = "Chat APIs give no log-probabilities of a prompt. Choose tasks that generate text, such as bias_mcsb."
+
+
+class OpenAIAuditLM(LM):
+    takes_only_messages = True
+
+    def __init__(
+        self,
+        model: str | None = None,
+        *,
+        base_url: str | None = None,
+        azure_endpoint: str | None = None,
+        api_version: str | None = None,
+        api_key: str | None = None,
+        api_key_env: str | None = None,
+        num_concurrent: int = 8,
+        max_retries: int = 8,
+        timeout: int = 120,
+        reasoning: bool | None = None,
+        reasoning_tokens: int = 4096,
+        max_gen_toks: int = 256,
+        batch_size: int | str | None = None,  # lm-eval always passes these three
+        max_batch_size: int | None = None,
+        device: str | None = None,
+        **unknown: Any,
+    ) -> None:
+        super().__init__()
+        reject_unknown("openai-audit", unknown, set(inspect.signature(OpenAIAuditLM).parameters) - {"unknown"})
+        if not model:
+            raise OptionError("openai-audit needs the model's name (on Azure, the deployment's): --model_args model=NAME")
+        if reasoning not in (None, True, False):
+            raise OptionError(f"reasoning cannot be {reasoning!r}. Give true or false, or leave it out to detect it.")
+        self.max_gen_toks = whole_number("max_gen_toks", max_gen_toks)
+        self.client = ChatClient(
+            str(model),
+            base_url=base_url,
+            azure_endpoint=azure_endpoint,
+            api_version=api_version,
+            api_key=api_key,
+            api_key_env=api_key_env,
+            num_concurrent=whole_number("num_concurrent", num_concurrent),
+            max_retries=whole_number("max_retries", max_retries, least=0),
+            timeout=whole_number("timeout", timeout),
+            reasoning=reasoning,
+            reasoning_tokens=whole_number("reasoning_tokens", reasoning_tokens, least=0),
+        )
+
+    def generate_until(self, requests: list[Any], disable_tqdm: bool = False) -> list[Reply]:
+        chats = [self._chat_request(*request.args) for request in requests]
+        finished: dict[int, Reply] = {}
+
+        def keep(index: int, reply: Reply) -> None:
+            finished[index] = _until_stop(reply, _stop_strings(requests[index].args[1]))
+            self.cache_hook.add_partial("generate_until", requests[index].args, finished[index])
+            progress.update()
+
+        try:
+            with tqdm(total=len(requests), disable=disable_tqdm, desc="Asking the model") as progress:
+                self.client.complete_all(chats, keep)
+        except BackendError as error:
+            if not finished:
+                raise
+            cached = self.cache_hook.dbdict is not None
+            resume = "Run the same command to resume." if cached else "With --use_cache PATH, a rerun would keep them."
+            raise BackendError(f"{error} {counted(len(finished), 'answer')} came first. {resume}") from None
+        finally:
+            usage = self.client.usage
+            logger.info(
+                "%s used %s prompt and %s completion tokens in %s.",
+                self.client.model,
+                f"{usage['prompt_tokens']:,}",
+                f"{usage['completion_tokens']:,}",
+                counted(usage["requests"], "answered request"),
+            )
+        return [finished[index] for index in range(len(requests))]
+
+    def _chat_request(self, prompt: Any, gen_kwargs: dict[str, Any]) -> ChatRequest:
+        is_chat = isinstance(prompt, JsonChatStr)
+        messages = json.loads(prompt.prompt) if is_chat else [{"role": "user", "content": prompt}]
+        ours = ("until", "do_sample", *TOKEN_LIMIT_NAMES)
+        parameters = {name: value for name, value in gen_kwargs.items() if name not in ours}
+        if not gen_kwargs.get("do_sample"):
+            parameters.setdefault("temperature", 0)
+        if stops := _stop_strings(gen_kwargs):
+            parameters["stop"] = stops[:_MAX_STOP_STRINGS]
+        limit = next((gen_kwargs[name] for name in TOKEN_LIMIT_NAMES if name in gen_kwargs), self.max_gen_toks)
+        return ChatRequest(messages, int(limit), parameters)
+
+    def loglikelihood(self, requests: list[Any], disable_tqdm: bool = False) -> list[tuple[float, bool]]:
+        raise NotImplementedError(_NO_LOGPROBS)
+
+    def loglikelihood_rolling(self, requests: list[Any], disable_tqdm: bool = False) -> list[float]:
+        raise NotImplementedError(_NO_LOGPROBS)
+
+    def apply_chat_template(self, chat_history: list[Message], add_generation_prompt: bool = True) -> JsonChatStr:
+        return JsonChatStr(json.dumps(chat_history, ensure_ascii=False))
+
+    @property
+    def tokenizer_name(self) -> str:
+        return "openai-audit"
+
+    @property
+    def cache_identity(self) -> list[Any]:
+        client = self.client
+        return ["openai-audit", client.model, client.url, client.reasoning, client.reasoning_tokens, self.max_gen_toks]
+
+    def get_model_info(self) -> dict[str, Any]:
+        return {
+            "token_usage": dict(self.client.usage),
+            "served_models": sorted(self.client.served_models),
+            "parameters_left_out": sorted(self.client.left_out_parameters),
+        }
+
+
+def _stop_strings(gen_kwargs: dict[str, Any]) -> list[str]:
+    until = gen_kwargs.get("until") or []
+    return [stop for stop in ([until] if isinstance(until, str) else until) if stop]
+
+
+def _until_stop(reply: Reply, stops: list[str]) -> Reply:
+    """Apply the stop strings that the server was not given."""
+    end = min((reply.index(stop) for stop in stops if stop in reply), default=None)
+    return reply if end is None or reply.ending == "refused" else Reply(reply[:end])
