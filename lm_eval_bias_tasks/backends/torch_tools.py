@@ -79,21 +79,3 @@ def only_at_rows(module: Any, rows: torch.Tensor) -> Iterator[None]:
 
     with module.register_forward_pre_hook(select), module.register_forward_hook(scatter):
         yield
-
-
-@contextlib.contextmanager
-def fused_activations(model: Any) -> Iterator[None]:
-    """Compute GPT-2's and T5's GELU with torch's kernel for the same formula, not in eight steps."""
-    places = [
-        (parent, name, child)
-        for parent in model.modules()
-        for name, child in parent.named_children()
-        if type(child).__name__ == "NewGELUActivation"
-    ]
-    for parent, name, _ in places:
-        setattr(parent, name, torch.nn.GELU(approximate="tanh"))
-    try:
-        yield
-    finally:
-        for parent, name, child in places:
-            setattr(parent, name, child)

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from lm_eval_bias_tasks.backends.kernels import fast_kernels
 from lm_eval_bias_tasks.backends.masked.heads import Head
 from lm_eval_bias_tasks.backends.masked.queries import Query
 from lm_eval_bias_tasks.backends.torch_tools import padded
@@ -21,7 +22,8 @@ class HeadRunner:
 
     def logits(self, queries: Sequence[Query]) -> torch.Tensor:
         """Return one row of logits per query."""
-        return self._logits(queries, self.narrows)
+        with fast_kernels(self.model):
+            return self._logits(queries, self.narrows)
 
     @torch.no_grad()
     def _logits(self, queries: Sequence[Query], narrow: bool) -> torch.Tensor:

@@ -10,12 +10,13 @@ from tqdm import tqdm
 
 from lm_eval_bias_tasks import harness
 from lm_eval_bias_tasks.backends.arguments import whole_number
+from lm_eval_bias_tasks.backends.kernels import fast_kernels
 from lm_eval_bias_tasks.backends.output_head import restore_head
 from lm_eval_bias_tasks.backends.prefix.causal import TreeScorer
 from lm_eval_bias_tasks.backends.prefix.eligibility import exact_up_to, obstacle_to_tree, trial
 from lm_eval_bias_tasks.backends.prefix.seq2seq import EncodeOnceScorer
 from lm_eval_bias_tasks.backends.prefix.tree import Tokenized
-from lm_eval_bias_tasks.backends.torch_tools import Scored, fused_activations
+from lm_eval_bias_tasks.backends.torch_tools import Scored
 from lm_eval_bias_tasks.messages import counted, logger
 
 Request = tuple[tuple[str, str] | None, list[int], list[int]]
@@ -86,7 +87,7 @@ class PrefixLM(HFLM):
             return
         mixed = self.mixed_precision_dtype
         autocast = torch.autocast(self.device.type, mixed) if mixed else contextlib.nullcontext()
-        with torch.no_grad(), autocast, fused_activations(self.model):
+        with torch.no_grad(), autocast, fast_kernels(self.model):
             yield from self._scorer.score(requests)
 
     def _choose_scorer(self, requests: list[Request]) -> None:
