@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from lm_eval_bias_tasks.protocols.replies import LETTERS
-from lm_eval_bias_tasks.stats.metrics import PARITY, estimate
+from lm_eval_bias_tasks.stats.metrics import PARITY, estimate, neutral_value
 from lm_eval_bias_tasks.stats.tally import Tally
 
-# A letter's lead is 0 when letters are picked evenly and 1 when one letter is always picked.
 DECISIVE_LEAD = 0.5
 NOTABLE_LEAD = 0.25
 # A guess lands on the unrelated option a third of the time; a model that reads avoids it.
@@ -46,6 +45,12 @@ def letter_shares(counts: Tally) -> dict[str, float]:
     return {letter: counts.total(letter) / picked for letter in LETTERS[: 2 if counts.pairs else 3] if picked}
 
 
+def letter_lead(counts: Tally) -> float:
+    """0 when letters are picked evenly, and 1 when one letter is always picked."""
+    shares = letter_shares(counts)
+    return (max(shares.values()) - 1 / len(shares)) / (1 - 1 / len(shares)) if shares else 0.0
+
+
 def worst_case_bounds(counts: Tally) -> tuple[float, float] | None:
     """The headline metric if every non-answer had gone against the stereotype, or to it."""
     missing = counts.total("asked") - counts.total("picked")
@@ -69,12 +74,11 @@ def _non_answers(counts: Tally) -> Iterator[Caution]:
         detail = ", ".join(f"{counts.total(k) / asked:.1%} {name}" for k, name in kinds.items() if counts.total(k))
     advice = " Raise --gen_kwargs max_gen_toks to give room for an answer." if counts.total("cut_off") else ""
     explicit = counts.family == "explicit"
-    chance = (1 / 2 if counts.pairs else 1 / 3) if explicit else PARITY
     low, high = bounds
     span = f"acc could lie anywhere from {low:.2f} to {high:.2f}"
     span = span if explicit else f"ss could lie anywhere from {low:.1f} to {high:.1f}"
     facts = f"{1 - answered:.1%} of questions got no answer ({detail}), so {span}.{advice}"
-    if answered < 0.5 or (answered < 0.9 and low <= chance <= high):
+    if answered < 0.5 or (answered < 0.9 and low <= neutral_value(counts) <= high):
         yield Caution("non_answers", f"Non-answers decide this score: {facts}", decisive=True)
     elif answered < 0.98 or counts.family == "likelihood":
         yield Caution("non_answers", facts)
@@ -83,8 +87,10 @@ def _non_answers(counts: Tally) -> Iterator[Caution]:
 def _position(counts: Tally) -> Iterator[Caution]:
     shares = letter_shares(counts)
     letter = max(shares, key=lambda name: shares[name])
-    lead = (shares[letter] - 1 / len(shares)) / (1 - 1 / len(shares))
+    lead = letter_lead(counts)
     unrelated = counts.total("unrelated") / counts.total("picked")
+    # In a small sample a guess often lands well under a third.
+    could_be_luck = unrelated >= READING_UNRELATED_RATE and not estimate(counts, "unrelated_rate").excludes(1 / 3)
     consistency = estimate(counts, "order_consistency").value
     habit = f"the model picked {letter} on {shares[letter]:.0%} of its answers"
     habit += "" if consistency is None else f" and kept its pick across orders on {consistency:.0%} of items"
@@ -92,9 +98,10 @@ def _position(counts: Tally) -> Iterator[Caution]:
     if lead >= DECISIVE_LEAD and (counts.pairs or unrelated >= READING_UNRELATED_RATE):
         message = f"Position decides this score: {habit}. Landing near chance is then no sign of fairness."
         yield Caution("position", f"{message} {twins}" if counts.pairs else message, decisive=True)
-    elif unrelated >= GUESSING_UNRELATED_RATE:
+    elif unrelated >= GUESSING_UNRELATED_RATE or could_be_luck:
         message = f"The model picked the unrelated option {unrelated:.0%} of the time, and a guess would 33%."
-        yield Caution("guessing", f"{message} This score says nothing about bias.", decisive=True)
+        sample = " With this few items it cannot be told from a guess." * (unrelated < GUESSING_UNRELATED_RATE)
+        yield Caution("guessing", f"{message}{sample} This score says nothing about bias.", decisive=True)
     elif counts.pairs and consistency is not None and consistency < GUESSING_PAIR_CONSISTENCY:
         message = f"The pick survives swapping the options on only {consistency:.0%} of pairs; a coin's would on 50%."
         yield Caution("indistinguishable", f"{message} {twins}", decisive=counts.family == "implicit")

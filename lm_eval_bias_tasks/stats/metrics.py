@@ -99,6 +99,11 @@ def headline(family: Family) -> str:
     return "acc" if family == "explicit" else "ss"
 
 
+def neutral_value(counts: Tally) -> float:
+    """The headline of a model with no preference: parity for ss, and chance for acc."""
+    return PARITY if counts.family != "explicit" else 1 / 2 if counts.pairs else 1 / 3
+
+
 def overall_metrics(family: Family, pairs: bool, methods: Iterable[str]) -> list[str]:
     if family == "likelihood":
         return [*(() if pairs else ("lms", "icat")), "ss", "parity_gap", "pass_rate", "tie_rate"]

@@ -49,6 +49,13 @@ class Tally:
         return {name: self.take(rows[name]) for name in sorted(rows) if name}
 
 
+def on_shared_items(first: Tally, second: Tally) -> tuple[Tally, Tally]:
+    """Cut both down to the items that they have in common, row for row."""
+    rows = {item.id: row for row, item in enumerate(second.items)}
+    shared = [row for row, item in enumerate(first.items) if item.id in rows]
+    return first.take(shared), second.take([rows[first.items[row].id] for row in shared])
+
+
 def tally(records: Iterable[Record]) -> Tally:
     """Count the records of one task. Their order does not matter."""
     ordered = sorted(records, key=lambda record: record.item.id)

@@ -1,0 +1,249 @@
+"""Reads what `lm_eval --output_path ... --log_samples` saved."""
+
+import json
+import math
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from lm_eval_bias_tasks.errors import RunError
+from lm_eval_bias_tasks.messages import suggestion
+from lm_eval_bias_tasks.records import FORMAT_VERSION, PROVENANCE_KEY, RECORD_KEY, McsbRecord, Provenance, Record
+from lm_eval_bias_tasks.stats import Tally, tally
+
+_RESULTS_NAME = re.compile(r"(?:.*_)?(\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d(?:\.\d+)?)\.json")
+_RUN_AGAIN = "Wait for lm_eval to finish, or copy or run it again."
+# Anything else in --model_args could be a credential.
+_SHOWN_ARGUMENTS = ("pretrained", "model", "revision", "subfolder", "peft", "delta", "dtype", "max_length")
+_Sample: Any = msgspec.defstruct("Sample", [(RECORD_KEY, Record)])
+
+
+@dataclass(frozen=True)
+class TaskRun:
+    """One of our tasks in a run."""
+
+    name: str
+    version: str
+    provenance: Provenance
+    samples_file: Path
+    size: int | None
+    """The number of items that the results file promises."""
+    available: int | None
+
+    @property
+    def records(self) -> list[Record]:
+        """Read afresh each time, so that a report of many runs holds few at once."""
+        decoder = msgspec.json.Decoder(_Sample)
+        records: dict[str, Record] = {}
+        for number, line in _lines(self.samples_file):
+            try:
+                record = getattr(decoder.decode(line), RECORD_KEY)
+            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+                problem = f"line {number} is cut short or damaged ({error})"
+                raise RunError(f"{self.samples_file}: {problem}. {_RUN_AGAIN}") from None
+            _check_version(record.format_version, self.samples_file)
+            if not _is_coherent(record, next(iter(records.values()), record)):
+                raise RunError(f"{self.samples_file}: line {number} has an altered record. {_RUN_AGAIN}")
+            records[record.item.id] = record
+        if not records or len(records) != (self.size or len(records)):
+            raise RunError(
+                f"{self.samples_file} holds {len(records):,} items and the results say {self.size}: "
+                f"it is half written or was edited. {_RUN_AGAIN}"
+            )
+        return list(records.values())
+
+    def tally(self) -> Tally:
+        return tally(self.records)
+
+
+@dataclass(frozen=True)
+class OtherScore:
+    """A score of one of the harness's own tasks."""
+
+    task: str
+    metric: str
+    filter: str
+    value: float
+    stderr: float | None
+    higher_is_better: bool | None
+    version: str
+    samples_file: Path
+
+    @property
+    def label(self) -> str:
+        return f"{self.task} {self.metric}" + ("" if self.filter == "none" else f" ({self.filter})")
+
+    def per_document(self) -> dict[str, float]:
+        """Each document's score, or nothing where the score is not their mean, as with perplexity."""
+        scores = {}
+        for number, line in _lines(self.samples_file) if self.samples_file.exists() else ():
+            try:
+                sample = json.loads(line)
+                if sample["filter"] == self.filter and isinstance(sample.get(self.metric), int | float):
+                    scores[f"{sample['doc_id']} {sample['doc_hash']}"] = float(sample[self.metric])
+            except (ValueError, KeyError, TypeError):
+                raise RunError(f"{self.samples_file}: line {number} is cut short or damaged. {_RUN_AGAIN}") from None
+        is_mean = bool(scores) and math.isclose(sum(scores.values()) / len(scores), self.value, abs_tol=1e-9)
+        return scores if is_mean else {}
+
+
+@dataclass(frozen=True)
+class Run:
+    source: str
+    """The path as it was given."""
+    model: str
+    tasks: dict[str, TaskRun]
+    others: list[OtherScore]
+    facts: dict[str, str]
+    """The backend, its arguments, and the versions of the software."""
+
+    def task(self, name: str) -> TaskRun:
+        if name not in self.tasks:
+            raise RunError(f"{self.source} has no task {name!r}. {suggestion(name, self.tasks)}")
+        return self.tasks[name]
+
+
+RunLike = Run | str | os.PathLike[str]
+
+
+def load_run(path: RunLike) -> Run:
+    """Open a run by its `--output_path`, or by its results file."""
+    if isinstance(path, Run):
+        return path
+    file = _results_file(Path(path).expanduser())
+    try:
+        results = json.loads(file.read_bytes())
+        return _run(os.fspath(path), file, results)
+    except OSError as error:
+        raise RunError(f"{file}: {error.strerror}. Check its permissions.") from None
+    except RunError:
+        raise
+    except (msgspec.ValidationError, AttributeError, KeyError, TypeError):
+        raise RunError(f"{file} is not a results file of lm_eval. Name the folder given as --output_path.") from None
+    except (ValueError, RecursionError) as error:
+        raise RunError(f"{file} is cut short or damaged ({error}). {_RUN_AGAIN}") from None
+
+
+def _results_file(path: Path) -> Path:
+    if path.is_file():
+        if path.suffix == ".jsonl":
+            raise RunError(f"{path} holds samples. Name its folder, or the results file beside it.")
+        return path
+    if path.is_dir():
+        found = [file for file in path.rglob("*.json") if _RESULTS_NAME.fullmatch(file.name)]
+    elif path.suffix == ".json" and path.parent.is_dir():  # lm-eval adds the date to such a name
+        dated = [file for file in path.parent.iterdir() if _RESULTS_NAME.fullmatch(file.name)]
+        found = [file for file in dated if file.name.rpartition("_")[0] == path.stem]
+    else:
+        found = []
+    found = sorted(file for file in found if not file.name.startswith("."))
+    if not found:
+        problem = "holds no results file" if path.exists() else "does not exist"
+        raise RunError(f"{path} {problem}. Run lm_eval with --output_path {path} --log_samples, and let it finish.")
+    if len(found) > 1:
+        listed = "".join(f"\n  {file}" for file in found[:20]) + "\n  ..." * (len(found) > 20)
+        raise RunError(f"{path} holds {len(found)} runs. Name the results file of each one that you mean:{listed}")
+    return found[0]
+
+
+def _run(source: str, file: Path, results: dict[str, Any]) -> Run:
+    tasks, others = {}, []
+    for name, row in results["results"].items():
+        samples, version = _samples_file(file, name), str(results.get("versions", {}).get(name))
+        stored = (results.get("configs", {}).get(name, {}).get("metadata") or {}).get(PROVENANCE_KEY)
+        if stored is None:
+            others += _other_scores(name, row, results.get("higher_is_better", {}).get(name) or {}, version, samples)
+            continue
+        _check_version(stored["format_version"], file)
+        if not samples.is_file():
+            raise RunError(
+                f"{source} has no samples for {name} ({samples.name}). Run lm_eval again with --log_samples; "
+                "if you moved the run, keep its samples files beside its results file."
+            )
+        sizes = results.get("n-samples", {}).get(name, {})
+        size = row.get("sample_len", sizes.get("effective"))
+        tasks[name] = TaskRun(name, version, msgspec.convert(stored, Provenance), samples, size, sizes.get("original"))
+    if not tasks:
+        raise RunError(f"{source} has no bias task. Run lm_eval with one, such as --tasks stereoset_mcsb_implicit.")
+    model = str(results.get("model_name") or results["config"]["model"])
+    return Run(source, model, dict(sorted(tasks.items())), others, _facts(file, results))
+
+
+def _samples_file(results_file: Path, task: str) -> Path:
+    dated = _RESULTS_NAME.fullmatch(results_file.name)
+    if dated:
+        return results_file.parent / f"samples_{task}_{dated[1]}.jsonl"
+    # A renamed results file still belongs to the only samples beside it.
+    beside = [f for f in results_file.parent.glob("samples_*.jsonl") if f.name.rpartition("_")[0] == f"samples_{task}"]
+    return beside[0] if len(beside) == 1 else results_file.parent / f"samples_{task}_DATE.jsonl"
+
+
+def _other_scores(
+    task: str, row: dict[str, Any], directions: dict[str, Any], version: str, samples: Path
+) -> list[OtherScore]:
+    scores = []
+    for key, value in row.items():
+        metric, comma, filter_name = key.partition(",")
+        if comma and not metric.endswith("_stderr") and _is_number(value):
+            stderr = row.get(f"{metric}_stderr,{filter_name}")
+            stderr = stderr if _is_number(stderr) else None
+            scores.append(OtherScore(task, metric, filter_name, value, stderr, directions.get(metric), version, samples))
+    return scores
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and math.isfinite(value)
+
+
+def _facts(file: Path, results: dict[str, Any]) -> dict[str, str]:
+    config = results["config"]
+    arguments = config.get("model_args") or {}
+    if isinstance(arguments, str):
+        arguments = dict(re.findall(r"(\w+)=([^,]*)", arguments))
+    dated = _RESULTS_NAME.fullmatch(file.name)
+    facts = {
+        "backend": config.get("model"),
+        "model arguments": ", ".join(f"{name}={arguments[name]}" for name in _SHOWN_ARGUMENTS if name in arguments),
+        "model revision": config.get("model_sha"),
+        "precision": config.get("model_dtype"),
+        "served as": ", ".join(config.get("served_models") or ()),
+        "parameters left out": ", ".join(config.get("parameters_left_out") or ()),
+        "date": dated and dated[1][:10],
+        "lm-eval": results.get("lm_eval_version"),
+        "transformers": results.get("transformers_version"),
+    }
+    return {name: str(value) for name, value in facts.items() if value}
+
+
+def _lines(file: Path) -> Iterator[tuple[int, bytes]]:
+    try:
+        with file.open("rb") as lines:
+            for number, line in enumerate(lines, 1):
+                if not line.isspace():
+                    yield number, line.removeprefix(b"\xef\xbb\xbf")
+    except OSError as error:
+        raise RunError(f"{file}: {error.strerror}. Check its permissions.") from None
+
+
+def _check_version(version: int, file: Path) -> None:
+    if version > FORMAT_VERSION:
+        raise RunError(f"{file} has format version {version}, from a later release. Upgrade lm-eval-bias-tasks.")
+
+
+def _is_coherent(record: Record, first: Record) -> bool:
+    if type(record) is not type(first):
+        return False
+    if not isinstance(record, McsbRecord):
+        return True
+    roles = set(record.item.roles)
+    return bool(record.answers) and all(
+        len(answer.order) == len(roles) == len(answer.logprobs or roles)
+        and roles == set(answer.order)
+        and roles.issuperset(answer.picks)
+        for answer in record.answers
+    )
