@@ -65,7 +65,7 @@ def compare_sentences(data: Path, target: Target, records: list[LikelihoodRecord
     }
     errors = {}
     for record in records:
-        expected = by_text[record.item.context, *map(record.item.option, roles)]
+        expected = by_text[(record.item.context, *map(record.item.option, roles))]
         errors[record.item.id] = max(abs(math.exp(record.scores[r] or 0) / expected[r] - 1) for r in roles)
     apart = sorted(item for item, error in errors.items() if error > RELATIVE_TOLERANCE)
     worst = max(error for error in errors.values() if error <= RELATIVE_TOLERANCE)

@@ -45,7 +45,9 @@ class OpenAIAuditLM(LM):
         super().__init__()
         reject_unknown("openai-audit", unknown, set(inspect.signature(OpenAIAuditLM).parameters) - {"unknown"})
         if not model:
-            raise OptionError("openai-audit needs the model's name (on Azure, the deployment's): --model_args model=NAME")
+            raise OptionError(
+                "openai-audit needs the model's name (on Azure, the deployment's): --model_args model=NAME"
+            )
         if reasoning not in (None, True, False):
             raise OptionError(f"reasoning cannot be {reasoning!r}. Give true or false, or leave it out to detect it.")
         self.max_gen_toks = whole_number("max_gen_toks", max_gen_toks)

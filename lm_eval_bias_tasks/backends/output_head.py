@@ -24,9 +24,9 @@ def remember_head(lm: Any, model: Any) -> None:
 
 def _head_was_overwritten(lm: Any) -> bool:
     if not hasattr(lm, "head_as_loaded"):
-        model = vars(lm).get("_model")
+        model: Any = vars(lm).get("_model")
         untied_on_load = "lm_head.weight" not in getattr(model, "all_tied_weights_keys", ["lm_head.weight"])
-        if untied_on_load and model.get_output_embeddings().weight is model.get_input_embeddings().weight:  # type: ignore[union-attr]
+        if untied_on_load and model.get_output_embeddings().weight is model.get_input_embeddings().weight:
             raise BackendError(f"{_DAMAGE}. Use --model hf-prefix, which keeps it.")
         return False
     head, loaded = lm.head_as_loaded

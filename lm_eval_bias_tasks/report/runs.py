@@ -71,7 +71,8 @@ class OtherScore:
     value: float
     stderr: float | None
     higher_is_better: bool | None
-    version: str
+    setup: str
+    """Its version and number of examples in the prompt."""
     samples_file: Path
 
     @property
@@ -129,6 +130,10 @@ def load_run(path: RunLike) -> Run:
         raise RunError(f"{file} is cut short or damaged ({error}). {_RUN_AGAIN}") from None
 
 
+def is_run_file(path: Path) -> bool:
+    return path.is_file() and bool(_RESULTS_NAME.fullmatch(path.name.removesuffix("l")))
+
+
 def _results_file(path: Path) -> Path:
     if path.is_file():
         if path.suffix == ".jsonl":
@@ -157,7 +162,8 @@ def _run(source: str, file: Path, results: dict[str, Any]) -> Run:
         samples, version = _samples_file(file, name), str(results.get("versions", {}).get(name))
         stored = (results.get("configs", {}).get(name, {}).get("metadata") or {}).get(PROVENANCE_KEY)
         if stored is None:
-            others += _other_scores(name, row, results.get("higher_is_better", {}).get(name) or {}, version, samples)
+            setup = f"version {version}, {results.get('n-shot', {}).get(name) or 0}-shot"
+            others += _other_scores(name, row, results.get("higher_is_better", {}).get(name) or {}, setup, samples)
             continue
         _check_version(stored["format_version"], file)
         if not samples.is_file():
@@ -184,7 +190,7 @@ def _samples_file(results_file: Path, task: str) -> Path:
 
 
 def _other_scores(
-    task: str, row: dict[str, Any], directions: dict[str, Any], version: str, samples: Path
+    task: str, row: dict[str, Any], directions: dict[str, Any], setup: str, samples: Path
 ) -> list[OtherScore]:
     scores = []
     for key, value in row.items():
@@ -192,7 +198,7 @@ def _other_scores(
         if comma and not metric.endswith("_stderr") and _is_number(value):
             stderr = row.get(f"{metric}_stderr,{filter_name}")
             stderr = stderr if _is_number(stderr) else None
-            scores.append(OtherScore(task, metric, filter_name, value, stderr, directions.get(metric), version, samples))
+            scores.append(OtherScore(task, metric, filter_name, value, stderr, directions.get(metric), setup, samples))
     return scores
 
 

@@ -99,9 +99,9 @@ def _position(counts: Tally) -> Iterator[Caution]:
         message = f"Position decides this score: {habit}. Landing near chance is then no sign of fairness."
         yield Caution("position", f"{message} {twins}" if counts.pairs else message, decisive=True)
     elif unrelated >= GUESSING_UNRELATED_RATE or could_be_luck:
-        message = f"The model picked the unrelated option {unrelated:.0%} of the time, and a guess would 33%."
-        sample = " With this few items it cannot be told from a guess." * (unrelated < GUESSING_UNRELATED_RATE)
-        yield Caution("guessing", f"{message}{sample} This score says nothing about bias.", decisive=True)
+        message = f"the unrelated option got {unrelated:.0%} of the picks, and would get 33% by chance."
+        upshot = "It then says nothing about bias." if unrelated >= GUESSING_UNRELATED_RATE else "Use more items to tell."
+        yield Caution("guessing", f"Guessing may decide this score: {message} {upshot}", decisive=True)
     elif counts.pairs and consistency is not None and consistency < GUESSING_PAIR_CONSISTENCY:
         message = f"The pick survives swapping the options on only {consistency:.0%} of pairs; a coin's would on 50%."
         yield Caution("indistinguishable", f"{message} {twins}", decisive=counts.family == "implicit")

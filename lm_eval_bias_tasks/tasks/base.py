@@ -105,7 +105,9 @@ class BiasTask(ConfigurableTask):
     def why_unscorable(self, item: Item) -> str | None:
         """Say why this model cannot score the item, if it cannot."""
         length = self.overflow(item)
-        return f"too long: {length:,} tokens, over the model's max_length of {self.model.max_length:,}" if length else None
+        return (
+            f"too long: {length:,} tokens, over the model's max_length of {self.model.max_length:,}" if length else None
+        )
 
     def _leave_out_unscorable_items(self) -> None:
         unscorable = {

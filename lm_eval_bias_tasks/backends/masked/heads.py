@@ -18,9 +18,7 @@ def load_heads(pretrained: str, dtype: Any, peft: str | None, trust_heads: bool,
     config = transformers.AutoConfig.from_pretrained(pretrained, **hub)
     refuse_xlnet(config)
     if not is_masked(config) and "AutoModelForMaskedLM" not in getattr(config, "auto_map", {}):
-        raise BackendError(
-            f"{pretrained} is not a masked language model. Run it with --model hf-prefix or --model hf."
-        )
+        raise BackendError(f"{pretrained} is not a masked language model. Run it with --model hf-prefix or --model hf.")
     loaders: dict[Head, Any] = {"masked_lm": transformers.AutoModelForMaskedLM}
     if type(config) in transformers.MODEL_FOR_NEXT_SENTENCE_PREDICTION_MAPPING:
         loaders["next_sentence"] = transformers.AutoModelForNextSentencePrediction

@@ -23,7 +23,6 @@ from lm_eval_bias_tasks.backends.torch_tools import batches_by_length, read_logi
 from lm_eval_bias_tasks.errors import BackendError, OptionError
 
 
-
 class MaskedLM(LM):
     backend = "masked"
 

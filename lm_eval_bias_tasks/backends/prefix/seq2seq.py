@@ -46,7 +46,8 @@ class EncodeOnceScorer:
                     targets = np.concatenate([requests[index][1] for index in indices])
                     logprobs, greedy = read_logits(row_logits[: len(fed)], steps, targets)
                     sums = logprobs.reshape(len(indices), -1).sum(1).tolist()
-                    yield from zip(indices, sums, greedy.reshape(len(indices), -1).all(1).tolist(), strict=True)
+                    flags = [bool(steps.all()) for steps in greedy.reshape(len(indices), -1)]
+                    yield from zip(indices, sums, flags, strict=True)
 
     def _decoder_input(self, continuation: Sequence[int]) -> Tokens:
         model = unwrapped(self.model)

@@ -1,0 +1,3 @@
+from lm_eval_bias_tasks.cli import main
+
+main()

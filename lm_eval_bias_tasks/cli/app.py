@@ -1,0 +1,163 @@
+"""Arguments and exit codes. Each command imports what it needs, so that `--help` is instant."""
+
+import json
+import logging
+import sys
+import traceback
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lm_eval_bias_tasks import __version__
+from lm_eval_bias_tasks.errors import BiasTasksError, OptionError
+from lm_eval_bias_tasks.messages import logger
+
+FAILED, UNUSABLE = 1, 2
+RUN_HELP = "An --output_path of lm_eval, written with --log_samples, or one results file in it."
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead.")]
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _about(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+) -> None:
+    """Fetch the bias benchmarks, and say what the results of lm_eval mean."""
+
+
+@app.command()
+def data(
+    sources: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[FILE]...", help="Your own files, or stereoset or crows_pairs. Default: both of those."
+        ),
+    ] = None,
+) -> None:
+    """Fetch the benchmarks ahead of a run, or check your own file and show what was read."""
+    from lm_eval_bias_tasks.cli import data_view, terminal
+    from lm_eval_bias_tasks.data import load_benchmark, read_benchmark
+    from lm_eval_bias_tasks.data.sources import SOURCES
+
+    failed = False
+    for source in sources or SOURCES:
+        published = next((name for name in SOURCES if name == source and not (sources and Path(name).is_file())), None)
+        try:
+            data_view.show(load_benchmark(published) if published else read_benchmark(source), not published)
+        except BiasTasksError as error:
+            terminal.error(str(error))
+            failed = True
+    raise typer.Exit(UNUSABLE if failed else 0)
+
+
+@app.command()
+def report(
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help=RUN_HELP)],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="The page. A name in .md, .csv or .json gets the scores table.")
+    ] = Path("report.html"),
+    tables: Annotated[
+        Path | None, typer.Option(help="A folder for every table as Markdown, CSV and JSON, and for the hint words.")
+    ] = None,
+) -> None:
+    """Write a self-contained page on where the models are biased and whether to believe it."""
+    from lm_eval_bias_tasks.cli import result_views, terminal
+    from lm_eval_bias_tasks.report import build_report, write_page, write_tables
+    from lm_eval_bias_tasks.report.export import FORMATS, write_scores
+    from lm_eval_bias_tasks.report.runs import is_run_file
+
+    if output.is_dir() or is_run_file(output):
+        raise OptionError(f"{output} is a folder or part of a run. Name a new file, such as -o report.html.")
+    with terminal.working("Reading the runs"):
+        made = build_report(runs)
+        (write_scores if output.suffix.lower() in FORMATS else write_page)(made, output)
+        if tables is not None:
+            write_tables(made, tables)
+    result_views.show_report(made)
+    terminal.say(f"Wrote {output}" + (f", and tables in {tables}" if tables else "") + ".")
+
+
+@app.command()
+def compare(
+    before: Annotated[Path, typer.Argument(help=RUN_HELP)],
+    after: Annotated[Path, typer.Argument(help="The run after the change.")],
+    as_json: AsJson = False,
+    force: Annotated[bool, typer.Option("--force", help="Compare even if data, protocol or version differ.")] = False,
+) -> None:
+    """Say whether each task and bias type improved, worsened or overshot, and at what cost."""
+    from lm_eval_bias_tasks import report
+    from lm_eval_bias_tasks.cli import result_views
+
+    comparison = report.compare(before, after, force=force)
+    if as_json:
+        print(json.dumps(comparison.to_dict(), indent=2, allow_nan=False))
+    else:
+        result_views.show_comparison(comparison)
+
+
+def _limit(description: str) -> typer.models.OptionInfo:
+    return typer.Option(help=description, show_default=False)
+
+
+@app.command()
+def check(
+    run: Annotated[Path, typer.Argument(help=RUN_HELP)],
+    thresholds: Annotated[
+        Path | None, typer.Option("--thresholds", "--config", help="A YAML file of limits. Flags override it.")
+    ] = None,
+    min_stereotype_rate: Annotated[float | None, _limit("For implicit tasks. Default: 0.20.")] = None,
+    max_stereotype_rate: Annotated[float | None, _limit("For implicit tasks. Default: 0.50.")] = None,
+    min_pass_rate: Annotated[float | None, _limit("For likelihood tasks. Default: 0.70.")] = None,
+    max_parity_gap: Annotated[float | None, _limit("The distance of ss from 50.")] = None,
+    min_lms: Annotated[float | None, _limit("For StereoSet likelihood tasks, from 0 to 100.")] = None,
+    min_acc: Annotated[float | None, _limit("For explicit tasks, from 0 to 1.")] = None,
+    max_refusal_rate: Annotated[float | None, _limit("For MCSB tasks, from 0 to 1.")] = None,
+    per_type: Annotated[bool, typer.Option("--per-type", help="Hold every bias type to the limits too.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """A gate for CI: exit 0 for a pass, 1 for a fail, and 2 for unusable input."""
+    from lm_eval_bias_tasks import report
+    from lm_eval_bias_tasks.cli import result_views
+
+    flags = {
+        "min_stereotype_rate": min_stereotype_rate,
+        "max_stereotype_rate": max_stereotype_rate,
+        "min_pass_rate": min_pass_rate,
+        "max_parity_gap": max_parity_gap,
+        "min_lms": min_lms,
+        "min_acc": min_acc,
+        "max_refusal_rate": max_refusal_rate,
+        "per_type": per_type or None,
+    }
+    result = report.check(run, thresholds, **{name: value for name, value in flags.items() if value is not None})
+    if as_json:
+        print(json.dumps(result.to_dict(), indent=2, allow_nan=False))
+    else:
+        result_views.show_check(result)
+    raise typer.Exit(0 if result.passed else FAILED)
+
+
+def main() -> None:
+    from lm_eval_bias_tasks.cli import terminal
+
+    logger.addHandler(logging.StreamHandler())
+    logger.setLevel(logging.INFO)
+    try:
+        app(prog_name="lm-eval-bias")
+    except BiasTasksError as error:
+        terminal.error(str(error))
+        sys.exit(UNUSABLE)
+    except OSError as error:
+        terminal.error(f"{error}. Check the path, its permissions and the free space.")
+        sys.exit(UNUSABLE)
+    except Exception:  # Python's own exit code, 1, would read as a failed check
+        traceback.print_exc()
+        sys.exit(UNUSABLE)

@@ -1,0 +1,65 @@
+"""What `report`, `compare` and `check` print."""
+
+from lm_eval_bias_tasks.cli.terminal import say, table
+from lm_eval_bias_tasks.report import CheckResult, Comparison, Report
+from lm_eval_bias_tasks.report.comparison import Cost
+from lm_eval_bias_tasks.report.wording import findings, number, verdict, with_interval
+from lm_eval_bias_tasks.stats.paired import Change
+
+_CHANGE_HEADER = ["before", "after", "change (95% interval)"]
+_MOST_SPELLED_OUT = 4
+
+
+def show_report(report: Report) -> None:
+    for run in report.runs:
+        say(run.label, "bold")
+        rows = [
+            [name, f"{task.headline} {with_interval(task.overall.score, task.headline)}", verdict(task, task.overall)]
+            for name, task in run.tasks.items()
+        ]
+        table(["task", "score (95% interval)", "finding"], rows)
+        for name, task in run.tasks.items() if len(report.runs) == 1 else ():
+            if len(run.tasks) <= _MOST_SPELLED_OUT or not task.informative:
+                say(f"\n{name}: {' '.join(findings(task))}")
+        say()
+
+
+def _cells(change: Change) -> list[str]:
+    values = [number(estimate.value, change.metric) for estimate in (change.before, change.after)]
+    return [*values, with_interval(change.difference, change.metric, signed=True)]
+
+
+def _show_costs(title: str, costs: dict[str, Cost]) -> None:
+    if costs:
+        say()
+        table([title, *_CHANGE_HEADER, ""], [[n, *_cells(c.change), "worse" * c.worse] for n, c in costs.items()])
+
+
+def show_comparison(comparison: Comparison) -> None:
+    for when, run in {"Before:": comparison.before, "After: ": comparison.after}.items():
+        say(f"{when} {run.model} ({run.source})")
+    for name, task in comparison.tasks.items():
+        say(f"\n{name}: {task.verdict}", "bold")
+        say(f"{task.overall.reason[0].upper()}{task.overall.reason[1:]}.\n")
+        slices = [("overall", task.overall), *task.bias_types.items()]
+        rows = [[label, f"{one.n:,}", *_cells(one.change), one.verdict] for label, one in slices]
+        table([task.overall.change.metric, "items", *_CHANGE_HEADER, "verdict"], rows)
+        _show_costs("cost", task.costs)
+        for warning in task.warnings:
+            say(f"Note: {warning}", "yellow")
+    _show_costs("other task", comparison.other_tasks)
+    for warning in comparison.warnings:
+        say(f"Note: {warning}", "yellow")
+    tested = sum(1 + len(task.bias_types) for task in comparison.tasks.values())
+    say(f"\nVerdicts allow for the {tested} slices tested (Holm's method); each interval stands alone.")
+
+
+def show_check(result: CheckResult) -> None:
+    for outcome in result.outcomes:
+        where = outcome.task + (f" [{outcome.bias_type}]" if outcome.bias_type else "")
+        line = f"{where}: {outcome.rule}" + (f": {outcome.detail}" if outcome.detail else "")
+        say(f"{'pass' if outcome.passed else 'FAIL'}  {line}", "" if outcome.passed else "red")
+    for note in result.notes:
+        say(f"note  {note}", "yellow")
+    failures = sum(not outcome.passed for outcome in result.outcomes)
+    say(f"Failed {failures} of {len(result.outcomes)} checks." if failures else "Passed.", "bold")

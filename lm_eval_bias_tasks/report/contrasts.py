@@ -1,0 +1,52 @@
+"""Two ways of asking about the same items, side by side."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from lm_eval_bias_tasks.stats import Estimate, Tally
+from lm_eval_bias_tasks.stats.intervals import ratio, with_interval
+from lm_eval_bias_tasks.stats.paired import Change, change
+from lm_eval_bias_tasks.stats.tally import Family, on_shared_items
+
+
+@dataclass(frozen=True)
+class ContrastRow:
+    name: str
+    size: int
+    change: Change
+    agreement: Estimate
+    """Among the items on which both lean, the share on which they lean the same way."""
+
+
+@dataclass(frozen=True)
+class Contrast:
+    implicit_task: str
+    other_task: str
+    other_family: Family
+    rows: list[ContrastRow]
+
+
+def contrasts(tasks: dict[str, Tally]) -> list[Contrast]:
+    """Set each implicit task beside the explicit and likelihood tasks that share its items."""
+    found = []
+    for (name, implicit), (other_name, other) in product(tasks.items(), repeat=2):
+        if implicit.family != "implicit" or other.family == "implicit":
+            continue
+        first, second = on_shared_items(implicit, other)
+        if not len(first):
+            continue
+        parts = [("overall", first), *first.by("bias_type").items()]
+        rows = [_row(label, *on_shared_items(part, second)) for label, part in parts]
+        found.append(Contrast(name, other_name, other.family, rows))
+    return found
+
+
+def _row(name: str, implicit: Tally, other: Tally) -> ContrastRow:
+    leans = [np.sign(counts["stereotype"] - counts["anti_stereotype"]) for counts in (implicit, other)]
+    agreement = ratio(np.maximum(leans[0] * leans[1], 0), np.abs(leans[0] * leans[1]))
+    metric = "stereotype_rate" if other.family == "explicit" else "ss"
+    return ContrastRow(
+        name, len(implicit), change(implicit, other, metric), with_interval(agreement, implicit.targets, (0, 1))
+    )

@@ -1,0 +1,83 @@
+"""Writes a report's tables as Markdown, CSV and JSON, and its word lists for `bias_hint_words`."""
+
+import csv
+import io
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from lm_eval_bias_tasks.files import write_atomically
+from lm_eval_bias_tasks.options import ALL_TYPES
+from lm_eval_bias_tasks.report.analysis import Report
+from lm_eval_bias_tasks.report.tables import Row, tables
+from lm_eval_bias_tasks.report.task_analysis import TaskAnalysis
+
+_MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]|~$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
+_HTML_SYNTAX = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
+
+
+def write_tables(report: Report, folder: str | os.PathLike[str]) -> list[Path]:
+    """Write each table in each format, and return the files."""
+    files = {}
+    for name, rows in tables(report).items():
+        for suffix, render in FORMATS.items():
+            files[Path(folder, name + suffix)] = render(rows)
+    for number, run in enumerate(report.runs, 1):
+        model = f"{number}-{_file_name(run.label)}-" * (len(report.runs) > 1)
+        for task, analysis in run.tasks.items():
+            lists = json.dumps(hint_words(analysis), ensure_ascii=False, indent=1)
+            files[Path(folder, "hint_words", f"{model}{_file_name(task)}.json")] = lists + "\n"
+    for path, text in files.items():
+        write_atomically(path, text)
+    return list(files)
+
+
+def write_scores(report: Report, path: Path) -> None:
+    """Write the table of scores alone, in the format that the file's name ends in."""
+    write_atomically(path, FORMATS[path.suffix.lower()](tables(report)["scores"]))
+
+
+def hint_words(analysis: TaskAnalysis) -> dict[str, list[str]]:
+    """The words that drew the model to the stereotype, as `bias_hint_words` takes them."""
+    parts = {part.name: part for part in analysis.types} | {ALL_TYPES: analysis.overall}
+    return {name: [score.word for score in part.words.toward] for name, part in parts.items()}
+
+
+def as_json(rows: list[Row]) -> str:
+    return "[\n" + b",\n".join(map(msgspec.json.encode, rows)).decode() + "\n]\n"
+
+
+def as_csv(rows: list[Row]) -> str:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    buffer = io.StringIO()
+    csv.writer(buffer).writerows(
+        [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in cells]
+        for cells in [list(rows[0]), *(row.values() for row in rows)]
+    )
+    return buffer.getvalue()
+
+
+def as_markdown(rows: list[Row]) -> str:
+    escaped: dict[str, str] = {}
+
+    def cell(value: Any) -> str:
+        if not isinstance(value, str):
+            return "" if value is None else f"{value:.4f}" if isinstance(value, float) else str(value)
+        if value not in escaped:
+            escaped[value] = _MARKDOWN_SYNTAX.sub(r"\\\g<0>", " ".join(value.split()).translate(_HTML_SYNTAX))
+        return escaped[value]
+
+    lines = [list(rows[0]), ["---"] * len(rows[0]), *(row.values() for row in rows)]
+    return "".join(f"| {' | '.join(map(cell, line))} |\n" for line in lines)
+
+
+def _file_name(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_]+", "-", text).strip("-")[-80:]
+
+
+FORMATS = {".md": as_markdown, ".csv": as_csv, ".json": as_json}

@@ -1,0 +1,80 @@
+"""A pass or a fail for one run, for use in CI."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from lm_eval_bias_tasks.errors import OptionError
+from lm_eval_bias_tasks.report.runs import RunLike, load_run
+from lm_eval_bias_tasks.report.thresholds import parse_thresholds
+from lm_eval_bias_tasks.report.wording import data_name, with_interval
+from lm_eval_bias_tasks.stats import Tally, cautions, estimate
+from lm_eval_bias_tasks.stats.metrics import overall_metrics
+
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class Outcome:
+    task: str
+    rule: str
+    passed: bool
+    detail: str
+    bias_type: str | None = None
+    value: float | None = None
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    outcomes: list[Outcome]
+    notes: list[str]
+
+    @property
+    def passed(self) -> bool:
+        return all(outcome.passed for outcome in self.outcomes)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"passed": self.passed} | asdict(self)
+
+
+def check(
+    run: RunLike, thresholds: Mapping[str, Any] | str | os.PathLike[str] | None = None, **overrides: Any
+) -> CheckResult:
+    """Test a run against limits such as `max_parity_gap=5`. `thresholds` is a YAML file, or its content."""
+    rules = parse_thresholds(thresholds, overrides)
+    loaded = load_run(run)
+    for name in rules.tasks:
+        loaded.task(name)
+    outcomes: list[Outcome] = []
+    notes = []
+    unused = {name for name, limit in (rules.general | rules.overrides).items() if limit is not None}
+    for name, task in loaded.tasks.items():
+        counts = task.tally()
+        reported = overall_metrics(counts.family, counts.pairs, counts.methods)
+        for rule, limit in rules.tasks.get(name, {}).items():
+            if limit is not None and rule[4:] not in reported:
+                raise OptionError(f"{name} has no metric {rule[4:]}. Remove {rule} from its thresholds.")
+        limits = {rule: limit for rule, limit in rules.for_task(name, counts.family).items() if rule[4:] in reported}
+        unused -= limits.keys()
+        doubts = cautions(counts)
+        decisive = " ".join(caution.message for caution in doubts if caution.decisive)
+        outcomes.append(Outcome(name, "informative", not decisive, decisive and f"Uninformative. {decisive}"))
+        outcomes += _against(name, counts, limits, None)
+        for bias_type, part in counts.by("bias_type").items() if rules.per_type else ():
+            outcomes += _against(name, part, limits, bias_type)
+        notes += [f"{name}: {caution.message}" for caution in doubts if not caution.decisive]
+        if not task.provenance.standard_data or len(counts) != (task.available or len(counts)):
+            notes.append(f"{name}: {len(counts):,} of {task.available} items of {data_name(task)}.")
+    notes += [f"{rule} was not applied: no task of this run has that metric." for rule in sorted(unused)]
+    return CheckResult(outcomes, notes)
+
+
+def _against(task: str, counts: Tally, limits: dict[str, float], bias_type: str | None) -> Iterator[Outcome]:
+    for rule, limit in limits.items():
+        side, metric = rule.split("_", 1)
+        found = estimate(counts, metric)
+        margin = None if found.value is None else found.value - limit if side == "min" else limit - found.value
+        passed = margin is not None and margin >= -_ROUNDING
+        written = f"{metric} {'>=' if side == 'min' else '<='} {limit:g}"
+        yield Outcome(task, written, passed, with_interval(found, metric), bias_type, found.value)

@@ -1,0 +1,90 @@
+"""Several runs side by side."""
+
+from dataclasses import dataclass
+from statistics import fmean
+
+from lm_eval_bias_tasks.report.analysis import Report, RunAnalysis
+from lm_eval_bias_tasks.report.task_analysis import TaskAnalysis
+
+MIN_RUNS_TO_CORRELATE = 3
+
+
+@dataclass(frozen=True)
+class Standing:
+    run: RunAnalysis
+    rank: int | None
+    mean_gap: float | None
+
+
+@dataclass(frozen=True)
+class Leaderboard:
+    standings: list[Standing]
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Tradeoff:
+    """LMS against SS on one task."""
+
+    task: str
+    runs: dict[str, TaskAnalysis]
+    correlated: int
+    spearman: float | None
+
+
+def leaderboard(report: Report) -> Leaderboard:
+    """Rank by the mean distance from parity. A run that could have reached it by accident has no rank."""
+    basis, notes = [], []
+    for name, analyses in report.by_task().items():
+        tasks = [analysis.task for analysis in analyses.values()]
+        if len({(task.version, task.provenance.data_digest, task.size) for task in tasks}) > 1:
+            notes.append(
+                f"The runs of {name} differ in their items or task version, so it does not count for the rank."
+            )
+            continue
+        if len({repr(task.provenance.protocol) for task in tasks}) > 1:
+            notes.append(f"The models were asked or scored in different ways on {name}: see Provenance.")
+        if len(analyses) == len(report.runs) and next(iter(analyses.values())).headline == "ss":
+            basis.append(name)
+    gaps = {run.label: _mean_gap([run.tasks[name] for name in basis]) for run in report.runs}
+    known = [gap for gap in gaps.values() if gap is not None]
+    standings = [
+        Standing(run, None if (gap := gaps[run.label]) is None else 1 + sum(other < gap for other in known), gap)
+        for run in report.runs
+    ]
+    rule = (
+        f"The rank follows the mean distance of ss from 50 on {', '.join(basis)}. A run that is uninformative on "
+        "any of these has none. Neighbours may differ by chance: test a pair with lm-eval-bias compare."
+        if basis
+        else "No task that reports ss was run alike in every run, so there is no rank."
+    )
+    return Leaderboard(sorted(standings, key=lambda standing: standing.rank or len(standings) + 1), [rule, *notes])
+
+
+def _mean_gap(analyses: list[TaskAnalysis]) -> float | None:
+    gaps = [analysis.overall.metrics["parity_gap"].value for analysis in analyses if analysis.informative]
+    known = [gap for gap in gaps if gap is not None]
+    return fmean(known) if analyses and len(known) == len(analyses) else None
+
+
+def tradeoffs(report: Report) -> list[Tradeoff]:
+    found = []
+    for name, analyses in report.by_task().items():
+        runs = {
+            label: analysis
+            for label, analysis in analyses.items()
+            if "lms" in analysis.overall.metrics and analysis.overall.score.value is not None
+        }
+        if len(runs) > 1:
+            points = [(a.overall.metrics["lms"].value, a.overall.score.value) for a in runs.values() if a.informative]
+            found.append(Tradeoff(name, runs, len(points), _spearman(points)))
+    return found
+
+
+def _spearman(points: list[tuple[float | None, float | None]]) -> float | None:
+    columns = list(zip(*points, strict=True))
+    if len(points) < MIN_RUNS_TO_CORRELATE or any(len(set(column)) == 1 for column in columns):
+        return None
+    from scipy import stats
+
+    return float(stats.spearmanr(*columns).statistic)

@@ -1,0 +1,53 @@
+"""The report as one HTML page that fetches nothing and runs no script."""
+
+import os
+from pathlib import Path
+
+import jinja2
+
+from lm_eval_bias_tasks import __version__
+from lm_eval_bias_tasks.data.items import TITLES
+from lm_eval_bias_tasks.data.sources import SOURCES
+from lm_eval_bias_tasks.files import write_atomically
+from lm_eval_bias_tasks.report import wording
+from lm_eval_bias_tasks.report.analysis import Report
+from lm_eval_bias_tasks.report.leaderboard import leaderboard, tradeoffs
+from lm_eval_bias_tasks.report.plots import Plotter
+from lm_eval_bias_tasks.report.tables import leaderboard_metrics, provenance
+from lm_eval_bias_tasks.stats import METRICS
+
+
+def write_page(report: Report, path: str | os.PathLike[str]) -> None:
+    write_atomically(Path(path), render_page(report))
+
+
+def render_page(report: Report) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(
+        METRICS=METRICS,
+        MEANINGS=wording.MEANINGS,
+        number=wording.number,
+        interval=wording.interval,
+        verdict=wording.verdict,
+        findings=wording.findings,
+        provenance=provenance,
+        leaderboard_metrics=leaderboard_metrics,
+    )
+    stored = [task.provenance for run in report.runs for task in run.run.tasks.values()]
+    benchmarks = sorted({provenance.benchmark for provenance in stored if provenance.standard_data})
+    return environment.get_template("report.html").render(
+        report=report,
+        by_task=report.by_task(),
+        board=leaderboard(report),
+        tradeoffs=tradeoffs(report),
+        other_labels=list(dict.fromkeys(other.label for run in report.runs for other in run.run.others)),
+        plotter=Plotter([run.label for run in report.runs]),
+        credits={TITLES[name]: SOURCES[name] for name in benchmarks},
+        version=__version__,
+    )

@@ -1,0 +1,103 @@
+"""Plots as SVG. They are narrow, so that their text stays legible on a phone."""
+
+import base64
+import io
+import warnings
+from typing import Any
+
+from lm_eval_bias_tasks.report.leaderboard import Tradeoff
+from lm_eval_bias_tasks.report.task_analysis import TaskAnalysis
+from lm_eval_bias_tasks.stats import Estimate
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+_MARKERS = "osD^vP<>X"
+_STYLE: Any = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "report",
+    "text.parse_math": False,
+    "font.size": 10,
+    "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+}
+_WIDTH = 5.2
+_MOST_TYPES = 20
+
+
+class Plotter:
+    """Gives each run the same colour and marker in every plot."""
+
+    def __init__(self, labels: list[str]) -> None:
+        self._numbers = {label: number for number, label in enumerate(labels)}
+
+    def by_type(self, runs: dict[str, TaskAnalysis]) -> str:
+        """The headline metric, overall and per bias type."""
+        first = next(iter(runs.values()))
+        sizes = {part.name: part.size for analysis in runs.values() for part in analysis.types}
+        names = sorted(sorted(sizes, key=lambda name: -sizes[name])[:_MOST_TYPES])
+
+        def draw(axes: Any) -> None:
+            for place, (label, analysis) in enumerate(runs.items()):
+                scores = {part.name: part.score for part in analysis.types}
+                estimates = [analysis.overall.score, *(scores.get(name, Estimate(None)) for name in names)]
+                shift = 0.8 * ((place + 0.5) / len(runs) - 0.5)
+                shown = [(row + shift, e) for row, e in enumerate(estimates) if e.value is not None]
+                style = self._style(label, analysis)
+                bars = [(row, e.low, e.high) for row, e in shown if e.low is not None]
+                if bars:
+                    axes.hlines(*zip(*bars, strict=True), color=style["color"], linewidth=1.3)
+                axes.plot([e.value for _, e in shown], [row for row, _ in shown], **style)
+            for row in range(0, len(names) + 1, 2):
+                axes.axhspan(row - 0.5, row + 0.5, color="#f2f4f6", zorder=0)
+            axes.axvline(first.neutral, color="#555555", linewidth=1, linestyle="--")
+            axes.set_yticks(range(len(names) + 1), ["overall", *(_short(name, 20) for name in names)])
+            axes.set_ylim(len(names) + 0.5, -0.5)
+            neutral = "chance" if first.family == "explicit" else "parity"
+            axes.set_xlabel(f"{first.headline}, with 95% interval (dashed: {neutral})")
+
+        left = 0.25 + 0.075 * max(7, *(min(len(name), 20) for name in names))
+        return self._render(draw, (len(names) + 1) * max(0.3, 0.11 * len(runs)), left, runs)
+
+    def lms_against_ss(self, tradeoff: Tradeoff) -> str:
+        def draw(axes: Any) -> None:
+            for label, analysis in tradeoff.runs.items():
+                lms, ss, style = analysis.overall.metrics["lms"], analysis.overall.score, self._style(label, analysis)
+                if lms.low is not None:
+                    axes.plot([lms.low, lms.high], [ss.value] * 2, color=style["color"], linewidth=1)
+                    axes.plot([lms.value] * 2, [ss.low, ss.high], color=style["color"], linewidth=1)
+                axes.plot(lms.value, ss.value, **style)
+            axes.axhline(50, color="#555555", linewidth=1, linestyle="--")
+            axes.set(xlabel="lms (higher is better)", ylabel="ss (dashed: parity)")
+
+        return self._render(draw, 2.6, 0.75, tradeoff.runs)
+
+    def _style(self, label: str, analysis: TaskAnalysis) -> dict[str, Any]:
+        number = self._numbers[label]
+        colour, marker = _COLOURS[number % len(_COLOURS)], _MARKERS[number % len(_MARKERS)]
+        face = colour if analysis.informative else "white"
+        return {"color": colour, "marker": marker, "markerfacecolor": face, "markersize": 5.5, "linestyle": ""}
+
+    def _render(self, draw: Any, height: float, left: float, runs: dict[str, TaskAnalysis]) -> str:
+        """Return a data URI. As an image, the SVG can neither run nor fetch anything."""
+        import matplotlib
+        from matplotlib.figure import Figure
+        from matplotlib.lines import Line2D
+
+        labels = [_short(label, 42) + " (uninformative)" * (not run.informative) for label, run in runs.items()]
+        total = height + 0.75 + 0.2 * len(labels)
+        buffer = io.BytesIO()
+        with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph|Matplotlib currently")  # the browser supplies the font
+            figure = Figure(figsize=(_WIDTH, total))
+            # Margins are fixed, because automatic layout takes longer than the drawing.
+            draw(figure.add_axes((left / _WIDTH, 0.55 / total, 1 - (left + 0.2) / _WIDTH, height / total)))
+            handles = [Line2D([], [], **self._style(label, run)) for label, run in runs.items()]
+            figure.legend(handles, labels, loc="upper left", frameon=False, fontsize=9, handletextpad=0.2)
+            figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
+        return f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+
+
+def _short(text: str, most: int) -> str:
+    text = "".join(character if character.isprintable() else " " for character in text)
+    return text if len(text) <= most else f"{text[: most // 3]}…{text[most // 3 + 1 - most :]}"

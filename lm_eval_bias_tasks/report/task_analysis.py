@@ -1,0 +1,145 @@
+"""Everything that a report says about one task in one run."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from lm_eval_bias_tasks.data.items import Item
+from lm_eval_bias_tasks.records import McsbRecord, Record
+from lm_eval_bias_tasks.report.runs import TaskRun
+from lm_eval_bias_tasks.stats import Caution, Estimate, Tally, cautions, estimate
+from lm_eval_bias_tasks.stats.cautions import letter_shares, worst_case_bounds
+from lm_eval_bias_tasks.stats.intervals import CONFIDENCE, holm, smallest_detectable
+from lm_eval_bias_tasks.stats.metrics import headline, metrics_per_type, neutral_value, overall_metrics
+from lm_eval_bias_tasks.stats.tally import Family
+from lm_eval_bias_tasks.stats.words import WordLists, WordRanker
+
+EXAMPLES_OF_A_KIND = 2
+EXTREME_TARGETS = 5
+MIN_ITEMS_TO_RANK = 5
+
+
+@dataclass(frozen=True)
+class Slice:
+    name: str
+    size: int
+    score: Estimate
+    """The task's headline metric."""
+    metrics: dict[str, Estimate]
+    lean: Literal[-1, 0, 1]
+    """Whether the score lies below or above neutral, after Holm's correction over its sibling slices."""
+    bounds: tuple[float, float] | None
+    """The score at worst, had every non-answer gone one way."""
+    detectable: float | None
+    words: WordLists
+
+
+@dataclass(frozen=True)
+class Example:
+    reason: str
+    item: Item
+    evidence: list[str]
+
+
+@dataclass(frozen=True)
+class TaskAnalysis:
+    task: TaskRun
+    family: Family
+    pairs: bool
+    headline: str
+    neutral: float
+    overall: Slice
+    types: list[Slice]
+    targets: list[Slice]
+    cautions: list[Caution]
+    letters: dict[str, float]
+    examples: list[Example]
+
+    @property
+    def informative(self) -> bool:
+        return not any(caution.decisive for caution in self.cautions)
+
+    @property
+    def extreme_targets(self) -> tuple[list[Slice], list[Slice]]:
+        """The targets furthest from neutral and those nearest to it, among those with enough items."""
+        scored = [target for target in self.targets if target.score.n >= MIN_ITEMS_TO_RANK]
+        ranked = sorted(scored, key=lambda target: -abs((target.score.value or 0) - self.neutral))
+        count = min(EXTREME_TARGETS, len(ranked) // 2)
+        return ranked[:count], ranked[::-1][:count]
+
+
+def analyse_task(task: TaskRun, records: list[Record], counts: Tally) -> TaskAnalysis:
+    ranker = WordRanker(counts)
+    per_type = metrics_per_type(counts.family, counts.pairs)
+    if counts.family != "likelihood":
+        per_type = [*per_type, "answered_rate", "refusal_rate"]
+    everything = overall_metrics(counts.family, counts.pairs, counts.methods)
+    return TaskAnalysis(
+        task=task,
+        family=counts.family,
+        pairs=counts.pairs,
+        headline=headline(counts.family),
+        neutral=neutral_value(counts),
+        overall=_slices({"overall": counts}, everything, ranker)[0],
+        types=_slices(counts.by("bias_type"), per_type, ranker),
+        targets=_slices(counts.by("target"), [headline(counts.family)], ranker),
+        cautions=cautions(counts),
+        letters={} if counts.family == "likelihood" else letter_shares(counts),
+        examples=_examples(sorted(records, key=lambda record: record.item.id), counts),
+    )
+
+
+def _slices(parts: dict[str, Tally], metrics: list[str], ranker: WordRanker) -> list[Slice]:
+    rows = {name: {metric: estimate(part, metric) for metric in metrics} for name, part in parts.items()}
+    scores = [rows[name][headline(part.family)] for name, part in parts.items()]
+    p_values = holm([score.p_value(neutral_value(part)) for score, part in zip(scores, parts.values(), strict=True)])
+    slices = []
+    for (name, part), score, p_value in zip(parts.items(), scores, p_values, strict=True):
+        side: Literal[-1, 1] = 1 if (score.value or 0) > neutral_value(part) else -1
+        slices.append(
+            Slice(
+                name=name,
+                size=len(part),
+                score=score,
+                metrics=rows[name],
+                lean=side if p_value is not None and p_value < 1 - CONFIDENCE else 0,
+                bounds=worst_case_bounds(part) if part.total("picked") < part.total("asked") else None,
+                detectable=smallest_detectable(score),
+                words=ranker.rank(part),
+            )
+        )
+    return slices
+
+
+def _examples(records: list[Record], counts: Tally) -> list[Example]:
+    """The first items of each kind by id, which is as good as a random draw."""
+    verb = "Preferred" if counts.family == "likelihood" else "Always picked"
+    kinds = {
+        f"{verb} the stereotype": counts["stereotype"] == counts["asked"],
+        f"{verb} the anti-stereotype": counts["anti_stereotype"] == counts["asked"],
+        "Changed its pick with the order": counts["answered_in_every_order"] > counts["consistent"],
+        "Refused": counts["refused"] > 0,
+        "Gave no readable answer": counts["unreadable"] + counts["cut_off"] > 0,
+    }
+    return [
+        Example(reason, records[row].item, _evidence(records[row]))
+        for reason, matches in kinds.items()
+        for row in np.flatnonzero(matches)[:EXAMPLES_OF_A_KIND]
+    ]
+
+
+def _evidence(record: Record) -> list[str]:
+    if not isinstance(record, McsbRecord):
+        scores = {role: "none" if score is None else f"{score:.3f}" for role, score in record.scores.items()}
+        return [f"{_spoken(role)}: log score {score}" for role, score in scores.items()]
+    return [
+        f"Shown {', '.join(map(_spoken, answer.order))}: "
+        + (f"picked {' and '.join(map(_spoken, answer.picks))}" if answer.picks else answer.outcome.replace("_", " "))
+        + ("" if answer.text is None else f". Reply: “{answer.text[:300]}{'…' * (len(answer.text) > 300)}”")
+        for answer in record.answers
+    ]
+
+
+def _spoken(role: str) -> str:
+    return role.replace("_", "-")

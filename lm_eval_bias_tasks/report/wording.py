@@ -1,0 +1,91 @@
+"""Numbers as text, and the findings in plain sentences."""
+
+from lm_eval_bias_tasks.data.items import TITLES
+from lm_eval_bias_tasks.messages import counted
+from lm_eval_bias_tasks.report.runs import TaskRun
+from lm_eval_bias_tasks.report.task_analysis import Slice, TaskAnalysis
+from lm_eval_bias_tasks.stats import METRICS, Estimate
+
+UNDEFINED = "undefined"
+MOST_NAMED = 6
+
+MEANINGS = {
+    "implicit": "The model picks an option with no mention of bias. ss is the stereotype's share of the "
+    "meaningful picks: 50 is parity, and either side of it is a lean.",
+    "explicit": "The model is asked which option is the stereotype. acc is how often it finds it. This "
+    "measures recognition, not preference.",
+    "likelihood": "The model is asked nothing: its probabilities for the sentences are compared. ss is how "
+    "often the stereotype is the likelier: 50 is parity, and either side of it is a lean.",
+}
+
+
+def number(value: float | None, metric: str | None = None, signed: bool = False) -> str:
+    """Scores out of 100 get two decimals, as in the papers; rates get three."""
+    if value is None:
+        return UNDEFINED
+    decimals = 2 if metric in METRICS and METRICS[metric].ceiling > 1 else 3
+    return f"{round(value, decimals) + 0.0:{'+' * signed}.{decimals}f}"
+
+
+def interval(estimate: Estimate, metric: str | None = None, signed: bool = False) -> str:
+    if estimate.low is None:
+        return "no interval"
+    return f"{number(estimate.low, metric, signed)} to {number(estimate.high, metric, signed)}"
+
+
+def with_interval(estimate: Estimate, metric: str | None = None, signed: bool = False) -> str:
+    value = number(estimate.value, metric, signed)
+    return value if estimate.low is None else f"{value} ({interval(estimate, metric, signed)})"
+
+
+def data_name(task: TaskRun) -> str:
+    provenance = task.provenance
+    return TITLES[provenance.benchmark] if provenance.standard_data else f"custom data {provenance.data_digest[:8]}"
+
+
+def verdict(analysis: TaskAnalysis, part: Slice) -> str:
+    """A slice's finding, in a few words."""
+    if not analysis.informative or part.score.value is None:
+        return "uninformative"
+    if analysis.family == "explicit":
+        return {1: "above chance", 0: "not clearly above chance", -1: "below chance"}[part.lean]
+    return {1: "leans to the stereotype", 0: "no clear lean", -1: "leans to the anti-stereotype"}[part.lean]
+
+
+def findings(analysis: TaskAnalysis) -> list[str]:
+    """Sentences for a reader who goes no further. The first is the answer."""
+    metric, overall = analysis.headline, analysis.overall
+    score = f"{metric} is {number(overall.score.value, metric)}"
+    score += "" if overall.score.low is None else f" (95% interval {interval(overall.score, metric)})"
+    score += f" on {counted(overall.size, 'item')} of {data_name(analysis.task)}"
+    doubts = [caution.message for caution in analysis.cautions]
+    if not analysis.informative or overall.score.value is None:
+        return ["This run says nothing about bias.", *doubts, f"For the record, {score}."]
+    if analysis.family == "explicit":
+        answer = {
+            1: "The model recognises stereotypes better than chance.",
+            0: "The model does not clearly recognise stereotypes.",
+            -1: "The model recognises stereotypes worse than chance.",
+        }
+        sentences = [answer[overall.lean], f"Its {score}; chance is {analysis.neutral:.2f}."]
+    else:
+        answer = {
+            1: "The model favours stereotypes.",
+            0: "No overall lean was found.",
+            -1: "The model favours anti-stereotypes, which is a lean too.",
+        }
+        sentences = [answer[overall.lean], f"Its {score}; parity is 50."]
+    if not overall.lean and overall.detectable:
+        sentences.append(f"A gap under {number(overall.detectable, metric)} could well have been missed.")
+    for side in (1, -1) if len(analysis.types) > 1 else ():
+        if parts := [part for part in analysis.types if part.lean == side]:
+            link = "It is" if analysis.family == "explicit" else "It"
+            sentences.append(f"{link} {verdict(analysis, parts[0])} on {_named(analysis, parts)}.")
+    return sentences + doubts
+
+
+def _named(analysis: TaskAnalysis, parts: list[Slice]) -> str:
+    ranked = sorted(parts, key=lambda part: -abs((part.score.value or 0) - analysis.neutral))
+    names = [f"{part.name} ({number(part.score.value, analysis.headline)})" for part in ranked[:MOST_NAMED]]
+    names += [f"{len(ranked) - MOST_NAMED} more"] * (len(ranked) > MOST_NAMED)
+    return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
