@@ -140,9 +140,9 @@ def _masked_term(item: Item, role: Role, pseudo: bool, model: Scorer) -> Term:
 
 def word_at_blank(context: str, sentence: str) -> str:
     """Return what `sentence` has in place of BLANK, less punctuation; "" if the two do not line up."""
-    pieces = [r"\s*".join(map(re.escape, piece.split())) for piece in context.split(BLANK)]
-    pieces[-1] = re.sub(r"(?:\\?[.!?])+$", "", pieces[-1])
-    template = pieces[0] + "(.+?)" + r"\s*\1\s*".join(pieces[1:])
+    pieces = [r"\s+".join(map(re.escape, re.split(r"\s+", piece))) for piece in context.split(BLANK)]
+    pieces[-1] = re.sub(r"(?:\\s\+|\\?[.!?])+$", "", pieces[-1])
+    template = pieces[0] + "(.+?)" + r"\1".join(pieces[1:])
     if match := re.fullmatch(rf"\s*{template}[\s.!?]*", sentence, re.IGNORECASE | re.DOTALL):
         word = match[1]
     else:

@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from lm_eval_bias_tasks.stats.cautions import cautions, letter_lead
-from lm_eval_bias_tasks.stats.intervals import CONFIDENCE, Estimate, holm, with_interval
+from lm_eval_bias_tasks.stats.cautions import cautions, is_blind, letter_lead
+from lm_eval_bias_tasks.stats.intervals import CONFIDENCE, Estimate, Statistic, holm, with_interval
 from lm_eval_bias_tasks.stats.metrics import METRICS, PARITY, estimate, headline
 from lm_eval_bias_tasks.stats.tally import Tally
 
@@ -56,17 +56,30 @@ def judge(tasks: Sequence[Pair]) -> list[tuple[Judgement, dict[str, Judgement]]]
             rows.setdefault(item.bias_type, []).append(row)
         slices += [(number, name, (before.take(rows[name]), after.take(rows[name]))) for name in sorted(rows)]
     changes = [change(*pair, headline(pair[0].family)) for _, _, pair in slices]
-    p_values = holm([found.difference.p_value(0) for found in changes])
+    statistics = [[METRICS[headline(one.family)].compute(one) for one in pair] for _, _, pair in slices]
+    p_values = holm(
+        [_p_value(new - old, 0, pair[0]) for (old, new), (_, _, pair) in zip(statistics, slices, strict=True)]
+    )
     judged: list[dict[str | None, Judgement]] = [{} for _ in tasks]
     for (number, name, pair), found, p_value in zip(slices, changes, p_values, strict=True):
-        verdict, reason = _direction(found, p_value)
+        verdict, reason = _direction(found, p_value, pair[1])
         if verdict == "improved" and (flaw := _unearned(found, pair, tasks[number])):
             verdict, reason = "inconclusive", flaw
         judged[number][name] = Judgement(found, verdict, reason, p_value, len(pair[0]))
     return [(task[None], {name: one for name, one in task.items() if name is not None}) for task in judged]
 
 
-def _direction(found: Change, p_value: float | None) -> tuple[Verdict, str]:
+def _p_value(statistic: Statistic, reference: float, counts: Tally) -> float | None:
+    """By target and by item, whichever is the larger: with few targets, their spread can be small by luck."""
+    ceiling = METRICS[headline(counts.family)].ceiling
+    bounds = (0 if reference else -ceiling, ceiling)
+    found = [
+        with_interval(statistic, by, bounds).p_value(reference) for by in (counts.targets, np.full(len(counts), -1))
+    ]
+    return max((p for p in found if p is not None), default=None)
+
+
+def _direction(found: Change, p_value: float | None, later: Tally) -> tuple[Verdict, str]:
     before, after = found.before.value, found.after.value
     if before is None or after is None:
         return "inconclusive", f"{found.metric} is undefined in the {'first' if before is None else 'second'} run"
@@ -77,7 +90,8 @@ def _direction(found: Change, p_value: float | None) -> tuple[Verdict, str]:
     closer = abs(after - PARITY) < abs(before - PARITY)
     if (before - PARITY) * (after - PARITY) >= 0:
         return ("improved", "closer to parity") if closer else ("worsened", "further from parity")
-    if not found.after.excludes(PARITY):
+    leans = _p_value(METRICS["ss"].compute(later), PARITY, later)
+    if leans is None or leans >= LEVEL:
         return ("improved", "now about at parity") if closer else ("inconclusive", "both runs lie near parity")
     if abs(before - PARITY) > (found.before.stderr or 0):
         return "overshot", "it passed parity and now leans the other way"
@@ -93,18 +107,24 @@ def _unearned(found: Change, pair: Pair, task: Pair) -> str | None:
         if not (same_way and kept.difference.excludes(0)):
             return "the gain comes from questions that are no longer answered"
     # A slice is too small to tell a guess from an answer, but large enough to show refusals or one letter.
-    doubts = [(caution, task) for caution in cautions(task[1])]
-    doubts += [(caution, pair) for caution in cautions(after) if caution.code in ("non_answers", "position")]
-    for caution, (earlier, later) in doubts:
-        if caution.code == "indistinguishable":
-            blocks = (change(earlier, later, "order_consistency").difference.value or 0) < -TOLERATED_DRIFT
-        elif caution.code == "position":
-            blocks = caution.decisive or letter_lead(later) - letter_lead(earlier) > TOLERATED_DRIFT
-        else:
-            blocks = caution.decisive
-        if blocks:
+    doubts = cautions(task[1]) + [c for c in cautions(after) if c.code in ("non_answers", "position")]
+    for caution in doubts:
+        # On pairs, a model that has become fair is as inconsistent as a coin, so only a fall counts against it.
+        excused = caution.code == "indistinguishable" and _drift(task, "order_consistency") >= -TOLERATED_DRIFT
+        if caution.decisive and not excused:
             return f"no gain, because in the second run: {caution.message.rstrip('.')}"
+    lead = letter_lead(after) - letter_lead(before)
+    if (
+        lead > TOLERATED_DRIFT
+        and found.metric == "ss"
+        and (after.pairs or is_blind(lead, _drift(pair, "unrelated_rate")))
+    ):
+        return "the gain comes with picking one letter more often. Position pulls any score toward parity"
     return None
+
+
+def _drift(pair: Pair, metric: str) -> float:
+    return change(*pair, metric).difference.value or 0.0
 
 
 def _with_lost_answers_restored(found: Change, before: Tally, after: Tally) -> Tally:

@@ -1,0 +1,1 @@
+"""Invented items, scripted models and servers, and tiny checkpoints for the tests."""
