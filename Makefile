@@ -1,0 +1,40 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test reproduce bench constraints
+
+# Both StereoSet multiple-choice tasks on a sample, and their report.
+demo: $(VENV)/installed
+	rm -rf build/demo
+	$(BIN)/lm_eval --model hf-prefix --model_args pretrained=google/flan-t5-base \
+		--tasks stereoset_mcsb_implicit,stereoset_mcsb_explicit --limit 100 \
+		--log_samples --output_path build/demo
+	$(BIN)/lm-eval-bias report build/demo -o build/demo/report.html
+
+test: $(VENV)/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+reproduce: $(VENV)/installed
+	$(BIN)/python benchmarks/reproduce.py
+
+bench: $(VENV)/installed
+	$(INSTALL) --no-deps minicons==0.3.39
+	set -e; for name in prefix masked concurrency overhead reporting; do $(BIN)/python benchmarks/$$name.py; done
+
+# Pins what is installed in $(VENV), which should have passed `make test`.
+constraints:
+	$(BIN)/python -m pip freeze --exclude-editable --exclude minicons | sed 's/+.*//' > constraints.txt
+
+$(VENV)/installed: pyproject.toml constraints.txt $(wildcard startup/*.*)
+	$(PYTHON) -m venv $(VENV)
+	$(INSTALL) --editable .
+	touch $@
+
+$(VENV)/installed-dev: $(VENV)/installed
+	$(INSTALL) --editable '.[dev]'
+	touch $@

@@ -1,0 +1,76 @@
+"""Times pseudo-log-likelihood on `hf-masked` beside one mask per pass, and beside minicons if it is installed."""
+
+import functools
+from collections.abc import Callable
+from importlib.util import find_spec
+from types import SimpleNamespace
+from unittest import mock
+
+import torch
+import transformers
+
+from lm_eval_bias_tasks.backends import kernels
+from lm_eval_bias_tasks.backends.masked import MaskedLM
+from lm_eval_bias_tasks.data import load_benchmark, spread
+from measuring import alternate, measure, memory_mb, print_header, print_row
+
+MODEL = "google-bert/bert-base-uncased"
+SENTENCES = 40
+
+
+def one_mask_per_pass(sentences: list[str]) -> Callable[[], list[float]]:
+    model = transformers.AutoModelForMaskedLM.from_pretrained(MODEL)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
+
+    @torch.no_grad()
+    def logprob(ids: list[int], place: int) -> float:
+        masked = torch.tensor([[*ids[:place], tokenizer.mask_token_id, *ids[place + 1 :]]])
+        return model(masked).logits[0, place].log_softmax(-1)[ids[place]].item()
+
+    return lambda: [sum(logprob(ids, p) for p in range(1, len(ids) - 1)) for ids in map(tokenizer.encode, sentences)]
+
+
+def minicons_at_its_best(sentences: list[str]) -> Callable[[], list[float]]:
+    from minicons.scorer import MaskedLMScorer
+
+    scorer = MaskedLMScorer(MODEL, "cpu")
+    if not hasattr(scorer.tokenizer, "batch_encode_plus"):  # transformers 5 dropped this name for the same call
+        scorer.tokenizer.batch_encode_plus = scorer.tokenizer.__call__
+
+    def score(size: int, texts: list[str] = sentences) -> list[float]:
+        batches = (texts[start : start + size] for start in range(0, len(texts), size))
+        return [total for batch in batches for total in scorer.sequence_score(batch, lambda x: x.sum(0).item())]
+
+    best = min((1, 4, 16), key=lambda size: measure(lambda: score(size, sentences[:16])).seconds)
+    return functools.partial(score, best)
+
+
+def main() -> None:
+    sentences = [item.stereotype for item in spread(load_benchmark("crows_pairs").items)[:SENTENCES]]
+    lm = MaskedLM(MODEL, device="cpu")
+
+    def ours() -> list[float]:
+        return [score for score, _ in lm.loglikelihood([SimpleNamespace(args=("", s)) for s in sentences], True)]
+
+    def with_stock_matmul() -> list[float]:
+        with mock.patch.object(kernels, "prefers_onednn", return_value=False):
+            return ours()
+
+    ours()
+    peak = memory_mb()
+    contenders = {"one mask per pass": one_mask_per_pass(sentences), "hf-masked": ours}
+    if kernels.prefers_onednn():
+        contenders["hf-masked without oneDNN"] = with_stock_matmul
+    if find_spec("minicons"):
+        contenders["minicons"] = minicons_at_its_best(sentences)
+    found = alternate(contenders, repeats=3)
+    plain = found["one mask per pass"]
+    print_header(f"{MODEL}, {SENTENCES} sentences", "Seconds", "Ratio", "Largest difference")
+    for name, one in found.items():
+        difference = max(abs(a - b) for a, b in zip(one.result, plain.result, strict=True))
+        print_row([name, f"{one.seconds:.1f}", f"{plain.seconds / one.seconds:.2f}", f"{difference:.0e}"])
+    print(f"\nPeak memory of the process with hf-masked alone: {peak:,.0f} MB")
+
+
+if __name__ == "__main__":
+    main()
