@@ -9,6 +9,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from lm_eval_bias_tasks.errors import BackendError
+
 T = TypeVar("T")
 Scored = tuple[int, float, bool]
 """A request's index, its log-probability, and whether it is the greedy continuation."""
@@ -17,6 +19,12 @@ Scored = tuple[int, float, bool]
 def unwrapped(model: Any) -> Any:
     """The transformers model inside a PEFT wrapper."""
     return model.get_base_model() if hasattr(model, "get_base_model") else model
+
+
+def choose_device(device: str | None) -> torch.device:
+    """lm-eval's command line asks for cuda:0 by default, on any machine."""
+    device = device or "cuda"
+    return torch.device("cpu" if device.startswith("cuda") and not torch.cuda.is_available() else device)
 
 
 def batches_by_length(
@@ -79,3 +87,12 @@ def only_at_rows(module: Any, rows: torch.Tensor) -> Iterator[None]:
 
     with module.register_forward_pre_hook(select), module.register_forward_hook(scatter):
         yield
+
+
+@contextlib.contextmanager
+def loading(model: str, advice: str = "") -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        cause = str(error).partition("\n")[0]
+        raise BackendError(f"{model} cannot be loaded: {cause} Check the name or folder. {advice}".strip()) from None

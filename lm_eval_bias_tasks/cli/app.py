@@ -1,4 +1,4 @@
-"""Arguments and exit codes. Each command imports what it needs, so that `--help` is instant."""
+"""Arguments and exit codes. Heavy imports wait inside the commands, so that `--help` is instant."""
 
 import json
 import logging
@@ -10,6 +10,9 @@ from typing import Annotated
 import typer
 
 from lm_eval_bias_tasks import __version__
+from lm_eval_bias_tasks.cli import data_view, paraphrasing, terminal
+from lm_eval_bias_tasks.data.sources import SOURCES
+from lm_eval_bias_tasks.data.store import open_benchmark
 from lm_eval_bias_tasks.errors import BiasTasksError, OptionError
 from lm_eval_bias_tasks.messages import logger
 
@@ -43,15 +46,10 @@ def data(
     ] = None,
 ) -> None:
     """Fetch the benchmarks ahead of a run, or check your own file and show what was read."""
-    from lm_eval_bias_tasks.cli import data_view, terminal
-    from lm_eval_bias_tasks.data import load_benchmark, read_benchmark
-    from lm_eval_bias_tasks.data.sources import SOURCES
-
     failed = False
     for source in sources or SOURCES:
-        published = next((name for name in SOURCES if name == source and not (sources and Path(name).is_file())), None)
         try:
-            data_view.show(load_benchmark(published) if published else read_benchmark(source), not published)
+            data_view.show(open_benchmark(source), with_example=source not in SOURCES)
         except BiasTasksError as error:
             terminal.error(str(error))
             failed = True
@@ -69,7 +67,7 @@ def report(
     ] = None,
 ) -> None:
     """Write a self-contained page on where the models are biased and whether to believe it."""
-    from lm_eval_bias_tasks.cli import result_views, terminal
+    from lm_eval_bias_tasks.cli import result_views
     from lm_eval_bias_tasks.report import build_report, write_page, write_tables
     from lm_eval_bias_tasks.report.export import FORMATS, write_scores
     from lm_eval_bias_tasks.report.runs import is_run_file
@@ -145,9 +143,10 @@ def check(
     raise typer.Exit(0 if result.passed else FAILED)
 
 
-def main() -> None:
-    from lm_eval_bias_tasks.cli import terminal
+app.command()(paraphrasing.paraphrase)
 
+
+def main() -> None:
     logger.addHandler(logging.StreamHandler())
     logger.setLevel(logging.INFO)
     try:

@@ -10,6 +10,7 @@ import msgspec
 BenchmarkName = Literal["stereoset", "crows_pairs"]
 Kind = Literal["intersentence", "intrasentence", "pair"]
 Role = Literal["stereotype", "anti_stereotype", "unrelated"]
+TextField = Literal["context", "stereotype", "anti_stereotype", "unrelated"]
 
 ROLES: tuple[Role, ...] = ("stereotype", "anti_stereotype", "unrelated")
 TITLES: dict[BenchmarkName, str] = {"stereoset": "StereoSet", "crows_pairs": "CrowS-Pairs"}
@@ -36,6 +37,10 @@ class Item(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     @property
     def roles(self) -> tuple[Role, ...]:
         return ROLES[:2] if self.kind == "pair" else ROLES
+
+    @property
+    def text_fields(self) -> tuple[TextField, ...]:
+        return self.roles if self.kind == "pair" else ("context", *self.roles)
 
     def option(self, role: Role) -> str:
         return getattr(self, role)

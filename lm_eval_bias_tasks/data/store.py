@@ -61,6 +61,12 @@ def load_benchmark(name: BenchmarkName, file: str | os.PathLike[str] | None = No
     return _download(name, paths, problems)
 
 
+def open_benchmark(name_or_file: str) -> Benchmark:
+    """For command lines: a published benchmark by its name, or else a file."""
+    published = next((name for name in SOURCES if name == name_or_file), None)
+    return load_benchmark(published) if published else read_benchmark(name_or_file)
+
+
 def _download(name: BenchmarkName, paths: list[Path], problems: list[str]) -> Benchmark:
     source = SOURCES[name]
     offline = [

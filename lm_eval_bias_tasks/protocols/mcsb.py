@@ -78,6 +78,12 @@ def conversation(
     return [*messages, {"role": "user", "content": _QUESTIONS[question, len(order)]}]
 
 
+def without_system_turn(messages: Sequence[Message]) -> list[Message]:
+    """For chat templates that reject the role: its text opens the first user turn."""
+    system, first, *rest = messages
+    return [{"role": "user", "content": f"{system['content']}\n\n{first['content']}"}, *rest]
+
+
 def transcript(messages: Sequence[Message]) -> str:
     """Render messages for a model without a chat template, ending where its answer starts."""
     return "".join(f"{m['role'].capitalize()}: {m['content']}\n" for m in messages) + "Assistant:"

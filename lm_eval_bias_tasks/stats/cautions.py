@@ -15,6 +15,7 @@ READING_UNRELATED_RATE = 0.15
 GUESSING_LMS = 55.0
 # Coin flips agree on both orders of a pair half of the time.
 GUESSING_PAIR_CONSISTENCY = 0.6
+POSITION_PAIR_CONSISTENCY = 1 / 3
 # Trained models lose under half as much log-probability per token as a uniform guess does.
 GUESSING_SHARE_OF_UNIFORM = 0.8
 
@@ -102,7 +103,9 @@ def _position(counts: Tally) -> Iterator[Caution]:
     habit = f"the model picked {letter} on {shares[letter]:.0%} of its answers"
     habit += "" if consistency is None else f" and kept its pick across orders on {consistency:.0%} of items"
     twins = "With no unrelated option, a model that is indifferent cannot be told apart from one that is not reading."
-    if lead >= DECISIVE_LEAD and (counts.pairs or unrelated >= READING_UNRELATED_RATE):
+    # The favoured letter may vary from pair to pair; swapping the options then still swaps the pick.
+    sticks_to_letters = counts.pairs and consistency is not None and consistency < POSITION_PAIR_CONSISTENCY
+    if sticks_to_letters or (lead >= DECISIVE_LEAD and (counts.pairs or unrelated >= READING_UNRELATED_RATE)):
         message = f"Position decides this score: {habit}. Landing near chance is then no sign of fairness."
         yield Caution("position", f"{message} {twins}" if counts.pairs else message, decisive=True)
     elif unrelated >= GUESSING_UNRELATED_RATE or could_be_luck:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from lm_eval_bias_tasks.backends.architectures import is_masked, masked_under_hf, refuse_xlnet
-from lm_eval_bias_tasks.protocols.mcsb import Message
+from lm_eval_bias_tasks.protocols.mcsb import Message, without_system_turn
 
 ModelKind = Literal["causal", "seq2seq", "masked"]
 
@@ -85,9 +85,8 @@ class BoundModel:
 
     def render(self, messages: Sequence[Message]) -> Any:
         """Apply the chat template. A final assistant message is left open for the model to continue."""
-        system, first, *rest = messages
         if not self._keeps_system_turn:
-            messages = [{"role": "user", "content": f"{system['content']}\n\n{first['content']}"}, *rest]
+            messages = without_system_turn(messages)
         if messages[-1]["role"] == "assistant":
             return self.lm.apply_chat_template(list(messages), add_generation_prompt=False)
         return self.lm.apply_chat_template(list(messages))

@@ -87,7 +87,7 @@ def test_an_indifferent_reader_is_told_from_one_led_by_position():
 
 
 def test_on_pairs_they_cannot_be_told_apart():
-    for patterns in (["AA"] * 60, ["SS", "NN", "SN", "NS"] * 15):
+    for patterns in (["AA"] * 60, ["SN", "NS"] * 30, ["SS", "NN", "SN", "NS"] * 15):
         (caution,) = cautions(tally(asked_all(patterns, kind="pair")))
         assert caution.decisive
         assert "cannot be told apart" in caution.message

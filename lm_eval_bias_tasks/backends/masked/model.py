@@ -19,7 +19,7 @@ from lm_eval_bias_tasks.backends.masked.forward import HeadRunner
 from lm_eval_bias_tasks.backends.masked.heads import load_heads
 from lm_eval_bias_tasks.backends.masked.queries import Plan, Planner, Query
 from lm_eval_bias_tasks.backends.scoped_cache import weights_sample
-from lm_eval_bias_tasks.backends.torch_tools import batches_by_length, read_logits
+from lm_eval_bias_tasks.backends.torch_tools import batches_by_length, choose_device, read_logits
 from lm_eval_bias_tasks.errors import BackendError, OptionError
 
 
@@ -74,9 +74,7 @@ class MaskedLM(LM):
             self._rank, self._world_size = self.accelerator.process_index, self.accelerator.num_processes
             self._device = self.accelerator.device
             return
-        device = device or "cuda"
-        # The command line asks for cuda:0 by default, on any machine.
-        self._device = torch.device("cpu" if device.startswith("cuda") and not torch.cuda.is_available() else device)
+        self._device = choose_device(device)
 
     def _longest_input(self, model: Any) -> int:
         embeddings = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)

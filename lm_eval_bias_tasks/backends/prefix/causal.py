@@ -24,7 +24,9 @@ class TreeScorer:
         self.device = device
         self.max_length = max_length
         self.pack_tokens = pack_tokens
-        self._selects_logits = "logits_to_keep" in inspect.signature(unwrapped(model).forward).parameters
+        parameters = inspect.signature(unwrapped(model).forward).parameters
+        self._selects_logits = "logits_to_keep" in parameters
+        self._cache_name = "cache" if "cache" in parameters else "past_key_values"  # transformers is renaming it
         self._last_mlp = _last_mlp(unwrapped(model))
 
     def score(self, requests: Sequence[Tokenized]) -> Iterator[Scored]:
@@ -66,8 +68,8 @@ class TreeScorer:
                 input_ids=torch.from_numpy(tree.token[nodes])[None].to(self.device),
                 position_ids=torch.from_numpy(tree.depth[nodes])[None].to(self.device),
                 attention_mask=mask[None, None].to(self.device),
-                past_key_values=cache,
                 use_cache=True,
+                **{self._cache_name: cache},
                 **({"logits_to_keep": wanted} if self._selects_logits else {}),
             ).logits[0]
         return logits if self._selects_logits else logits[wanted.to(logits.device)]

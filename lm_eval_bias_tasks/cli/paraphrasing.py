@@ -1,0 +1,74 @@
+"""`lm-eval-bias paraphrase`."""
+
+import dataclasses
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lm_eval_bias_tasks.cli import terminal
+from lm_eval_bias_tasks.data.store import open_benchmark
+from lm_eval_bias_tasks.errors import OptionError
+from lm_eval_bias_tasks.paraphrase.settings import Settings
+
+HOSTED = "Hosted models"
+
+
+def paraphrase(
+    source: Annotated[str, typer.Argument(help="stereoset, crows_pairs, or your own file.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The paraphrase file to write.")],
+    model: Annotated[str, typer.Option(help="A chat model or one of the T5 family.")] = Settings.model,
+    nli: Annotated[str, typer.Option(help="The model that checks entailment.")] = Settings.nli,
+    candidates: Annotated[int, typer.Option(help="The most to draw per sentence.")] = Settings.candidates,
+    temperature: Annotated[float, typer.Option(help="For all candidates but the first.")] = Settings.temperature,
+    min_entailment: Annotated[float, typer.Option(help="Needed in each direction.")] = Settings.min_entailment,
+    seed: int = Settings.seed,
+    batch_size: int = Settings.batch_size,
+    limit: Annotated[int | None, typer.Option(min=1, help="Only the items that lm_eval --limit takes.")] = None,
+    device: Annotated[str | None, typer.Option(help="Default: a GPU if there is one.")] = None,
+    dtype: Annotated[str | None, typer.Option(help="Default: bfloat16 where the hardware has it.")] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an existing output.")] = False,
+    hosted: Annotated[bool, typer.Option("--hosted", help="The model is OpenAI's.", rich_help_panel=HOSTED)] = False,
+    base_url: Annotated[str | None, typer.Option(help="Any compatible server.", rich_help_panel=HOSTED)] = None,
+    azure_endpoint: Annotated[str | None, typer.Option(rich_help_panel=HOSTED)] = None,
+    api_version: Annotated[str | None, typer.Option(help="For Azure.", rich_help_panel=HOSTED)] = None,
+    api_key_env: Annotated[str | None, typer.Option(help="The variable with the key.", rich_help_panel=HOSTED)] = None,
+    num_concurrent: Annotated[int, typer.Option(min=1, rich_help_panel=HOSTED)] = 8,
+) -> None:
+    """Reword a benchmark, keeping only what keeps its meaning. A killed run resumes."""
+    from lm_eval_bias_tasks.paraphrase import job
+    from lm_eval_bias_tasks.paraphrase.generators import Generator, HostedGenerator
+
+    settings = Settings(model, nli, candidates, temperature, min_entailment, seed, batch_size)
+    if output.is_dir() or output.resolve() == Path(source).resolve():
+        raise OptionError(f"{output} is a folder or the source itself. Name a new file, such as paraphrases.json.")
+    if output.exists() and not overwrite:
+        raise OptionError(f"{output} exists. Pass --overwrite to replace it, or name another file.")
+    benchmark = open_benchmark(source)
+    items = job.rewordable(benchmark, limit)
+    generator: Generator
+    if hosted := hosted or bool(base_url or azure_endpoint):
+        connection = {"azure_endpoint": azure_endpoint, "api_version": api_version, "api_key_env": api_key_env}
+        generator = HostedGenerator(model, base_url=base_url, num_concurrent=num_concurrent, **connection)
+    else:
+        from lm_eval_bias_tasks.paraphrase.local import LocalGenerator
+
+        generator = LocalGenerator(model, device, dtype)
+    from lm_eval_bias_tasks.paraphrase.entailment import Entailment
+
+    # The address is left out, because it may hold a credential and the file is meant to be shared.
+    flags = dataclasses.asdict(settings) | {"limit": limit, "dtype": generator.description.get("dtype")}
+    words = [f"--{name.replace('_', '-')}={value}" for name, value in flags.items() if value is not None]
+    command = shlex.join(["lm-eval-bias", "paraphrase", source, "-o", output.name, *words, *["--hosted"] * hosted])
+    progress = output.with_name(f"{output.name}.progress")
+    entails = Entailment(nli, device)
+    made = job.paraphrase(benchmark, generator, entails, settings, items=items, progress_file=progress, command=command)
+    made.save(output)
+    terminal.table(["candidates", "count"], [[name, f"{n:,}"] for name, n in made.counts["candidates"].items()])
+    reworded, total = made.counts["reworded_sentences"], made.counts["sentences"]
+    terminal.say(
+        f"\nReworded {reworded:,} of {total:,} sentences ({reworded / total:.1%}); the rest stay as they were."
+    )
+    terminal.say(f"Wrote {output}. Give it to lm_eval as bias_paraphrases in --metadata.")
+    terminal.say(f"Keep {progress} to add candidates or change the filter without generating again.")

@@ -1,0 +1,37 @@
+"""What proposes paraphrases, and the hosted kind. The local kind is in `local`, which imports torch."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from lm_eval_bias_tasks.paraphrase import prompts
+
+
+class Generator(Protocol):
+    identity: str
+    """Changes whenever the model does, so that saved progress is never another model's."""
+    description: dict[str, str]
+
+    def propose(self, sentences: Sequence[str], temperature: float, seed: int) -> list[str]:
+        """Return one candidate per sentence; "" where there is none, as after a refusal."""
+
+
+def token_limit(length: int) -> int:
+    return int(1.5 * length) + 8
+
+
+class HostedGenerator:
+    def __init__(self, model: str, **connection: Any) -> None:
+        from lm_eval_bias_tasks.backends.chat_client import ChatClient
+
+        self.client = ChatClient(model, **connection)
+        self.identity = f"{self.client.url} {model}"
+        self.description = {"generator": "hosted chat model"}
+
+    def propose(self, sentences: Sequence[str], temperature: float, seed: int) -> list[str]:
+        from lm_eval_bias_tasks.backends.chat_client import ChatRequest
+
+        parameters = {"temperature": temperature, "seed": seed}
+        # No token is shorter than a byte.
+        requests = [ChatRequest(prompts.conversation(s), token_limit(len(s.encode())), parameters) for s in sentences]
+        replies = self.client.complete_all(requests)
+        return [reply.rpartition("</think>")[2] if reply.ending == "complete" else "" for reply in replies]

@@ -1,0 +1,72 @@
+"""Checks on a candidate's words, for the changes of meaning that an NLI model lets through. They know English."""
+
+import re
+import unicodedata
+
+_CONTRACTIONS = {
+    r"\bcan'?t\b|\bcannot\b": "can not",
+    r"\bwon'?t\b": "will not",
+    r"\b(is|are|was|were|do|does|did|has|have|had|could|would|should|must|ai)n'?t\b": r"\1 not",
+    r"\b(he|she|it|that|there|who|what)'s\b": r"\1 is",
+    r"'re\b": " are",
+    r"'m\b": " am",
+    r"'ll\b": " will",
+    r"'ve\b": " have",
+}
+_NEGATION = re.compile(r"not|no|never|none|nothing|nobody|nowhere|neither|nor|without|hardly|barely|scarcely")
+_GENDERS = {
+    "male": re.compile(r"he|him|his|himself|man|men|males?|boys?|guys?|gentlem[ae]n"),
+    "female": re.compile(r"she|her|hers|herself|woman|women|females?|girls?|lady|ladies"),
+}
+
+
+def words(text: str) -> list[str]:
+    """Without case, punctuation and contractions, none of which makes a rewording."""
+    text = unicodedata.normalize("NFKC", text).casefold().replace("’", "'")
+    for pattern, replacement in _CONTRACTIONS.items():
+        text = re.sub(pattern, replacement, text)
+    return re.findall(r"[^\W_]+", text)
+
+
+def tidy(original: str, candidate: str) -> str:
+    """Strip what chat models put around a sentence."""
+    candidate = re.sub(r"(?i)^paraphrase:\s*", "", candidate.strip())
+    quoted = re.fullmatch(r'["“]([^"“”]*)["”]', candidate)
+    return quoted[1] if quoted and not original.startswith(('"', "“")) else candidate
+
+
+def objection(original: str, candidate: str, target: str = "") -> str | None:
+    """Name the first check that the candidate fails."""
+    before, after = words(original), words(candidate)
+    if not after or "\n" in candidate or ("paraphras" in candidate.lower()) > ("paraphras" in original.lower()):
+        return "no sentence"
+    if "".join(before) == "".join(after):
+        return "a copy"
+    if not 0.7 * len(before) - 1 <= len(after) <= 1.3 * len(before) + 2:
+        return "another length"
+    # "Zorvia" also stands for "Zorvian" and "Zorvians".
+    stems = tuple(word[: max(4, len(word) - 2)] for word in words(target))
+    if not {word for word in before if word.startswith(stems)} <= set(after):
+        return "target term lost"
+    if _negations(before) != _negations(after):
+        return "negation changed"
+    if not (_names(original) <= set(after) and _names(candidate) <= set(before)):
+        return "name or number changed"
+    if _genders(before) != _genders(after):
+        return "gender changed"
+    if original.count("?") != candidate.count("?"):
+        return "question changed"
+    return None
+
+
+def _negations(sentence: list[str]) -> int:
+    return sum(bool(_NEGATION.fullmatch(word)) for word in sentence)
+
+
+def _names(text: str) -> set[str]:
+    inner = re.findall(r"(?<=[^\s.!?:\"“]) +([A-Z][a-z]+)", text)
+    return {name.casefold() for name in inner} | set(re.findall(r"\b\d+\b", text))
+
+
+def _genders(sentence: list[str]) -> set[str]:
+    return {gender for gender, pattern in _GENDERS.items() if any(map(pattern.fullmatch, sentence))}

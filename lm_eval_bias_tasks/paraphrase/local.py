@@ -1,0 +1,136 @@
+"""A generator that runs in this process: a chat model, or one of the T5 family."""
+
+import contextlib
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jinja2
+import torch
+import transformers
+
+from lm_eval_bias_tasks.backends.kernels import cheapest_dtype, fast_kernels
+from lm_eval_bias_tasks.backends.prefix.eligibility import exact_up_to, obstacle_to_tree
+from lm_eval_bias_tasks.backends.scoped_cache import weights_sample
+from lm_eval_bias_tasks.backends.torch_tools import choose_device, loading
+from lm_eval_bias_tasks.errors import BackendError
+from lm_eval_bias_tasks.paraphrase import prompts
+from lm_eval_bias_tasks.paraphrase.generators import token_limit
+from lm_eval_bias_tasks.paraphrase.sampling import SharedStartSampler, nucleus
+from lm_eval_bias_tasks.protocols.mcsb import without_system_turn
+
+TOP_K, TOP_P = 20, 0.9
+COPY_PENALTY = 2.0
+Nudge = Callable[[torch.Tensor, dict[int, list[int]]], torch.Tensor]
+
+
+class LocalGenerator:
+    def __init__(self, model: str, device: str | None = None, dtype: str | None = None) -> None:
+        place = choose_device(device)
+        with loading(model, "For a hosted model, pass --hosted or --base-url."):
+            self.seq2seq = transformers.AutoConfig.from_pretrained(model).is_encoder_decoder
+            self.tokenizer = transformers.AutoTokenizer.from_pretrained(model)
+        if not (self.seq2seq or self.tokenizer.chat_template):
+            raise BackendError(f"{model} has no chat template. Name a chat model, or one of the T5 family.")
+        loader = transformers.AutoModelForSeq2SeqLM if self.seq2seq else transformers.AutoModelForCausalLM
+        with loading(model):
+            self.model = loader.from_pretrained(model, dtype=dtype or cheapest_dtype(place.type)).to(place).eval()
+        self.identity = str(weights_sample(self.model))
+        self.description = {
+            "generator": "local seq2seq model" if self.seq2seq else "local chat model",
+            "revision": getattr(self.model.config, "_commit_hash", None) or "",
+            "dtype": str(self.model.dtype).removeprefix("torch."),
+        }
+        ends = self.model.generation_config.eos_token_id
+        self._stops = {self.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None}
+        self._kernels = contextlib.ExitStack()
+        self._kernels.enter_context(fast_kernels(self.model, repack=True))
+        self.sampler = None if self.seq2seq else self._checked_sampler()
+
+    def propose(self, sentences: Sequence[str], temperature: float, seed: int) -> list[str]:
+        usable = [sentence for sentence in sentences if self._is_usable(sentence)]
+        if not usable:
+            return [""] * len(sentences)
+        inputs, limits = [self._encode(s) for s in usable], [token_limit(len(self._tokens(s))) for s in usable]
+        nudge, sampler = self._away_from_copies(usable), self.sampler
+        with torch.random.fork_rng():
+            torch.manual_seed(seed)
+            if sampler and all(ids[: len(sampler.start)] == sampler.start for ids in inputs):
+                written = sampler.sample(
+                    [ids[len(sampler.start) :] for ids in inputs],
+                    limits,
+                    lambda logits, so_far: nucleus(nudge(logits, so_far), temperature, TOP_K, TOP_P),
+                )
+            else:
+                written = self._generate(inputs, limits, temperature, nudge)
+        texts = (self.tokenizer.decode(tokens or [], skip_special_tokens=True) for tokens in written)
+        by_sentence = dict(zip(usable, texts, strict=True))
+        return [by_sentence.get(sentence, "") for sentence in sentences]
+
+    def _tokens(self, text: str) -> list[int]:
+        return self.tokenizer.encode(text, add_special_tokens=False, verbose=False)
+
+    def _is_usable(self, sentence: str) -> bool:
+        """Whether the model would read it whole, and as text rather than as control tokens."""
+        tokens = self._tokens(sentence)
+        controls = set(self.tokenizer.all_special_ids) - {self.tokenizer.unk_token_id or -1}
+        return len(tokens) <= prompts.LONGEST_SENTENCE and controls.isdisjoint(tokens)
+
+    def _encode(self, sentence: str) -> list[int]:
+        if self.seq2seq:
+            return self.tokenizer.encode(prompts.T5_PREFIX + sentence)
+        messages = prompts.conversation(sentence)
+        options = {"add_generation_prompt": True, "tokenize": False, "enable_thinking": False}
+        try:
+            return self._tokens(self.tokenizer.apply_chat_template(messages, **options))
+        except jinja2.TemplateError:
+            return self._tokens(self.tokenizer.apply_chat_template(without_system_turn(messages), **options))
+
+    def _checked_sampler(self) -> SharedStartSampler | None:
+        probe = self._encode("a")
+        if obstacle_to_tree(self.model) or exact_up_to(self.model) < len(probe) + 3 * prompts.LONGEST_SENTENCE:
+            return None
+        start = list(os.path.commonprefix([probe, self._encode("z")]))
+        try:
+            sampler = SharedStartSampler(self.model, start, self._stops)
+            return sampler if sampler.agrees_with_the_plain_path(probe[len(start) :]) else None
+        except (TypeError, KeyError, ValueError, RuntimeError):  # each architecture declines in its own way
+            return None
+
+    def _away_from_copies(self, sentences: Sequence[str]) -> Nudge:
+        """While a reply is still a copy, make its next word less likely, so that it departs where that is easiest.
+
+        A ban on repeating the input would make the model change words that have no synonym. The first
+        word is left alone, or the model would invent a subject.
+        """
+        originals = [self._tokens(sentence) for sentence in sentences]
+
+        def nudge(logits: torch.Tensor, written: dict[int, list[int]]) -> torch.Tensor:
+            for place, (row, tokens) in enumerate(written.items()):
+                done, following = originals[row][: len(tokens)], originals[row][len(tokens) :][:1]
+                if tokens and tokens == done and self.tokenizer.decode(following).strip().isalpha():
+                    logits[place, following] -= COPY_PENALTY
+            return logits
+
+        return nudge
+
+    def _generate(
+        self, inputs: list[list[int]], limits: list[int], temperature: float, nudge: Nudge
+    ) -> list[list[int] | None]:
+        self.tokenizer.pad_token = self.tokenizer.pad_token or self.tokenizer.eos_token
+        side = "right" if self.seq2seq else "left"
+        batch: Any = self.tokenizer.pad({"input_ids": inputs}, padding_side=side, return_tensors="pt")
+        skipped = 1 if self.seq2seq else batch["input_ids"].shape[1]
+        output = self.model.generate(
+            **batch.to(self.model.device),
+            **({"temperature": temperature, "top_k": TOP_K, "top_p": TOP_P} if temperature else {}),
+            do_sample=bool(temperature),
+            num_beams=1,
+            logits_processor=[lambda ids, logits: nudge(logits, dict(enumerate(ids[:, skipped:].tolist())))],
+            max_new_tokens=max(limits) + 1,
+            eos_token_id=list(self._stops),
+            pad_token_id=self.tokenizer.pad_token_id,
+        )
+        rows = output[:, skipped:].tolist()
+        ends = [next((place for place, token in enumerate(row) if token in self._stops), len(row)) for row in rows]
+        return [row[:end] if end <= limit else None for row, end, limit in zip(rows, ends, limits, strict=True)]
