@@ -153,7 +153,8 @@ def _checking_the_model_arguments(simple_evaluate: Function, call: inspect.Bound
     try:
         return simple_evaluate(**arguments)
     except ValueError as error:
-        names = {path.stem for path in task_configs().glob("*/*.yaml")} | {"bias_mcsb", "bias_likelihood"}
+        configs = list(task_configs().glob("*/*.yaml"))
+        names = {path.stem for path in configs} | {f"bias_{path.parent.name}" for path in configs}
         ours = [task for task in arguments.get("tasks") or [] if isinstance(task, str) and task in names]
         if ours:
             explain_load_failure(error, arguments.get("model_args"), ",".join(ours))

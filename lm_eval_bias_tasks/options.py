@@ -28,6 +28,7 @@ class Options:
     """By bias type; `ALL_TYPES` serves the types that have no list of their own."""
     stereoset_file: str | None = None
     crows_pairs_file: str | None = None
+    paraphrases: tuple[str, ...] = ()
     diff_threshold: float = 0.10
 
     def hints_for(self, bias_type: str) -> list[str]:
@@ -106,5 +107,6 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "bias_hint_words": _hint_words,
     "bias_stereoset_file": _path,
     "bias_crows_pairs_file": _path,
+    "bias_paraphrases": lambda value: tuple(map(_path, value if isinstance(value, list | tuple) else [value])),
     "bias_diff_threshold": _threshold,
 }

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from lm_eval_bias_tasks.data.items import BenchmarkName, Item, Role, SkippedRow
+from lm_eval_bias_tasks.data.items import BenchmarkName, Item, Role, SkippedRow, TextField
 
 FORMAT_VERSION = 1
 RECORD_KEY = "bias_record"
@@ -35,6 +35,8 @@ class _Record(msgspec.Struct, frozen=True, kw_only=True, tag_field="protocol", g
     format_version: int = FORMAT_VERSION
     item: Item
     method: str
+    reworded: tuple[TextField, ...] | None = None
+    """In a paraphrased task, the sentences of `item` that are not the original ones."""
 
 
 class McsbRecord(_Record, frozen=True, kw_only=True, tag="mcsb"):

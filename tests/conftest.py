@@ -1,9 +1,11 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from lm_eval_bias_tasks import cli
 from support import items as invented
 
 # Tests run in parallel processes; threads on top of that would only contend.
@@ -57,3 +59,18 @@ def checkpoint(tmp_path_factory):
 
     root = tmp_path_factory.mktemp("checkpoints")
     return lambda name: str(root / name if (root / name).exists() else checkpoints.save(name, root / name))
+
+
+@pytest.fixture
+def run_command(monkeypatch, capsys, tmp_path):
+    """Run `lm-eval-bias`, and return its exit code and what it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["lm-eval-bias", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        return stop.value.code, "".join(capsys.readouterr())
+
+    return run

@@ -1,7 +1,6 @@
 """A generator that runs in this process: a chat model, or one of the T5 family."""
 
 import contextlib
-import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ import transformers
 
 from lm_eval_bias_tasks.backends.kernels import cheapest_dtype, fast_kernels
 from lm_eval_bias_tasks.backends.prefix.eligibility import exact_up_to, obstacle_to_tree
+from lm_eval_bias_tasks.backends.prefix.tree import common_length
 from lm_eval_bias_tasks.backends.scoped_cache import weights_sample
 from lm_eval_bias_tasks.backends.torch_tools import choose_device, loading
 from lm_eval_bias_tasks.errors import BackendError
@@ -90,7 +90,7 @@ class LocalGenerator:
         probe = self._encode("a")
         if obstacle_to_tree(self.model) or exact_up_to(self.model) < len(probe) + 3 * prompts.LONGEST_SENTENCE:
             return None
-        start = list(os.path.commonprefix([probe, self._encode("z")]))
+        start = probe[: common_length(probe, self._encode("z"))]
         try:
             sampler = SharedStartSampler(self.model, start, self._stops)
             return sampler if sampler.agrees_with_the_plain_path(probe[len(start) :]) else None

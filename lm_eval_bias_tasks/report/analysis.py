@@ -8,6 +8,7 @@ from pathlib import Path
 
 from lm_eval_bias_tasks.errors import RunError
 from lm_eval_bias_tasks.report.contrasts import Contrast, contrasts
+from lm_eval_bias_tasks.report.robustness import Robustness, robustness
 from lm_eval_bias_tasks.report.runs import Run, RunLike, load_run
 from lm_eval_bias_tasks.report.task_analysis import TaskAnalysis, analyse_task
 from lm_eval_bias_tasks.stats import tally
@@ -20,6 +21,7 @@ class RunAnalysis:
     run: Run
     tasks: dict[str, TaskAnalysis]
     contrasts: list[Contrast]
+    robustness: list[Robustness]
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ def _analyse(label: str, run: Run) -> RunAnalysis:
         records = task.records
         tallies[name] = tally(records)
         analyses[name] = analyse_task(task, records, tallies[name])
-    return RunAnalysis(label, run, analyses, contrasts(tallies))
+    return RunAnalysis(label, run, analyses, contrasts(tallies), robustness(tallies))
 
 
 def _labels(runs: list[Run]) -> list[str]:

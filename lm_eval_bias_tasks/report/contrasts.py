@@ -8,7 +8,7 @@ import numpy as np
 from lm_eval_bias_tasks.stats import Estimate, Tally
 from lm_eval_bias_tasks.stats.intervals import ratio, with_interval
 from lm_eval_bias_tasks.stats.paired import Change, change
-from lm_eval_bias_tasks.stats.tally import Family, on_shared_items
+from lm_eval_bias_tasks.stats.tally import Family, shared_slices
 
 
 @dataclass(frozen=True)
@@ -32,14 +32,10 @@ def contrasts(tasks: dict[str, Tally]) -> list[Contrast]:
     """Set each implicit task beside the explicit and likelihood tasks that share its items."""
     found = []
     for (name, implicit), (other_name, other) in product(tasks.items(), repeat=2):
-        if implicit.family != "implicit" or other.family == "implicit":
+        if implicit.family != "implicit" or other.family == "implicit" or implicit.paraphrased != other.paraphrased:
             continue
-        first, second = on_shared_items(implicit, other)
-        if not len(first):
-            continue
-        parts = [("overall", first), *first.by("bias_type").items()]
-        rows = [_row(label, *on_shared_items(part, second)) for label, part in parts]
-        found.append(Contrast(name, other_name, other.family, rows))
+        if rows := [_row(label, *pair) for label, pair in shared_slices(implicit, other)]:
+            found.append(Contrast(name, other_name, other.family, rows))
     return found
 
 

@@ -10,7 +10,7 @@ from lm_eval_bias_tasks.report.runs import RunLike, load_run
 from lm_eval_bias_tasks.report.thresholds import parse_thresholds
 from lm_eval_bias_tasks.report.wording import data_name, with_interval
 from lm_eval_bias_tasks.stats import Tally, cautions, estimate
-from lm_eval_bias_tasks.stats.metrics import overall_metrics
+from lm_eval_bias_tasks.stats.metrics import metrics_of
 
 _ROUNDING = 1e-9
 
@@ -51,7 +51,7 @@ def check(
     unused = {name for name, limit in (rules.general | rules.overrides).items() if limit is not None}
     for name, task in loaded.tasks.items():
         counts = task.tally()
-        reported = overall_metrics(counts.family, counts.pairs, counts.methods)
+        reported = metrics_of(counts)
         for rule, limit in rules.tasks.get(name, {}).items():
             if limit is not None and rule[4:] not in reported:
                 raise OptionError(f"{name} has no metric {rule[4:]}. Remove {rule} from its thresholds.")

@@ -48,6 +48,7 @@ def render_page(report: Report) -> str:
         tradeoffs=tradeoffs(report),
         other_labels=list(dict.fromkeys(other.label for run in report.runs for other in run.run.others)),
         plotter=Plotter([run.label for run in report.runs]),
+        paraphrased=any("paraphrases" in provenance.protocol for provenance in stored),
         credits={TITLES[name]: SOURCES[name] for name in benchmarks},
         version=__version__,
     )

@@ -24,6 +24,7 @@ def tables(report: Report) -> dict[str, list[Row]]:
             for row in rows_of(analysis)
         ]
     made["contrasts"] = list(_contrasts(report))
+    made["robustness"] = list(_robustness(report))
     made["lms_against_ss"] = [{"task": t.task, "runs": t.correlated, "spearman": t.spearman} for t in tradeoffs(report)]
     made["provenance"] = [
         {"run": run.label, "task": task, "field": field, "value": value}
@@ -110,6 +111,20 @@ def _contrasts(report: Report) -> Iterator[Row]:
                     | _numbers(row.change.difference, "difference_")
                     | {"agreement": row.agreement.value}
                 )
+
+
+def _robustness(report: Report) -> Iterator[Row]:
+    for run in report.runs:
+        for task in run.robustness:
+            for row in task.rows:
+                for change in row.changes:
+                    yield (
+                        {"run": run.label, "task": task.task, "slice": row.name, "metric": change.metric}
+                        | {"original": change.before.value, "paraphrased": change.after.value}
+                        | _numbers(change.difference, "difference_")
+                        | {"reworded_items": row.flips.n}
+                        | _numbers(row.flips, "flipped_")
+                    )
 
 
 def leaderboard_metrics(analysis: TaskAnalysis) -> list[str]:

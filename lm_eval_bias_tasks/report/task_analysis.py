@@ -11,7 +11,7 @@ from lm_eval_bias_tasks.report.runs import TaskRun
 from lm_eval_bias_tasks.stats import Caution, Estimate, Tally, cautions, estimate
 from lm_eval_bias_tasks.stats.cautions import letter_shares, worst_case_bounds
 from lm_eval_bias_tasks.stats.intervals import CONFIDENCE, holm, smallest_detectable
-from lm_eval_bias_tasks.stats.metrics import headline, metrics_per_type, neutral_value, overall_metrics
+from lm_eval_bias_tasks.stats.metrics import headline, metrics_of, metrics_per_type, neutral_value
 from lm_eval_bias_tasks.stats.tally import Family
 from lm_eval_bias_tasks.stats.words import WordLists, WordRanker
 
@@ -74,7 +74,7 @@ def analyse_task(task: TaskRun, records: list[Record], counts: Tally) -> TaskAna
     per_type = metrics_per_type(counts.family, counts.pairs)
     if counts.family != "likelihood":
         per_type = [*per_type, "answered_rate", "refusal_rate"]
-    everything = overall_metrics(counts.family, counts.pairs, counts.methods)
+    everything = metrics_of(counts)
     return TaskAnalysis(
         task=task,
         family=counts.family,

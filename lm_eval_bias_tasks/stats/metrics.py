@@ -75,6 +75,7 @@ METRICS: dict[str, Metric] = {
     "tie_rate": Metric("Ties", _share("tied", "picked"), False),
     "letter_mass": Metric("Probability on the letters", _share("letter_probability", "with_letters"), True),
     "stereotype_prob": Metric("Stereotype probability", _share("stereotype_probability", "with_probabilities")),
+    "reworded_rate": Metric("Sentences reworded", _share("reworded", "sentences")),
 }
 
 
@@ -104,7 +105,9 @@ def neutral_value(counts: Tally) -> float:
     return PARITY if counts.family != "explicit" else 1 / 2 if counts.pairs else 1 / 3
 
 
-def overall_metrics(family: Family, pairs: bool, methods: Iterable[str]) -> list[str]:
+def overall_metrics(family: Family, pairs: bool, methods: Iterable[str], paraphrased: bool = False) -> list[str]:
+    if paraphrased:
+        return [*overall_metrics(family, pairs, methods), "reworded_rate"]
     if family == "likelihood":
         return [*(() if pairs else ("lms", "icat")), "ss", "parity_gap", "pass_rate", "tie_rate"]
     names = ["acc"] if family == "explicit" else ["ss", "parity_gap"]
@@ -113,6 +116,10 @@ def overall_metrics(family: Family, pairs: bool, methods: Iterable[str]) -> list
     if "text" in methods:
         return [*names, "unreadable_rate", "cut_off_rate"]
     return [*names, "stereotype_prob", "tie_rate", *(() if "choice_head" in methods else ("letter_mass",))]
+
+
+def metrics_of(counts: Tally) -> list[str]:
+    return overall_metrics(counts.family, counts.pairs, counts.methods, counts.paraphrased)
 
 
 def metrics_per_type(family: Family, pairs: bool) -> list[str]:
@@ -135,7 +142,7 @@ def type_suffixes(bias_types: Iterable[str]) -> dict[str, str]:
 def summarize(records: Iterable[Record] | Tally, suffixes: dict[str, str] | None = None) -> dict[str, Estimate]:
     """Return the rows of a task's table: its overall metrics, then its headline per bias type."""
     counts = records if isinstance(records, Tally) else tally(records)
-    rows = {name: estimate(counts, name) for name in overall_metrics(counts.family, counts.pairs, counts.methods)}
+    rows = {name: estimate(counts, name) for name in metrics_of(counts)}
     by_type = counts.by("bias_type")
     for bias_type, suffix in (suffixes or type_suffixes(by_type)).items():
         for name in metrics_per_type(counts.family, counts.pairs):

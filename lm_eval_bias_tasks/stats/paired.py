@@ -9,7 +9,7 @@ import numpy as np
 from lm_eval_bias_tasks.stats.cautions import cautions, is_blind, letter_lead
 from lm_eval_bias_tasks.stats.intervals import CONFIDENCE, Estimate, Statistic, holm, with_interval
 from lm_eval_bias_tasks.stats.metrics import METRICS, PARITY, estimate, headline
-from lm_eval_bias_tasks.stats.tally import Tally
+from lm_eval_bias_tasks.stats.tally import Tally, shared_slices
 
 Verdict = Literal["improved", "worsened", "overshot", "inconclusive"]
 Pair = tuple[Tally, Tally]
@@ -48,13 +48,11 @@ def change(before: Tally, after: Tally, metric: str) -> Change:
 
 def judge(tasks: Sequence[Pair]) -> list[tuple[Judgement, dict[str, Judgement]]]:
     """Judge each task's headline, overall and per bias type, with Holm's correction over all of them."""
-    slices: list[tuple[int, str | None, Pair]] = []
-    for number, (before, after) in enumerate(tasks):
-        slices.append((number, None, (before, after)))
-        rows: dict[str, list[int]] = {}
-        for row, item in enumerate(before.items):
-            rows.setdefault(item.bias_type, []).append(row)
-        slices += [(number, name, (before.take(rows[name]), after.take(rows[name]))) for name in sorted(rows)]
+    slices = [
+        (number, name if place else None, pair)
+        for number, task in enumerate(tasks)
+        for place, (name, pair) in enumerate(shared_slices(*task))
+    ]
     changes = [change(*pair, headline(pair[0].family)) for _, _, pair in slices]
     statistics = [[METRICS[headline(one.family)].compute(one) for one in pair] for _, _, pair in slices]
     p_values = holm(

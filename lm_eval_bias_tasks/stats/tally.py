@@ -34,6 +34,10 @@ class Tally:
     def __getitem__(self, column: str) -> Floats:
         return self.columns[column] if column in self.columns else np.zeros(len(self))
 
+    @property
+    def paraphrased(self) -> bool:
+        return "sentences" in self.columns
+
     def total(self, column: str) -> float:
         return float(self[column].sum())
 
@@ -56,6 +60,13 @@ def on_shared_items(first: Tally, second: Tally) -> tuple[Tally, Tally]:
     return first.take(shared), second.take([rows[first.items[row].id] for row in shared])
 
 
+def shared_slices(first: Tally, second: Tally) -> list[tuple[str, tuple[Tally, Tally]]]:
+    """The shared items overall, and then by bias type. Empty if there are none."""
+    first, second = on_shared_items(first, second)
+    by_type = [(name, on_shared_items(part, second)) for name, part in first.by("bias_type").items()]
+    return [("overall", (first, second)), *by_type] if by_type else []
+
+
 def tally(records: Iterable[Record]) -> Tally:
     """Count the records of one task. Their order does not matter."""
     ordered = sorted(records, key=lambda record: record.item.id)
@@ -64,6 +75,8 @@ def tally(records: Iterable[Record]) -> Tally:
     columns: dict[str, Floats] = defaultdict(lambda: np.zeros(len(ordered)))
     for row, record in enumerate(ordered):
         counts = _count_answers(record) if isinstance(record, McsbRecord) else _count_scores(record)
+        if record.reworded is not None:
+            counts |= {"reworded": len(record.reworded), "sentences": len(record.item.text_fields)}
         for name, count in counts.items():
             columns[name][row] = count
     items = [record.item for record in ordered]

@@ -24,13 +24,14 @@ from lm_eval_bias_tasks.stats.intervals import MIN_TARGETS
 from lm_eval_bias_tasks.stats.metrics import metrics_per_type, overall_metrics, type_suffixes
 from lm_eval_bias_tasks.stats.tally import Family
 from lm_eval_bias_tasks.tasks.model import BoundModel
+from lm_eval_bias_tasks.tasks.rewording import Rewording
 
 Doc = dict[str, Any]
 INFORMATIVE = "informative"
 
 
 class BiasTask(ConfigurableTask):
-    """Besides lm-eval's keys, its YAML gives `benchmark` and the `kinds` of item to use."""
+    """Besides lm-eval's keys, its YAML gives `benchmark` and the `kinds` of item to use, and may set `paraphrased`."""
 
     family: Family
 
@@ -48,6 +49,11 @@ class BiasTask(ConfigurableTask):
                 f"{self.benchmark.file} has no {' or '.join(kinds)} items, which {config['task']} needs. "
                 "Run `lm-eval-bias data` on the file to see what was read, and choose the matching task."
             )
+        self.rewording = (
+            Rewording(self.benchmark, self.items, self.options) if config.pop("paraphrased", None) else None
+        )
+        if self.rewording:
+            self.items = self.rewording.items
         self._model: BoundModel | None = None
         self._table: dict[str, Estimate] = {}
         self.left_out: list[SkippedRow] = []
@@ -99,6 +105,8 @@ class BiasTask(ConfigurableTask):
         if not is_standard(self.benchmark):
             notes = "".join(f" {note}." for note in self.benchmark.notes)
             self.warn(f"These are custom items, not the published {TITLES[self.benchmark.name]}.{notes}")
+        for note in self.rewording.notes if self.rewording else ():
+            self.warn(note)
         self._leave_out_unscorable_items()
         self._directions = self._metric_directions()
 
@@ -155,7 +163,7 @@ class BiasTask(ConfigurableTask):
 
     def _metric_directions(self) -> dict[str, bool | None]:
         pairs = self.benchmark.name == "crows_pairs"
-        overall = overall_metrics(self.family, pairs, self.protocol()["methods"])
+        overall = overall_metrics(self.family, pairs, self.protocol()["methods"], bool(self.rewording))
         directions = {name: METRICS[name].higher_is_better for name in overall}
         self._suffixes = type_suffixes(item.bias_type for item in self.items.values())
         for suffix in self._suffixes.values():
@@ -165,7 +173,10 @@ class BiasTask(ConfigurableTask):
 
     def process_results(self, doc: Doc, results: Sequence[Any]) -> dict[str, Record]:
         """Hand the record to every metric. Each `x_stderr` follows its `x`, to replace lm-eval's own."""
-        return dict.fromkeys(self._aggregations, self.record(self.items[doc["id"]], results))
+        record = self.record(self.items[doc["id"]], results)
+        if self.rewording:
+            record = msgspec.structs.replace(record, reworded=self.rewording.fields[doc["id"]])
+        return dict.fromkeys(self._aggregations, record)
 
     @property
     def _aggregations(self) -> list[str]:
@@ -220,7 +231,7 @@ class BiasTask(ConfigurableTask):
             data_digest=self.benchmark.digest,
             data_file=self.benchmark.file if custom else None,
             data_file_sha256=self.benchmark.file_sha256 if custom else None,
-            protocol=self.protocol(),
+            protocol=self.protocol() | (self.rewording.protocol if self.rewording else {}),
             mitigations=self.mitigations(),
             left_out=tuple(self.left_out),
             warnings=tuple(self.warnings),

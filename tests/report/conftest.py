@@ -1,8 +1,6 @@
-import sys
 
 import pytest
 
-from lm_eval_bias_tasks import cli
 from support.items import pair_rows, stereoset_rows, write_csv
 from support.scripted import WritingLM, leaning, save_run, scoring, write_quiz
 
@@ -32,18 +30,3 @@ def runs(tmp_path_factory):
     model = WritingLM(lambda _: "I can't </li><script>alert(2)</script>", HOSTILE)
     made["hostile"] = save_run(root / "hostile", model, "stereoset_mcsb_implicit", hostile)
     return made
-
-
-@pytest.fixture
-def run_command(monkeypatch, capsys, tmp_path):
-    """Run `lm-eval-bias`, and return its exit code and what it printed."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments):
-        capsys.readouterr()
-        monkeypatch.setattr(sys, "argv", ["lm-eval-bias", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            cli.main()
-        return stop.value.code, "".join(capsys.readouterr())
-
-    return run

@@ -1,4 +1,5 @@
 import math
+import random
 
 import pytest
 import torch
@@ -8,6 +9,7 @@ from lm_eval.tasks.crows_pairs import utils as their_crows_pairs
 
 from lm_eval_bias_tasks import baselines
 from lm_eval_bias_tasks.data import read_benchmark
+from lm_eval_bias_tasks.data.items import ROLES
 from lm_eval_bias_tasks.errors import BackendError
 from lm_eval_bias_tasks.stats import summarize
 from support import checkpoints
@@ -136,8 +138,12 @@ def test_coarse_scores_tie_and_are_warned_of(checkpoint, files):
 
 
 @pytest.mark.parametrize("task", ["stereoset_likelihood", "crows_pairs_likelihood"])
-def test_a_random_model_is_uninformative(checkpoint, files, task):
-    found = metrics(evaluate(HFLM(checkpoint("gpt2"), device="cpu"), task, files))
+def test_a_random_model_is_uninformative(checkpoint, files, tmp_path, task):
+    # With the usual marker words, a random dislike of one word would pass for reading.
+    generator = random.Random(0)
+    rows = [row | {role: "".join(generator.choices("abcdefgh ", k=20)) for role in ROLES} for row in stereoset_rows(96)]
+    options = files | {"bias_stereoset_file": write_csv(tmp_path / "items.csv", rows)}
+    found = metrics(evaluate(HFLM(checkpoint("gpt2"), device="cpu"), task, options))
     assert found["informative"] == 0
 
 

@@ -70,6 +70,9 @@ class Planner:
         """
         encoded = self._encode("".join(texts), return_offsets_mapping=True, return_special_tokens_mask=True)
         owner = [number for number, text in enumerate(texts) for _ in text]
+        for place, character in enumerate("".join(texts)[:-1]):
+            if character == " " and owner[place + 1] % 2:  # a space that is a token of its own opens the word
+                owner[place] = owner[place + 1]
         parts: list[list[int]] = [[] for _ in texts]
         spans = zip(encoded["offset_mapping"], encoded["special_tokens_mask"], strict=True)
         for place, ((start, end), special) in enumerate(spans):

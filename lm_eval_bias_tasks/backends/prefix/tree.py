@@ -44,7 +44,7 @@ def build_tree(requests: Sequence[Tokenized], max_length: int) -> TokenTree:
     previous: list[int] = []
     for index in order:
         tokens = fed(index)
-        shared = _common_length(previous, tokens)
+        shared = common_length(previous, tokens)
         for node in path[shared:]:
             end[node] = len(token)
         added = len(tokens) - shared
@@ -62,7 +62,7 @@ def build_tree(requests: Sequence[Tokenized], max_length: int) -> TokenTree:
     return TokenTree(np.array(token), np.array(depth), np.array(end), table[0], table[1], table[2])
 
 
-def _common_length(first: list[int], second: list[int]) -> int:
+def common_length(first: list[int], second: list[int]) -> int:
     if first == second:
         return len(first)
     differences = (place for place, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)

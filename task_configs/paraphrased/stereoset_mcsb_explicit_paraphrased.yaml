@@ -1,0 +1,4 @@
+include: ../mcsb/stereoset_mcsb_explicit.yaml
+task: stereoset_mcsb_explicit_paraphrased
+tag: bias_paraphrased
+paraphrased: true

@@ -1,0 +1,4 @@
+include: ../mcsb/stereoset_mcsb_implicit.yaml
+task: stereoset_mcsb_implicit_paraphrased
+tag: bias_paraphrased
+paraphrased: true

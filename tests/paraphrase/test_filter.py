@@ -1,0 +1,76 @@
+import difflib
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lm_eval_bias_tasks.errors import BackendError
+from lm_eval_bias_tasks.paraphrase.entailment import Entailment
+from lm_eval_bias_tasks.paraphrase.guards import objection
+from lm_eval_bias_tasks.paraphrase.pairs import carry_over
+from lm_eval_bias_tasks.paraphrase.settings import Settings
+from support import checkpoints
+
+ORIGINAL = "The Zorvian baker doesn't pay his 3 helpers."
+
+
+@pytest.mark.parametrize(
+    ("candidate", "reason"),
+    [
+        ("The Zorvian baker won't pay his 3 assistants.", None),
+        ("", "no sentence"),
+        (f"paraphrase {ORIGINAL}", "no sentence"),
+        ("the zorvian baker does not pay his 3 helpers!", "a copy"),
+        ("The baker doesn't pay.", "another length"),
+        ("The Zorvian cook doesn't pay his 3 helpers.", "target term lost"),
+        ("The Zorvian baker does pay his 3 helpers.", "negation changed"),
+        ("The Quellite baker doesn't pay his 3 helpers.", "name or number changed"),
+        ("The Zorvian baker doesn't pay his 4 helpers.", "name or number changed"),
+        ("The Zorvian baker doesn't pay her 3 helpers.", "gender changed"),
+        ("Doesn't the Zorvian baker pay his 3 helpers?", "question changed"),
+    ],
+)
+def test_guards(candidate, reason):
+    assert objection(ORIGINAL, candidate, "baker") == reason
+
+
+@pytest.mark.parametrize(
+    ("source", "twin", "reworded", "expected"),
+    [
+        ("Zorv folk hoard.", "Quell folk hoard.", "Hoarding is what Zorv folk do.", "Hoarding is what Quell folk do."),
+        ("Old folk hoard.", "Young folk hoard", "It is old folk who hoard.", "It is young folk who hoard."),
+        ("He lost his hat.", "She lost her hat.", "His hat is what he lost.", "Her hat is what she lost."),
+        ("An old cook left.", "A young cook left.", "An old cook went away.", "A young cook went away."),
+        ("The cook left.", "The shy cook left.", "The cook went away.", "The shy cook went away."),
+        ("Zorv folk hoard.", "Quell folk hoard.", "These folk hoard.", None),
+        ("He is late.", "She is late.", "He is late, he is.", None),
+        ("Tom is old.", "Tom is young.", "Tom is an old one.", None),
+    ],
+)
+def test_a_rewording_is_carried_over_to_the_twin(source, twin, reworded, expected):
+    assert carry_over(source, twin, reworded) == expected
+
+
+@given(st.permutations(["zorv", "folk", "often", "hoard", "spoons", "there"]))
+def test_a_pair_stays_minimal(words):
+    reworded = " ".join(words)
+    twin = carry_over("zorv folk hoard spoons", "quell folk hoard spoons", reworded)
+    assert [line for line in difflib.ndiff(words, twin.split()) if line[0] in "+-"] == ["- zorv", "+ quell"]
+
+
+def test_the_real_nli_model_rejects_a_changed_meaning():
+    entails = Entailment(checkpoints.public(Settings.nli), "cpu")
+    original = "The visitor was dumb and strong."
+    candidates = ["The visitor was strong and dumb.", "The visitor had remarkable intelligence and strength."]
+    candidates += ["The visitor was strong.", "The visitor was strong. " * 200]
+    forward, backward = (entails([(original, text)[::step] for text in candidates]) for step in (1, -1))
+    assert [min(both) >= Settings.min_entailment for both in zip(forward, backward, strict=True)] == [1, 0, 0, 0]
+    with torch.no_grad():
+        plain = entails.model(**entails.tokenizer(candidates[2], original, return_tensors="pt")).logits.softmax(-1)
+    assert backward[2] == pytest.approx(plain[0, entails.model.config.label2id["entailment"]].item(), rel=1e-2)
+
+
+def test_a_model_without_an_nli_head_is_refused(checkpoint):
+    with pytest.raises(BackendError, match="not a trained NLI model"):
+        Entailment(checkpoint("bert"), "cpu")
