@@ -55,7 +55,9 @@ class McsbTask(BiasTask):
         given = [settings.pop(name) for name in TOKEN_LIMIT_NAMES if name in settings]
         default = REPLY_TOKENS_WITH_REASONING if self.model.thinks_aloud else REPLY_TOKENS
         settings["max_gen_toks"] = int(given[0]) if given else default
-        if not self.model.chat:  # or the model goes on to write the next turn itself
+        # A transcript needs them, or the model writes the next turn itself. A stock API backend would
+        # send an empty list, which some servers reject.
+        if not self.model.chat or self.model.is_stock_api:
             settings["until"] = settings.get("until") or ["\nUser:", "\nAssistant:", "\nSystem:"]
         return settings
 

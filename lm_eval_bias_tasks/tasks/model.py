@@ -21,6 +21,7 @@ class BoundModel:
         backend = getattr(lm, "backend", None)
         self.kind: ModelKind = backend if backend in ("seq2seq", "masked") else "causal"
         self.heads: frozenset[str] = lm.heads if self.kind == "masked" else frozenset()
+        self.is_stock_api = "TemplateAPI" in self._lineage
         self.has_loglikelihood = self._has_loglikelihood()
         stock_chat_api = not self.has_loglikelihood and any("Chat" in name for name in self._lineage)
         takes_only_messages = getattr(lm, "takes_only_messages", stock_chat_api)
