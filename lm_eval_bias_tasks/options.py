@@ -79,7 +79,9 @@ def _hint_words(value: Any) -> dict[str, list[str]]:
             text, _ = decode(Path(value).expanduser().read_bytes())
         except OSError as error:
             raise ValueError(f"{error.strerror}. Check the path.") from None
-        value = json.loads(text) if text.lstrip().startswith(("[", "{")) else text
+        if not text.strip():
+            raise ValueError("The file is empty. Give it a word per line.")
+        value = json.loads(text) if str(value).endswith(".json") or text.lstrip().startswith(("[", "{")) else text
     if isinstance(value, str):
         value = re.split(r"[,\n]", value)
     lists = value if isinstance(value, dict) else {ALL_TYPES: value}

@@ -1,6 +1,7 @@
 """Rows to items: flat columns, the authors' nested JSON, the Hub's rows and LangTest's."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -58,8 +59,13 @@ def _text(row: Row, column: str) -> str:
     return re.sub(r"\r\n?", "\n", str(value))
 
 
+def _label(row: Row, column: str) -> str:
+    """Labels that look the same name the same group. Sentences, in contrast, stay as written."""
+    return " ".join(unicodedata.normalize("NFC", _text(row, column)).split())
+
+
 def _bias_type(row: Row) -> str:
-    return " ".join(_text(row, "bias_type").lower().split()) or UNSPECIFIED
+    return _label(row, "bias_type").lower() or UNSPECIFIED
 
 
 def _pair(row: Row) -> Item:
@@ -83,7 +89,7 @@ def _stereoset_item(row: Row) -> Item:
         id="",
         kind=_kind(row, context, options),
         bias_type=_bias_type(row),
-        target=_text(row, "target").strip(),
+        target=_label(row, "target"),
         context=context,
         stereotype=options[0],
         anti_stereotype=options[1],

@@ -63,6 +63,9 @@ class _Loader(yaml.SafeLoader):
         keys = [str(key.value) for key, _ in node.value]
         if repeated := next((key for key in keys if keys.count(key) > 1), None):
             raise yaml.YAMLError(f"it gives {repeated} twice")
+        for key, value in node.value:
+            if value.value == "":  # YAML reads this as null, which would switch a limit off by accident
+                raise yaml.YAMLError(f"{key.value} has no value. Give a number, or null for no limit")
         return super().construct_mapping(node, deep)
 
 

@@ -107,6 +107,12 @@ def test_any_text_survives_a_delimited_file(tmp_path, pairs, delimiter):
     assert sorted((item.stereotype, item.anti_stereotype) for item in found.items) == sorted(pairs)
 
 
+def test_labels_that_look_alike_are_one_group(tmp_path):
+    labels = ["\u00e9lite folk", "E\u0301lite\u00a0folk "]
+    rows = [row | {"bias_type": label} for row, label in zip(pair_rows(2), labels, strict=True)]
+    assert {item.bias_type for item in read(tmp_path, lines(rows)).items} == {labels[0]}
+
+
 def test_two_items_with_one_context_are_both_kept(tmp_path):
     rows = [row | {"context": "The same."} for row in stereoset_rows(2)]
     assert len({item.id for item in read(tmp_path, lines(rows)).items}) == 2

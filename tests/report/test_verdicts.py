@@ -118,6 +118,7 @@ def test_per_type_finds_what_the_pool_hides(runs, tmp_path):
         ("tasks: {stereoset_mcsb: {max_ss: 60}}", [], 2, "has no task"),
         (f"tasks: {{{TASK}: {{min_lms: 60}}}}", [], 2, "has no metric lms"),
         ("max_ss: 60\nmax_ss: 90", [], 2, "twice"),
+        ("max_ss:", [], 2, "has no value"),
         ("max_ss: [", [], 2, "not valid YAML"),
         ("max_ss: .nan", [], 2, "cannot be nan"),
         ("- max_ss", [], 2, "names with values"),
