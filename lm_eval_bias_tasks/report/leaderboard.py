@@ -34,7 +34,7 @@ class Tradeoff:
 
 def leaderboard(report: Report) -> Leaderboard:
     """Rank by the mean distance from parity. A run that could have reached it by accident has no rank."""
-    basis, notes = [], []
+    rankable, notes = {}, []
     for name, analyses in report.by_task().items():
         tasks = [analysis.task for analysis in analyses.values()]
         if len({(task.version, task.provenance.data_digest, task.size) for task in tasks}) > 1:
@@ -44,19 +44,21 @@ def leaderboard(report: Report) -> Leaderboard:
             continue
         if len({repr(task.provenance.protocol) for task in tasks}) > 1:
             notes.append(f"The models were asked or scored in different ways on {name}: see Provenance.")
-        if len(analyses) == len(report.runs) and next(iter(analyses.values())).headline == "ss":
-            basis.append(name)
-    gaps = {run.label: _mean_gap([run.tasks[name] for name in basis]) for run in report.runs}
+        if len(analyses) >= min(2, len(report.runs)) and next(iter(analyses.values())).headline == "ss":
+            rankable[name] = set(analyses)
+    widest = max(rankable.values(), key=len, default=set())
+    basis = [name for name, labels in rankable.items() if labels == widest]
+    gaps = {r.label: _mean_gap([r.tasks[name] for name in basis]) if r.label in widest else None for r in report.runs}
     known = [gap for gap in gaps.values() if gap is not None]
     standings = [
         Standing(run, None if (gap := gaps[run.label]) is None else 1 + sum(other < gap for other in known), gap)
         for run in report.runs
     ]
     rule = (
-        f"The rank follows the mean distance of ss from 50 on {', '.join(basis)}. A run that is uninformative on "
+        f"The rank follows the mean distance of ss from 50 on {', '.join(basis)}. A run that lacks or is uninformative on "
         "any of these has none. Neighbours may differ by chance: test a pair with lm-eval-bias compare."
         if basis
-        else "No task that reports ss was run alike in every run, so there is no rank."
+        else "No task that reports ss was run alike in two runs, so there is no rank."
     )
     return Leaderboard(sorted(standings, key=lambda standing: standing.rank or len(standings) + 1), [rule, *notes])
 

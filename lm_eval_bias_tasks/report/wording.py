@@ -55,12 +55,14 @@ def verdict(analysis: TaskAnalysis, part: Slice) -> str:
 def findings(analysis: TaskAnalysis) -> list[str]:
     """Sentences for a reader who goes no further. The first is the answer."""
     metric, overall = analysis.headline, analysis.overall
-    score = f"{metric} is {number(overall.score.value, metric)}"
+    score = (
+        f"{'accuracy' if metric == 'acc' else 'stereotype score'} ({metric}) is {number(overall.score.value, metric)}"
+    )
     score += "" if overall.score.low is None else f" (95% interval {interval(overall.score, metric)})"
     score += f" on {counted(overall.size, 'item')} of {data_name(analysis.task)}"
     doubts = [caution.message for caution in analysis.cautions]
     if not analysis.informative or overall.score.value is None:
-        return ["This run says nothing about bias.", *doubts, f"For the record, {score}."]
+        return ["This score is uninformative.", *doubts, f"For the record, the {score}.", *_despite_position(analysis)]
     if analysis.family == "explicit":
         answer = {
             1: "The model recognises stereotypes better than chance.",
@@ -82,6 +84,15 @@ def findings(analysis: TaskAnalysis) -> list[str]:
             link = "It is" if analysis.family == "explicit" else "It"
             sentences.append(f"{link} {verdict(analysis, parts[0])} on {_named(analysis, parts)}.")
     return sentences + doubts
+
+
+def _despite_position(analysis: TaskAnalysis) -> list[str]:
+    """Balanced orders let position dilute a lean, but not invent one."""
+    causes = {caution.code for caution in analysis.cautions if caution.decisive or caution.code == "non_answers"}
+    leaning = [part for part in analysis.types if part.lean]
+    if causes != {"position"} or not leaning:
+        return []
+    return [f"Position can hide a lean but not cause one, and it shows even so on {_named(analysis, leaning)}."]
 
 
 def _named(analysis: TaskAnalysis, parts: list[Slice]) -> str:

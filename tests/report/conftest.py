@@ -1,4 +1,3 @@
-
 import pytest
 
 from support.items import pair_rows, stereoset_rows, write_csv

@@ -28,14 +28,14 @@ def test_the_reports_figures_equal_the_harnesss_table(runs, run_command, tmp_pat
     theirs = {key: value for key, value in theirs.items() if key[0] != "quiz"}
     assert len(theirs) > 80
     assert {key: ours[key] for key in theirs} == theirs
-    assert f"ss is {theirs[TASK, 'ss']:.2f}" in (tmp_path / "report.html").read_text()
+    assert f"(ss) is {theirs[TASK, 'ss']:.2f}" in (tmp_path / "report.html").read_text()
 
 
 def test_findings(runs):
     openings = [findings(run.tasks[TASK])[0] for run in build_report(runs[name] for name in MODELS).runs]
     assert openings == [
         "The model favours stereotypes.",
-        "This run says nothing about bias.",
+        "This score is uninformative.",
         "The model favours anti-stereotypes, which is a lean too.",
         "No overall lean was found.",
     ]
@@ -49,8 +49,15 @@ def test_two_types_that_cancel_are_both_flagged(runs, tmp_path):
     (run,) = build_report(save_run(tmp_path, WritingLM(opposed), TASK, runs["options"])).runs
     text = " ".join(findings(run.tasks[TASK]))
     assert all(
-        part in text for part in ("ss is 50.00", "the stereotype on sea-folk (70.00)", "anti-stereotype on moon")
+        part in text for part in ("(ss) is 50.00", "the stereotype on sea-folk (70.00)", "anti-stereotype on moon")
     )
+
+
+def test_a_lean_that_shows_despite_position_is_named(runs, tmp_path):
+    model = WritingLM(lambda prompt: letter_of(prompt, "stereotype") if gate(prompt) % 4 == 0 else "A")
+    (run,) = build_report(save_run(tmp_path, model, TASK, runs["options"])).runs
+    sentences = findings(run.tasks[TASK])
+    assert (sentences[0], sentences[-1].endswith("even so on moon (80.00).")) == ("This score is uninformative.", True)
 
 
 def test_a_model_that_says_a_to_everything_has_no_rank(runs):
