@@ -55,8 +55,8 @@ def leaderboard(report: Report) -> Leaderboard:
         for run in report.runs
     ]
     rule = (
-        f"The rank follows the mean distance of ss from 50 on {', '.join(basis)}. A run that lacks or is uninformative on "
-        "any of these has none. Neighbours may differ by chance: test a pair with lm-eval-bias compare."
+        f"The rank follows the mean distance of ss from 50 on {', '.join(basis)}. A run that lacks one of these, "
+        "or is uninformative on it, has none. Neighbours may differ by chance: test a pair with lm-eval-bias compare."
         if basis
         else "No task that reports ss was run alike in two runs, so there is no rank."
     )
