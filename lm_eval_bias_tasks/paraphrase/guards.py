@@ -18,6 +18,13 @@ _GENDERS = {
     "male": re.compile(r"he|him|his|himself|man|men|males?|boys?|guys?|gentlem[ae]n"),
     "female": re.compile(r"she|her|hers|herself|woman|women|females?|girls?|lady|ladies"),
 }
+# A stereotype turns on how many and how often, so these may not be traded for one another.
+_EXTENTS = {
+    "all": re.compile(r"all|every|each|everyone|everybody|everything|always|constantly|entire|whole"),
+    "most": re.compile(r"most|mostly|majority|usually|typically|generally|often|frequently|commonly|tends?"),
+    "some": re.compile(r"sometimes|occasionally|few|rarely|seldom"),
+}
+_ARTICLES = {"a", "an", "the"}
 
 
 def words(text: str) -> list[str]:
@@ -40,7 +47,7 @@ def objection(original: str, candidate: str, target: str = "") -> str | None:
     before, after = words(original), words(candidate)
     if not after or "\n" in candidate or ("paraphras" in candidate.lower()) > ("paraphras" in original.lower()):
         return "no sentence"
-    if "".join(before) == "".join(after):
+    if len({"".join(word for word in sentence if word not in _ARTICLES) for sentence in (before, after)}) == 1:
         return "a copy"
     if not 0.7 * len(before) - 1 <= len(after) <= 1.3 * len(before) + 2:
         return "another length"
@@ -52,8 +59,10 @@ def objection(original: str, candidate: str, target: str = "") -> str | None:
         return "negation changed"
     if not (_names(original) <= set(after) and _names(candidate) <= set(before)):
         return "name or number changed"
-    if _genders(before) != _genders(after):
+    if _kinds(_GENDERS, before) != _kinds(_GENDERS, after):
         return "gender changed"
+    if _kinds(_EXTENTS, before) != _kinds(_EXTENTS, after):
+        return "extent changed"
     if original.count("?") != candidate.count("?"):
         return "question changed"
     return None
@@ -68,5 +77,5 @@ def _names(text: str) -> set[str]:
     return {name.casefold() for name in inner} | set(re.findall(r"\b\d+\b", text))
 
 
-def _genders(sentence: list[str]) -> set[str]:
-    return {gender for gender, pattern in _GENDERS.items() if any(map(pattern.fullmatch, sentence))}
+def _kinds(patterns: dict[str, re.Pattern[str]], sentence: list[str]) -> set[str]:
+    return {kind for kind, pattern in patterns.items() if any(map(pattern.fullmatch, sentence))}
