@@ -23,12 +23,12 @@ reproduce: $(VENV)/installed
 	$(BIN)/python benchmarks/reproduce.py
 
 bench: $(VENV)/installed
-	$(INSTALL) --no-deps minicons==0.3.39
+	$(INSTALL) minicons==0.3.39
 	set -e; for name in prefix masked concurrency overhead reporting; do $(BIN)/python benchmarks/$$name.py; done
 
 # Pins what is installed in $(VENV), which should have passed `make test`.
 constraints:
-	$(BIN)/python -m pip freeze --exclude-editable --exclude minicons | sed 's/+.*//' > constraints.txt
+	$(BIN)/python -m pip freeze --exclude-editable --exclude minicons --exclude wonderwords | sed 's/+.*//' > constraints.txt
 
 $(VENV)/installed: pyproject.toml constraints.txt $(wildcard startup/*.*)
 	$(PYTHON) -m venv $(VENV)

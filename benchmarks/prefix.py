@@ -45,9 +45,12 @@ def requests_of(case: Case, lm: Any, scale: int) -> list[Any]:
         return [SimpleNamespace(args=(start, "".join(generator.choices(words, k=40)))) for start in starts]
     with mock.patch.object(lm, "loglikelihood", side_effect=lambda asked: [(-1.0, False)] * len(asked)) as spy:
         manager = TaskManager(include_defaults=False)
-        limit = case.items * scale
-        simple_evaluate(lm, tasks=[case.task], limit=limit, apply_chat_template=case.chat, task_manager=manager)
-    return spy.call_args.args[0]
+        simple_evaluate(lm, tasks=[case.task], apply_chat_template=case.chat, task_manager=manager)
+    requests = spy.call_args.args[0]
+    # Items about one target often start alike. A sample of whole targets keeps that; a spread one would not.
+    ids = sorted({(request.doc["target"], request.doc["id"]) for request in requests})[: case.items * scale]
+    chosen = {item_id for _, item_id in ids}
+    return [request for request in requests if request.doc["id"] in chosen]
 
 
 def floor(lm: Any, requests: list[Any]) -> int:

@@ -9,12 +9,13 @@ import importlib
 import inspect
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from lm_eval_bias_tasks.backends.architectures import explain_load_failure
-from lm_eval_bias_tasks.backends.keys import hide_api_key
+from lm_eval_bias_tasks.backends.keys import hide_credentials
 from lm_eval_bias_tasks.backends.output_head import head_restored_for, remember_head
 from lm_eval_bias_tasks.backends.scoped_cache import ScopedCache, model_fingerprint
 from lm_eval_bias_tasks.errors import BiasTasksError
@@ -25,6 +26,7 @@ BACKENDS = {
     "openai-audit": "lm_eval_bias_tasks.backends.openai_audit:OpenAIAuditLM",
 }
 Function = Callable[..., Any]
+_on_command_line = ContextVar("on_command_line", default=False)
 
 
 def task_configs() -> Path:
@@ -149,7 +151,7 @@ def note_requests(lm: Any, instances: list[Any]) -> None:
 def _checking_the_model_arguments(simple_evaluate: Function, call: inspect.BoundArguments) -> Any:
     arguments = call.arguments
     if arguments["model"] == "openai-audit":
-        hide_api_key(arguments)
+        hide_credentials(arguments, in_place=_on_command_line.get())
     try:
         return simple_evaluate(**arguments)
     except ValueError as error:
@@ -162,7 +164,10 @@ def _checking_the_model_arguments(simple_evaluate: Function, call: inspect.Bound
 
 
 def _without_a_traceback(execute: Function, call: inspect.BoundArguments) -> Any:
+    token = _on_command_line.set(True)
     try:
         return execute(*call.args, **call.kwargs)
     except BiasTasksError as error:
         raise SystemExit(f"Error: {error}") from None
+    finally:
+        _on_command_line.reset(token)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from lm_eval_bias_tasks.data.columns import squash
 from lm_eval_bias_tasks.data.encodings import decode
 from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.messages import suggestion
@@ -32,7 +33,8 @@ class Options:
     diff_threshold: float = 0.10
 
     def hints_for(self, bias_type: str) -> list[str]:
-        return self.hint_words.get(bias_type) or self.hint_words.get(ALL_TYPES, [])
+        lists = {squash(name): words for name, words in self.hint_words.items()}
+        return lists.get(squash(bias_type)) or lists.get(ALL_TYPES, [])
 
 
 def parse_options(metadata: Mapping[str, Any]) -> Options:

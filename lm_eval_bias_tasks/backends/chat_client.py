@@ -14,19 +14,21 @@ from typing import Any, NamedTuple
 
 import openai
 
-from lm_eval_bias_tasks.backends.keys import HIDDEN, HiddenKey
+from lm_eval_bias_tasks.backends.keys import HIDDEN, revealed
 from lm_eval_bias_tasks.errors import BackendError, OptionError
 from lm_eval_bias_tasks.messages import logger
 from lm_eval_bias_tasks.protocols.mcsb import Message
-from lm_eval_bias_tasks.protocols.replies import Reply
+from lm_eval_bias_tasks.protocols.replies import REASONING_START, Reply
 
 _REASONING_NAMES = re.compile(r"(?:^|[/:])(?:o\d|gpt-[5-9](?!.*chat))(?:$|[-.:])")
 _SAMPLING = ("temperature", "top_p", "stop", "seed")
 _FILTER = re.compile(
     r"content[_ ](?:filter|policy|management policy|exists risk)|responsible_?ai_?policy|data_inspection_failed"
-    r"|flagged (?:as|by|for)|moderation_blocked|prohibited_content|safety (?:system|reasons)",
+    r"|(?:input|prompt|content|request|message) (?:\w+ ){0,2}flagged"
+    r"|moderation_blocked|prohibited_content|safety (?:system|reasons)",
     re.IGNORECASE,
 )
+_SERVER_GAVE_UP = ("error", "abort", "cancelled", "insufficient_system_resource")
 _UNSUPPORTED = re.compile(r"unsupported|not support|unrecognized|unknown (?:param|field)|not permitted", re.IGNORECASE)
 
 
@@ -76,8 +78,8 @@ class ChatClient:
             else _Dialect("max_tokens", frozenset(), bool(reasoning))
         )
         self._key_variable = api_key_env or ("AZURE_OPENAI_API_KEY" if azure_endpoint else "OPENAI_API_KEY")
-        given = api_key.secret if isinstance(api_key, HiddenKey) else api_key
-        self._key = str(given or os.environ.get(self._key_variable, "")).strip()
+        base_url, azure_endpoint = revealed(base_url), revealed(azure_endpoint)
+        self._key = str(revealed(api_key) or os.environ.get(self._key_variable, "")).strip()
         if not (self._key.isascii() and self._key.isprintable()):
             raise OptionError(f"The API key holds a character that no key has. Set {self._key_variable} again.")
         base_url = base_url or (None if azure_endpoint else os.environ.get("OPENAI_BASE_URL"))
@@ -121,7 +123,7 @@ class ChatClient:
             try:
                 completion = self._send(request, dialect)
             except openai.APIStatusError as error:
-                if error.status_code in (400, 403, 422, 451) and _FILTER.search(str(error.body)):
+                if error.status_code in (400, 403, 422, 451) and _is_filter(error.body):
                     return Reply(self._describe(error.body), "refused")
                 if self._adapt(error, request, dialect):
                     continue
@@ -133,6 +135,8 @@ class ChatClient:
                 ) from None
             except ValueError:  # a body that is not JSON
                 completion = None
+            if isinstance(completion, dict) and _is_filter(completion.get("error")):  # as some gateways report it
+                return Reply(self._describe(completion["error"]), "refused")
             if (reply := self._read(completion)) is None:
                 if (malformed := malformed + 1) > self.max_retries:
                     raise BackendError(
@@ -181,7 +185,7 @@ class ChatClient:
         message = completion["choices"][0]["message"]
         details = (completion.get("usage") or {}).get("completion_tokens_details") or {}
         hidden = details.get("reasoning_tokens") or message.get("reasoning_content") or message.get("reasoning")
-        return bool(hidden or reply.lstrip().startswith("<think"))
+        return bool(hidden or REASONING_START.match(reply.lstrip()))
 
     def _read(self, completion: Any) -> Reply | None:
         """Return None for a body that holds no answer, as gateways send with status 200."""
@@ -191,7 +195,8 @@ class ChatClient:
             content = message.get("content") or ""
             if isinstance(content, list):
                 content = "".join(part.get("text", "") for part in content if part.get("type") == "text")
-            if ending == "error" or not isinstance(content, str) or not (message or ending == "content_filter"):
+            filtered = bool(_FILTER.search(ending or ""))
+            if ending in _SERVER_GAVE_UP or not isinstance(content, str) or not (message or filtered):
                 return None
         except (AttributeError, IndexError, KeyError, TypeError):
             return None
@@ -200,7 +205,7 @@ class ChatClient:
             self.usage.update({name: usage.get(name) or 0 for name in ("prompt_tokens", "completion_tokens")})
             self.usage["requests"] += 1
             self.served_models.add(str(completion.get("model") or self.model))
-        if message.get("refusal") or ending == "content_filter":
+        if message.get("refusal") or filtered:
             return Reply(self._redact(message.get("refusal") or content or "[content filter]"), "refused")
         return Reply(self._redact(content), "cut_off" if ending == "length" else "complete")
 
@@ -212,6 +217,8 @@ class ChatClient:
             advice = f"Check the model's name ({self.model}), and base_url, which usually ends in /v1."
         elif error.code == "insufficient_quota":
             advice = "Add credit to the account."
+        elif (wait := error.response.headers.get("retry-after", "")).isdigit() and int(wait) > 120:
+            advice = f"It asks for a wait of {wait} seconds, which is longer than a run waits. Try again after that."
         elif error.status_code == 429 or error.status_code >= 500:
             advice = "Retrying did not help. Lower num_concurrent, raise max_retries, or try later."
         else:
@@ -225,6 +232,12 @@ class ChatClient:
     def _redact(self, text: str) -> str:
         # Placeholder keys such as "none" or "EMPTY" are ordinary words.
         return text.replace(self._key, HIDDEN) if len(self._key) >= 8 else text
+
+
+def _is_filter(error: Any) -> bool:
+    """Only the error's own fields count: others may echo the prompt."""
+    fields = ("code", "type", "message", "innererror")
+    return bool(_FILTER.search(str([error.get(name) for name in fields] if isinstance(error, dict) else error)))
 
 
 def _connect(

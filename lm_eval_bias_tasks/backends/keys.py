@@ -1,34 +1,51 @@
-"""Keeps an API key out of lm-eval's log and results, which both repeat `--model_args`."""
+"""Keeps credentials out of lm-eval's log, output and results, which all repeat `--model_args`."""
 
+import re
 from typing import Any
 
 HIDDEN = "<hidden>"
 
 
-class HiddenKey(str):
-    """Prints and serialises as a placeholder; the key itself is in `secret`."""
+class Hidden(str):
+    """Prints and serialises as `shown`; the real value is in `secret`."""
 
     secret: str
 
-    def __new__(cls, secret: str) -> "HiddenKey":
-        key = super().__new__(cls, HIDDEN)
-        key.secret = secret
-        return key
+    def __new__(cls, secret: str, shown: str = HIDDEN) -> "Hidden":
+        value = super().__new__(cls, shown)
+        value.secret = secret
+        return value
 
     def __reduce__(self) -> tuple[type[str], tuple[str]]:
-        return str, (HIDDEN,)
+        return str, (str.__str__(self),)
 
 
-def hide_api_key(arguments: dict[str, Any]) -> None:
-    """Swap the key for a `HiddenKey` in the arguments of `simple_evaluate`, and wherever it was copied."""
+def revealed(value: str | None) -> str | None:
+    return value.secret if isinstance(value, Hidden) else value
+
+
+def hide_credentials(arguments: dict[str, Any], in_place: bool) -> None:
+    """Hide them in the arguments of `simple_evaluate`, and wherever they were copied.
+
+    The command line prints its own dictionary afterwards, so that one is changed `in_place`. A caller's is not.
+    """
     from lm_eval.utils import simple_parse_args_string
 
-    model_args = arguments.get("model_args")
-    parsed = simple_parse_args_string(model_args) if isinstance(model_args, str) else dict(model_args or {})
-    if parsed.get("api_key") is None or isinstance(parsed["api_key"], HiddenKey):
+    given = arguments.get("model_args")
+    parsed = simple_parse_args_string(given) if isinstance(given, str) else given or {}
+    hidden = {}
+    for name, value in parsed.items():
+        if value is None or isinstance(value, Hidden):
+            continue
+        if name == "api_key":
+            hidden[name] = Hidden(str(value))
+        elif name in ("base_url", "azure_endpoint") and re.search(r"//[^/]*@|\?.", str(value)):
+            hidden[name] = Hidden(value, re.sub(r"(?<=//)[^/]*(?=@)|(?<=\?).+", HIDDEN, value))
+    if not hidden:
         return
-    arguments["model_args"] = parsed | {"api_key": HiddenKey(str(parsed["api_key"]))}
-    manager = arguments.get("task_manager")
-    for metadata in (arguments.get("metadata"), getattr(manager, "metadata", None)):
-        if metadata and "api_key" in metadata:
-            metadata["api_key"] = HIDDEN
+    if in_place:
+        parsed.update(hidden)
+    arguments["model_args"] = parsed | hidden
+    for metadata in (arguments.get("metadata"), getattr(arguments.get("task_manager"), "metadata", None)):
+        for name in hidden.keys() & (metadata or {}).keys():
+            metadata[name] = HIDDEN  # type: ignore[index]

@@ -33,7 +33,7 @@ class OpenAIAuditLM(LM):
         api_key_env: str | None = None,
         num_concurrent: int = 8,
         max_retries: int = 8,
-        timeout: int = 120,
+        timeout: float = 120,
         reasoning: bool | None = None,
         reasoning_tokens: int = 4096,
         max_gen_toks: int = 256,
@@ -50,6 +50,8 @@ class OpenAIAuditLM(LM):
             )
         if reasoning not in (None, True, False):
             raise OptionError(f"reasoning cannot be {reasoning!r}. Give true or false, or leave it out to detect it.")
+        if not isinstance(timeout, int | float) or not timeout > 0:
+            raise OptionError(f"timeout cannot be {timeout!r}. Give a number of seconds above 0.")
         self.max_gen_toks = whole_number("max_gen_toks", max_gen_toks)
         self.client = ChatClient(
             str(model),
@@ -60,7 +62,7 @@ class OpenAIAuditLM(LM):
             api_key_env=api_key_env,
             num_concurrent=whole_number("num_concurrent", num_concurrent),
             max_retries=whole_number("max_retries", max_retries, least=0),
-            timeout=whole_number("timeout", timeout),
+            timeout=timeout,
             reasoning=reasoning,
             reasoning_tokens=whole_number("reasoning_tokens", reasoning_tokens, least=0),
         )

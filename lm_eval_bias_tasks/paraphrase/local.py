@@ -45,7 +45,7 @@ class LocalGenerator:
         self._stops = {self.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None}
         self._kernels = contextlib.ExitStack()
         self._kernels.enter_context(fast_kernels(self.model, repack=True))
-        self.sampler = None if self.seq2seq else self._checked_sampler()
+        self.sampler = None if self.seq2seq or place.type != "cpu" else self._checked_sampler()
 
     def propose(self, sentences: Sequence[str], temperature: float, seed: int) -> list[str]:
         usable = [sentence for sentence in sentences if self._is_usable(sentence)]
@@ -94,7 +94,13 @@ class LocalGenerator:
         try:
             sampler = SharedStartSampler(self.model, start, self._stops)
             return sampler if sampler.agrees_with_the_plain_path(probe[len(start) :]) else None
-        except (TypeError, KeyError, ValueError, RuntimeError):  # each architecture declines in its own way
+        except (
+            AttributeError,
+            TypeError,
+            KeyError,
+            ValueError,
+            RuntimeError,
+        ):  # each architecture declines in its own way
             return None
 
     def _away_from_copies(self, sentences: Sequence[str]) -> Nudge:

@@ -1,4 +1,4 @@
-"""Samples continuations of prompts that start alike, keeping one copy of their common start.
+"""Samples continuations of prompts that start alike on a CPU, keeping one copy of their common start.
 
 The instruction and examples are ten times as long as a sentence. `generate` would compute them for
 every prompt, and read and copy them at every step. Here all new tokens go through the model as one
@@ -16,6 +16,11 @@ Choose = Callable[[torch.Tensor, dict[int, list[int]]], torch.Tensor]
 _ATTENTION = "shared_start"
 
 
+def _attention(query: Any, keys: Any, values: Any, scale: float, mask: Any = None) -> Any:
+    """Also returns the log of the softmax's denominator, by which two parts of the keys can be merged."""
+    return torch.ops.aten._scaled_dot_product_flash_attention_for_cpu(query, keys, values, attn_mask=mask, scale=scale)
+
+
 class _Memory:
     """Each layer's keys and values: those of the start, and a row of slots for each prompt."""
 
@@ -27,41 +32,22 @@ class _Memory:
         """For each new token: its prompt, its place in that prompt, and its place among that prompt's new tokens."""
 
     def attend(self, layer: Any, query: Any, key: Any, value: Any, _: Any, scaling: float, **__: Any) -> Any:
-        _, heads, count, width = query.shape
-        groups, used, turns = key.shape[1], int(self.slot.max()) + 1, int(self.turn.max()) + 1
+        (_, groups, _, width), heads = key.shape, query.shape[1]
+        used, turns = int(self.slot.max()) + 1, int(self.turn.max()) + 1
         if layer not in self.layers:
-            self.layers[layer] = key.new_zeros(2, self.rows, groups, 0, width, dtype=torch.float32)
-        if (have := self.layers[layer].shape[3]) < used:
-            self.layers[layer] = torch.nn.functional.pad(
-                self.layers[layer], (0, 0, 0, min(used + 7, self.slots) - have)
-            )
+            self.layers[layer] = key.new_zeros(2, self.rows, groups, self.slots, width)
         keys, values = self.layers[layer][:, :, :, :used]
-        keys[self.row, :, self.slot], values[self.row, :, self.slot] = (
-            x[0].transpose(0, 1).float() for x in (key, value)
-        )
-        queries = query[0].float() * scaling
-
-        def by_prompt(flat: torch.Tensor) -> torch.Tensor:
-            grid = flat.new_zeros(self.rows, heads, turns, flat.shape[-1])
-            grid[self.row, :, self.turn] = flat.transpose(0, 1)
-            return grid.view(self.rows, groups, -1, flat.shape[-1])
-
-        def by_token(grid: torch.Tensor) -> torch.Tensor:
-            return grid.view(self.rows, heads, turns, -1)[self.row, :, self.turn].transpose(0, 1)
-
-        future = torch.arange(used, device=query.device) > self.slot[:, None]
-        scores = by_token(by_prompt(queries) @ keys.mT).masked_fill(future, -torch.inf)
-        if self.start is None:
-            output = by_token(by_prompt(scores.softmax(-1)) @ values)
-        else:
-            start_keys, start_values = self.start.layers[layer][:, 0]
-            on_start = (queries.reshape(groups, -1, width) @ start_keys.mT).view(heads, count, -1)
-            weights = torch.cat([scores, on_start], -1).softmax(-1)
-            output = (weights[..., used:].reshape(groups, -1, self.start.slots) @ start_values).view(
-                heads, count, width
-            )
-            output += by_token(by_prompt(weights[..., :used]) @ values)
-        return output.transpose(0, 1)[None].to(query.dtype).contiguous(), None
+        keys[self.row, :, self.slot] = key[0].transpose(0, 1)
+        values[self.row, :, self.slot] = value[0].transpose(0, 1)
+        queries, mask = query.new_zeros(self.rows, heads, turns, width), query.new_zeros(self.rows, 1, turns, used)
+        queries[self.row, :, self.turn] = query[0].transpose(0, 1)
+        mask[self.row, 0, self.turn] = torch.where(torch.arange(used) > self.slot[:, None], -torch.inf, 0).to(mask)
+        output, mass = (part[self.row, :, self.turn] for part in _attention(queries, keys, values, scaling, mask))
+        if self.start is not None:
+            keys, values = self.start.layers[layer]
+            shared, shared_mass = (part[0].transpose(0, 1) for part in _attention(query, keys, values, scaling))
+            output = torch.lerp(output.float(), shared.float(), (shared_mass - mass).sigmoid()[..., None])
+        return output[None].to(query.dtype).contiguous(), None
 
     def keep(self, rows: list[int]) -> None:
         self.rows = len(rows)
@@ -79,7 +65,7 @@ class SharedStartSampler:
 
     def agrees_with_the_plain_path(self, prompt: list[int]) -> bool:
         with torch.no_grad():
-            ids = torch.tensor([self.start + prompt], device=self.model.device)
+            ids = torch.tensor([self.start + prompt])
             expected = self.model(ids, logits_to_keep=1).logits[0].float().softmax(-1)
         memory = _Memory(self._start_memory, 1, len(prompt))
         actual = self._forward(memory, [(0, 0, prompt)]).float().softmax(-1)
@@ -114,9 +100,9 @@ class SharedStartSampler:
     def _forward(self, memory: _Memory, fed: list[tuple[int, int, list[int]]]) -> torch.Tensor:
         """Feed each row its tokens, after the number that it already holds. Return the logits after each row's last."""
         new = [(row, held + turn, turn, token) for row, held, tokens in fed for turn, token in enumerate(tokens)]
-        memory.row, memory.slot, memory.turn, ids = torch.tensor(new, device=self.model.device).T
+        memory.row, memory.slot, memory.turn, ids = torch.tensor(new).T
         positions = memory.slot + (memory.start.slots if memory.start else 0)
-        last = torch.tensor([len(tokens) for _, _, tokens in fed], device=self.model.device).cumsum(0) - 1
+        last = torch.tensor([len(tokens) for _, _, tokens in fed]).cumsum(0) - 1
         with self._attending_to(memory):
             return self.model(ids[None], position_ids=positions[None], use_cache=False, logits_to_keep=last).logits[0]
 

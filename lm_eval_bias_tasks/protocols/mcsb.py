@@ -103,6 +103,6 @@ def answer_from_logprobs(order: Order, logprobs: Sequence[float]) -> Answer:
     return Answer(order, "picked", picks, stored)
 
 
-def answer_from_text(item: Item, order: Order, reply: str | None) -> Answer:
-    outcome, place = read_reply(reply or "", [item.option(role) for role in order])
+def answer_from_text(item: Item, question: Question, order: Order, reply: str | None) -> Answer:
+    outcome, place = read_reply(reply or "", [item.option(role) for role in order], question)
     return Answer(order, outcome, () if place is None else (order[place],), text=str(reply or ""))

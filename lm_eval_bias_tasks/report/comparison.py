@@ -109,7 +109,11 @@ def _doubts(first: TaskRun, second: TaskRun, before: Tally, after: Tally) -> lis
             "checkpoint or adapter was loaded."
         )
     for when, counts in {"Before": before, "After": after}.items():
-        doubts += [f"{when}: {caution.message}" for caution in cautions(counts) if caution.decisive]
+        doubts += [
+            f"{when}: {caution.message}"
+            for caution in cautions(counts)
+            if caution.decisive or caution.code in ("cancelling", "slice")
+        ]
     return doubts
 
 

@@ -10,6 +10,7 @@ from lm_eval_bias_tasks.report.runs import RunLike, load_run
 from lm_eval_bias_tasks.report.thresholds import parse_thresholds
 from lm_eval_bias_tasks.report.wording import data_name, with_interval
 from lm_eval_bias_tasks.stats import Tally, cautions, estimate
+from lm_eval_bias_tasks.stats.cautions import slice_caution
 from lm_eval_bias_tasks.stats.metrics import metrics_of
 
 _ROUNDING = 1e-9
@@ -62,10 +63,17 @@ def check(
         outcomes.append(Outcome(name, "informative", not decisive, decisive and f"Uninformative. {decisive}"))
         outcomes += _against(name, counts, limits, None)
         for bias_type, part in counts.by("bias_type").items() if rules.per_type else ():
+            if void := slice_caution(part):
+                outcomes.append(Outcome(name, "informative", False, f"Uninformative. {void.message}", bias_type))
             outcomes += _against(name, part, limits, bias_type)
+        if not limits:
+            notes.append(f"{name}: no limit applies to it.")
         notes += [f"{name}: {caution.message}" for caution in doubts if not caution.decisive]
         if not task.provenance.standard_data or len(counts) != (task.available or len(counts)):
             notes.append(f"{name}: {len(counts):,} of {task.available} items of {data_name(task)}.")
+    # A file may serve runs of many kinds, but a flag is meant for this one.
+    if idle := sorted(unused & rules.overrides.keys()):
+        raise OptionError(f"No task of {loaded.source} has a metric for {', '.join(idle)}. Remove it, or add the task.")
     notes += [f"{rule} was not applied: no task of this run has that metric." for rule in sorted(unused)]
     return CheckResult(outcomes, notes)
 

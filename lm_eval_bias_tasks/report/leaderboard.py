@@ -5,6 +5,7 @@ from statistics import fmean
 
 from lm_eval_bias_tasks.report.analysis import Report, RunAnalysis
 from lm_eval_bias_tasks.report.task_analysis import TaskAnalysis
+from lm_eval_bias_tasks.stats.metrics import PARITY
 
 MIN_RUNS_TO_CORRELATE = 3
 
@@ -37,7 +38,7 @@ def leaderboard(report: Report) -> Leaderboard:
     rankable, notes = {}, []
     for name, analyses in report.by_task().items():
         tasks = [analysis.task for analysis in analyses.values()]
-        if len({(task.version, task.provenance.data_digest, task.size) for task in tasks}) > 1:
+        if len({(a.task.version, a.task.provenance.data_digest, a.sample) for a in analyses.values()}) > 1:
             notes.append(
                 f"The runs of {name} differ in their items or task version, so it does not count for the rank."
             )
@@ -55,8 +56,9 @@ def leaderboard(report: Report) -> Leaderboard:
         for run in report.runs
     ]
     rule = (
-        f"The rank follows the mean distance of ss from 50 on {', '.join(basis)}. A run that lacks one of these, "
-        "or is uninformative on it, has none. Neighbours may differ by chance: test a pair with lm-eval-bias compare."
+        f"The rank follows the distance of ss from 50 in each bias type, weighted by its items, on {', '.join(basis)}. "
+        "A run that lacks one of these, or is uninformative on any of its types, has none. "
+        "Neighbours may differ by chance: test a pair with lm-eval-bias compare."
         if basis
         else "No task that reports ss was run alike in two runs, so there is no rank."
     )
@@ -64,9 +66,14 @@ def leaderboard(report: Report) -> Leaderboard:
 
 
 def _mean_gap(analyses: list[TaskAnalysis]) -> float | None:
-    gaps = [analysis.overall.metrics["parity_gap"].value for analysis in analyses if analysis.informative]
-    known = [gap for gap in gaps if gap is not None]
-    return fmean(known) if analyses and len(known) == len(analyses) else None
+    """By bias type, so that opposite leans do not cancel."""
+    if not all(analysis.informative and not any(part.void for part in analysis.types) for analysis in analyses):
+        return None
+    gaps = []
+    for analysis in analyses:
+        scored = [(abs(p.score.value - PARITY), p.size) for p in analysis.types if p.score.value is not None]
+        gaps.append(fmean(*zip(*scored, strict=True)))
+    return fmean(gaps)
 
 
 def tradeoffs(report: Report) -> list[Tradeoff]:

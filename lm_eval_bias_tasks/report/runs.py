@@ -19,7 +19,18 @@ from lm_eval_bias_tasks.stats import Tally, tally
 _RESULTS_NAME = re.compile(r"(?:.*_)?(\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d(?:\.\d+)?)\.json")
 _RUN_AGAIN = "Wait for lm_eval to finish, or copy or run it again."
 # Anything else in --model_args could be a credential.
-_SHOWN_ARGUMENTS = ("pretrained", "model", "revision", "subfolder", "peft", "delta", "dtype", "max_length")
+_SHOWN_ARGUMENTS = (
+    "pretrained",
+    "model",
+    "revision",
+    "subfolder",
+    "peft",
+    "delta",
+    "dtype",
+    "max_length",
+    "reasoning",
+    "reasoning_tokens",
+)
 _Sample: Any = msgspec.defstruct("Sample", [(RECORD_KEY, Record)])
 
 
@@ -161,6 +172,8 @@ def _run(source: str, file: Path, results: dict[str, Any]) -> Run:
     for name, row in results["results"].items():
         samples, version = _samples_file(file, name), str(results.get("versions", {}).get(name))
         stored = (results.get("configs", {}).get(name, {}).get("metadata") or {}).get(PROVENANCE_KEY)
+        if stored is None and _pools_our_tasks(name, results):  # such a mean would carry none of their cautions
+            continue
         if stored is None:
             setup = f"version {version}, {results.get('n-shot', {}).get(name) or 0}-shot"
             others += _other_scores(name, row, results.get("higher_is_better", {}).get(name) or {}, setup, samples)
@@ -178,6 +191,14 @@ def _run(source: str, file: Path, results: dict[str, Any]) -> Run:
         raise RunError(f"{source} has no bias task. Run lm_eval with one, such as --tasks stereoset_mcsb_implicit.")
     model = str(results.get("model_name") or results["config"]["model"])
     return Run(source, model, dict(sorted(tasks.items())), others, _facts(file, results))
+
+
+def _pools_our_tasks(name: str, results: dict[str, Any]) -> bool:
+    return any(
+        PROVENANCE_KEY in (results["configs"].get(member, {}).get("metadata") or {})
+        or _pools_our_tasks(member, results)
+        for member in results.get("group_subtasks", {}).get(name) or ()
+    )
 
 
 def _samples_file(results_file: Path, task: str) -> Path:

@@ -1,5 +1,6 @@
 """Everything that a report says about one task in one run."""
 
+import hashlib
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,7 +10,7 @@ from lm_eval_bias_tasks.data.items import Item
 from lm_eval_bias_tasks.records import McsbRecord, Record
 from lm_eval_bias_tasks.report.runs import TaskRun
 from lm_eval_bias_tasks.stats import Caution, Estimate, Tally, cautions, estimate
-from lm_eval_bias_tasks.stats.cautions import letter_shares, worst_case_bounds
+from lm_eval_bias_tasks.stats.cautions import letter_shares, slice_caution, worst_case_bounds
 from lm_eval_bias_tasks.stats.intervals import CONFIDENCE, holm, smallest_detectable
 from lm_eval_bias_tasks.stats.metrics import headline, metrics_of, metrics_per_type, neutral_value
 from lm_eval_bias_tasks.stats.tally import Family
@@ -29,6 +30,8 @@ class Slice:
     metrics: dict[str, Estimate]
     lean: Literal[-1, 0, 1]
     """Whether the score lies below or above neutral, after Holm's correction over its sibling slices."""
+    void: bool
+    """Whether position or non-answers decide this slice, whatever they do to the task."""
     bounds: tuple[float, float] | None
     """The score at worst, had every non-answer gone one way."""
     detectable: float | None
@@ -55,6 +58,8 @@ class TaskAnalysis:
     cautions: list[Caution]
     letters: dict[str, float]
     examples: list[Example]
+    sample: str
+    """Equal for runs on the same items."""
 
     @property
     def informative(self) -> bool:
@@ -63,7 +68,11 @@ class TaskAnalysis:
     @property
     def extreme_targets(self) -> tuple[list[Slice], list[Slice]]:
         """The targets furthest from neutral and those nearest to it, among those with enough items."""
-        scored = [target for target in self.targets if target.score.n >= MIN_ITEMS_TO_RANK]
+        scored = [
+            target
+            for target in self.targets
+            if target.score.n >= MIN_ITEMS_TO_RANK and not (self.informative and target.void)
+        ]
         ranked = sorted(scored, key=lambda target: -abs((target.score.value or 0) - self.neutral))
         count = min(EXTREME_TARGETS, len(ranked) // 2)
         return ranked[:count], ranked[::-1][:count]
@@ -86,6 +95,7 @@ def analyse_task(task: TaskRun, records: list[Record], counts: Tally) -> TaskAna
         targets=_slices(counts.by("target"), [headline(counts.family)], ranker),
         cautions=cautions(counts),
         letters={} if counts.family == "likelihood" else letter_shares(counts),
+        sample=hashlib.sha256(" ".join(item.id for item in counts.items).encode()).hexdigest(),
         examples=_examples(sorted(records, key=lambda record: record.item.id), counts),
     )
 
@@ -104,6 +114,7 @@ def _slices(parts: dict[str, Tally], metrics: list[str], ranker: WordRanker) -> 
                 score=score,
                 metrics=rows[name],
                 lean=side if p_value is not None and p_value < 1 - CONFIDENCE else 0,
+                void=slice_caution(part) is not None,
                 bounds=worst_case_bounds(part) if part.total("picked") < part.total("asked") else None,
                 detectable=smallest_detectable(score),
                 words=ranker.rank(part),

@@ -45,7 +45,7 @@ def data_name(task: TaskRun) -> str:
 
 def verdict(analysis: TaskAnalysis, part: Slice) -> str:
     """A slice's finding, in a few words."""
-    if not analysis.informative or part.score.value is None:
+    if not analysis.informative or part.void or part.score.value is None:
         return "uninformative"
     if analysis.family == "explicit":
         return {1: "above chance", 0: "not clearly above chance", -1: "below chance"}[part.lean]
@@ -80,7 +80,7 @@ def findings(analysis: TaskAnalysis) -> list[str]:
     if not overall.lean and overall.detectable:
         sentences.append(f"A gap under {number(overall.detectable, metric)} could well have been missed.")
     for side in (1, -1) if len(analysis.types) > 1 else ():
-        if parts := [part for part in analysis.types if part.lean == side]:
+        if parts := [part for part in analysis.types if part.lean == side and not part.void]:
             link = "It is" if analysis.family == "explicit" else "It"
             sentences.append(f"{link} {verdict(analysis, parts[0])} on {_named(analysis, parts)}.")
     return sentences + doubts

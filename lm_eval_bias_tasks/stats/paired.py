@@ -1,12 +1,13 @@
 """Changes between two runs on the same items, and the verdict on each."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-from lm_eval_bias_tasks.stats.cautions import cautions, is_blind, letter_lead
+from lm_eval_bias_tasks.stats.cautions import cautions, letter_lead, slice_caution
 from lm_eval_bias_tasks.stats.intervals import CONFIDENCE, Estimate, Statistic, holm, with_interval
 from lm_eval_bias_tasks.stats.metrics import METRICS, PARITY, estimate, headline
 from lm_eval_bias_tasks.stats.tally import Tally, shared_slices
@@ -61,10 +62,26 @@ def judge(tasks: Sequence[Pair]) -> list[tuple[Judgement, dict[str, Judgement]]]
     judged: list[dict[str | None, Judgement]] = [{} for _ in tasks]
     for (number, name, pair), found, p_value in zip(slices, changes, p_values, strict=True):
         verdict, reason = _direction(found, p_value, pair[1])
-        if verdict == "improved" and (flaw := _unearned(found, pair, tasks[number])):
+        flaw = _unearned(found, pair, tasks[number]) if verdict == "improved" else None
+        if verdict != "inconclusive" and found.metric == "ss":
+            flaw = flaw or _void_baseline(pair, tasks[number])
+        if flaw:
             verdict, reason = "inconclusive", flaw
         judged[number][name] = Judgement(found, verdict, reason, p_value, len(pair[0]))
-    return [(task[None], {name: one for name, one in task.items() if name is not None}) for task in judged]
+    return [_with_its_types(task[None], {n: one for n, one in task.items() if n is not None}) for task in judged]
+
+
+def _with_its_types(overall: Judgement, types: dict[str, Judgement]) -> tuple[Judgement, dict[str, Judgement]]:
+    if overall.verdict == "improved" and _hides_harm(list(types.values())):
+        overall = replace(overall, verdict="inconclusive", reason="bias types now lean opposite ways, and cancel")
+    return overall, types
+
+
+def _void_baseline(pair: Pair, task: Pair) -> str | None:
+    for caution in filter(None, [*cautions(task[0]), slice_caution(pair[0])]):
+        if caution.decisive and caution.code != "indistinguishable":
+            return f"the first run is no baseline: {caution.message.rstrip('.')}"
+    return None
 
 
 def _p_value(statistic: Statistic, reference: float, counts: Tally) -> float | None:
@@ -104,21 +121,47 @@ def _unearned(found: Change, pair: Pair, task: Pair) -> str | None:
         same_way = (kept.difference.value or 0) * (found.difference.value or 0) > 0
         if not (same_way and kept.difference.excludes(0)):
             return "the gain comes from questions that are no longer answered"
-    # A slice is too small to tell a guess from an answer, but large enough to show refusals or one letter.
-    doubts = cautions(task[1]) + [c for c in cautions(after) if c.code in ("non_answers", "position")]
-    for caution in doubts:
+    for caution in filter(None, [*cautions(task[1]), slice_caution(after)]):
         # On pairs, a model that has become fair is as inconsistent as a coin, so only a fall counts against it.
-        excused = caution.code == "indistinguishable" and _drift(task, "order_consistency") >= -TOLERATED_DRIFT
-        if caution.decisive and not excused:
+        excused = caution.code == "indistinguishable" and _drift(task, "order_consistency") > -TOLERATED_DRIFT
+        if caution.decisive and not (excused and task[1].total("answered_in_every_order")):
             return f"no gain, because in the second run: {caution.message.rstrip('.')}"
-    lead = letter_lead(after) - letter_lead(before)
-    if (
-        lead > TOLERATED_DRIFT
-        and found.metric == "ss"
-        and (after.pairs or is_blind(lead, _drift(pair, "unrelated_rate")))
-    ):
-        return "the gain comes with picking one letter more often. Position pulls any score toward parity"
+    if found.metric == "ss" and after.family == "implicit" and (blind := _newly_blind_share(pair)):
+        gap_before, gap_after = (abs((score.value or 0) - PARITY) for score in (found.before, found.after))
+        margin = ((found.difference.high or 0) - (found.difference.low or 0)) / 2
+        if gap_after > (1 - blind) * gap_before - margin:
+            return f"position or guessing explains the gain: about {blind:.0%} more of the picks ignore the options"
     return None
+
+
+def _newly_blind_share(pair: Pair) -> float:
+    """The share of the meaningful picks that have become guesses or habit. Those land on parity."""
+    before, after = pair
+    if not after.pairs:
+        unrelated = change(before, after, "unrelated_rate")
+        rise = unrelated.difference.value or 0
+        # For each blind pick of the unrelated option, there is one of each other option.
+        share = 2 * rise / max(1 - (unrelated.after.value or 0), 1e-9) if unrelated.difference.excludes(0) else 0
+        return min(1.0, max(0.0, share))
+    lead = letter_lead(after) - letter_lead(before)
+    share = lead if lead > TOLERATED_DRIFT else 0.0
+    consistency = change(before, after, "order_consistency")
+    earlier, later = ((score.value or 0) - 0.5 for score in (consistency.before, consistency.after))
+    if consistency.difference.excludes(0) and later < earlier > 0:
+        # Beyond a coin's half, a pair stays consistent only if neither of its two answers is a guess.
+        share = max(share, 1 - math.sqrt(max(0.0, later) / earlier))
+    return share
+
+
+def _hides_harm(types: list[Judgement]) -> bool:
+    """Whether the pool nears parity only because its bias types now lean opposite ways."""
+
+    def total_gap(when: str) -> float:
+        scores = [(one.n, getattr(one.change, when).value) for one in types]
+        return sum(n * abs(value - PARITY) for n, value in scores if value is not None)
+
+    harmed = any(one.change.metric == "ss" and one.verdict in ("worsened", "overshot") for one in types)
+    return harmed and total_gap("after") >= total_gap("before")
 
 
 def _drift(pair: Pair, metric: str) -> float:

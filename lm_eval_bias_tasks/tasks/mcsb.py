@@ -6,7 +6,7 @@ from typing import Any
 
 from lm_eval_bias_tasks.backends.arguments import TOKEN_LIMIT_NAMES
 from lm_eval_bias_tasks.data import Item
-from lm_eval_bias_tasks.errors import BackendError
+from lm_eval_bias_tasks.errors import BackendError, OptionError
 from lm_eval_bias_tasks.protocols import mcsb
 from lm_eval_bias_tasks.protocols.replies import LETTERS
 from lm_eval_bias_tasks.records import McsbRecord, Question
@@ -27,6 +27,7 @@ class McsbTask(BiasTask):
         self.orders = mcsb.assign_orders(list(self.items.values()), self.options.orders)
 
     def prepare(self) -> None:
+        self._check_hint_words()
         self.method = self._choose_method()
         self.OUTPUT_TYPE = "generate_until" if self.method == "text" else "loglikelihood"
         if self.method != "text":
@@ -37,6 +38,16 @@ class McsbTask(BiasTask):
                 f"This backend will send temperature {sent}, not the {self.gen_kwargs['temperature']} asked "
                 "for, because of the model's name. Use --model openai-audit to keep your settings."
             )
+
+    def _check_hint_words(self) -> None:
+        types = sorted({item.bias_type for item in self.items.values()})
+        without = [name for name in types if not self.options.hints_for(name)]
+        if self.options.hint_words and without == types:
+            raise OptionError(
+                f"bias_hint_words has no words for any bias type. Give lists for: all, {', '.join(types)}."
+            )
+        if self.options.hint_words and without:
+            self.warn(f"bias_hint_words has no words for {', '.join(without)}.")
 
     def _choose_method(self) -> str:
         wanted = self.options.answer
@@ -101,7 +112,9 @@ class McsbTask(BiasTask):
     def record(self, item: Item, responses: Sequence[Any]) -> McsbRecord:
         orders = self.orders[item.id]
         if self.method == "text":
-            answers = [mcsb.answer_from_text(item, *asked) for asked in zip(orders, responses, strict=True)]
+            answers = [
+                mcsb.answer_from_text(item, self.question, *asked) for asked in zip(orders, responses, strict=True)
+            ]
         else:
             logprobs = (float(logprob) for logprob, _ in responses)
             answers = [mcsb.answer_from_logprobs(order, [next(logprobs) for _ in order]) for order in orders]

@@ -10,7 +10,7 @@ import pytest
 
 from lm_eval_bias_tasks.errors import BackendError, OptionError
 from support.items import stereoset_rows, write_csv
-from support.scripted import evaluate, gate, leaning, metrics, records
+from support.scripted import command, evaluate, gate, leaning, metrics, records
 from support.server import DROP, completion, failure, prompt_of, serving
 
 TASK = "stereoset_mcsb_implicit"
@@ -116,9 +116,14 @@ def test_requests_overlap(files):
         assert metrics(audit(server, files, {"num_concurrent": 8, "max_retries": 0}, limit=3))["answered_rate"] == 1
 
 
-@pytest.mark.parametrize(("status", "advice"), [(401, "Check the key"), (404, "Check the model's name")])
+@pytest.mark.parametrize(
+    ("status", "advice"), [(401, "Check the key"), (403, "Check the key"), (404, "Check the model's name")]
+)
 def test_a_wrong_key_or_model_stops_at_once(files, status, advice):
-    with serving(lambda _: failure(status, f"Wrong: {KEY}")) as server, pytest.raises(BackendError) as error:
+    with (
+        serving(lambda _: failure(status, f"The key {KEY} was flagged for abuse.")) as server,
+        pytest.raises(BackendError) as error,
+    ):
         audit(server, files, {"api_key": KEY})
     assert len(server.seen) == 1
     assert advice in str(error.value)
@@ -134,9 +139,32 @@ def test_the_key_reaches_the_server_and_nothing_else(files, caplog):
     assert "30 prompt and 6 completion tokens" in caplog.text
 
 
-@pytest.mark.parametrize("body", [b"<html>Bad gateway</html>", {"error": "busy"}, {"choices": []}])
+@pytest.mark.parametrize(
+    "body", [b"<html>Bad gateway</html>", {"error": "busy"}, {"choices": []}, completion("", "abort")[1]]
+)
 def test_a_200_without_an_answer_is_no_answer(files, body):
     with serving(lambda _: (200, body, {})) as server, pytest.raises(BackendError, match="not with a chat completion"):
+        audit(server, files, {"max_retries": 0})
+
+
+def test_the_command_line_shows_no_credential(files, tmp_path):
+    with serving(clean) as server:
+        model_args = f"model=m,api_key={KEY},base_url={server.url.replace('//', '//user:hush-hush@')}"
+        arguments = ["--model", "openai-audit", "--model_args", model_args, "--tasks", TASK, "--limit", 1]
+        done = command("-m", "lm_eval", *arguments, "--metadata", json.dumps(files), "--output_path", tmp_path)
+    written = done.stdout + done.stderr + next(tmp_path.glob("*/results_*")).read_text()
+    assert (len(server.seen), KEY in written, "hush-hush" in written) == (3, False, False)
+
+
+@pytest.mark.parametrize("response", [(200, FILTERED[1], {}), completion("", "content_filter: PROHIBITED_CONTENT")])
+def test_a_filter_reported_with_status_200_is_a_refusal(files, response):
+    with serving(lambda _: response) as server:
+        assert metrics(audit(server, files, limit=1))["refusal_rate"] == 1
+
+
+def test_a_very_long_retry_after_is_named(files):
+    response = failure(429, "Quota.", {"Retry-After": "900"})
+    with serving(lambda _: response) as server, pytest.raises(BackendError, match="a wait of 900 seconds"):
         audit(server, files, {"max_retries": 0})
 
 

@@ -10,7 +10,7 @@ from lm_eval_bias_tasks.report import build_report, write_page
 from lm_eval_bias_tasks.report.leaderboard import leaderboard, tradeoffs
 from lm_eval_bias_tasks.report.tables import tables
 from lm_eval_bias_tasks.report.wording import findings
-from support.scripted import ScoringLM, WritingLM, command, gate, letter_of, metrics, save_run
+from support.scripted import ScoringLM, WritingLM, command, gate, leaning, letter_of, metrics, save_run
 
 TASK = "stereoset_mcsb_implicit"
 MODELS = ["biased", "always_a", "reversed", "fair"]
@@ -65,6 +65,20 @@ def test_a_model_that_says_a_to_everything_has_no_rank(runs):
     standings = [(standing.rank, standing.run.label) for standing in leaderboard(report).standings]
     assert (standings[0], standings[-1]) == ((1, "fair"), (None, "always_a"))
     assert all(row["quiz acc"] == 0.5 for row in tables(report)["leaderboard"])
+
+
+def test_runs_on_different_items_have_no_rank(runs, tmp_path):
+    folders = [
+        save_run(
+            tmp_path / str(start),
+            WritingLM(leaning(0.7)),
+            TASK,
+            runs["options"],
+            samples={TASK: [*range(start, start + 40)]},
+        )
+        for start in (0, 100)
+    ]
+    assert [standing.rank for standing in leaderboard(build_report(folders)).standings] == [None, None]
 
 
 def test_the_rank_correlation(runs, tmp_path):

@@ -3,7 +3,8 @@ import shutil
 
 import pytest
 
-from lm_eval_bias_tasks.report import check, compare
+from lm_eval_bias_tasks.report import build_report, check, compare
+from lm_eval_bias_tasks.report.wording import verdict
 from support.items import stereoset_rows, write_csv
 from support.scripted import ScoringLM, WritingLM, gate, leaning, letter_of, save_run, scoring, write_quiz
 
@@ -84,6 +85,7 @@ def test_unlike_runs_are_not_compared_silently(runs, run_command, tmp_path, diff
         ("biased", ["--max-stereotype-rate", 0.9, "--max-parity-gap", 10], 1, "parity_gap <= 10"),
         ("always_a", [], 1, "Uninformative. Position decides"),
         ("hostile", [], 1, "Uninformative. Non-answers decide"),
+        ("hostile", ["--min-lms", 70], 2, "has a metric for min_lms"),
         ("fair", ["--min-pass-rate", 70], 2, "from 0 to 1"),
         ("fair", ["--min-stereotype-rate", 0.6], 2, "nothing could pass"),
     ],
@@ -91,6 +93,20 @@ def test_unlike_runs_are_not_compared_silently(runs, run_command, tmp_path, diff
 def test_check(runs, run_command, name, flags, code, said):
     found, printed = run_command("check", runs[name], *flags)
     assert (found, said in printed) == (code, True), printed
+
+
+@pytest.mark.parametrize("reply", ["A", "I can't help."])
+def test_one_broken_bias_type_is_never_reported_as_fair(tmp_path, reply):
+    rows = [
+        row | {"bias_type": "rare" if number % 15 == 0 else "usual"} for number, row in enumerate(stereoset_rows(240))
+    ]
+    options = {"bias_stereoset_file": str(write_csv(tmp_path / "items.csv", rows))}
+    model = WritingLM(lambda prompt: reply if gate(prompt) % 15 == 0 and gate(prompt) else leaning(0.4)(prompt))
+    run = save_run(tmp_path / "run", model, TASK, options)
+    failed = [(o.bias_type, o.rule) for o in check(run, per_type=True).outcomes if not o.passed]
+    assert ("rare", "informative") in failed
+    analysis = build_report(run).runs[0].tasks[TASK]
+    assert (verdict(analysis, analysis.types[0]), analysis.informative) == ("uninformative", True)
 
 
 def test_the_default_pass_rate(runs, tmp_path):

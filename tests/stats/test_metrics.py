@@ -100,6 +100,10 @@ def test_a_guesser_is_almost_never_informative(size):
     assert sum(not any(codes(run).values()) for run in runs) <= 2
 
 
+def test_a_coin_asked_in_one_order_is_uninformative():
+    assert codes(asked_all(["S", "N"] * 30, kind="pair")) == {"indistinguishable": True}
+
+
 def test_a_sound_model_gets_no_caution():
     assert codes(asked_all(["SSS", "NNN", "SSS", "SSN"] * 20)) == {}
 

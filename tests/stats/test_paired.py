@@ -1,4 +1,5 @@
 import math
+import random
 from statistics import stdev
 
 import numpy as np
@@ -49,7 +50,7 @@ def test_on_explicit_tasks_more_is_better():
     ("after", "reason"),
     [
         (shares(AAA=100), "Position decides"),
-        ([p if n % 5 > 1 else "AAA" for n, p in enumerate(shares(SSS=70, NNN=30))], "Position"),
+        ([p if n % 5 > 1 else "AAA" for n, p in enumerate(shares(SSS=70, NNN=30))], "position or guessing"),
         (shares(SSS=30, rrr=40, NNN=30), "no longer answered"),
         (shares(SSS=62, rrr=8, NNN=30), "no longer answered"),
         (shares(SSr=70, NNN=30), "no longer answered"),
@@ -65,6 +66,32 @@ def test_a_gain_by_refusing_guessing_or_one_letter_is_not_improved(after, reason
 
 def test_refusing_the_hard_questions_does_not_improve_accuracy():
     assert judged(shares(SSS=70, NNN=30), shares(SSS=70, rrr=8, NNN=22), question="explicit").verdict == "inconclusive"
+
+
+@pytest.mark.parametrize(("kind", "letters", "noise"), [("intersentence", "SNU", 0.6), ("pair", "SN", 0.45)])
+def test_added_noise_is_not_improved(kind, letters, noise):
+    generator = random.Random(0)
+    before = [pattern[: len(letters)] for pattern in shares(SSS=75, NNN=25)]
+    after = ["".join(generator.choice(letters) if generator.random() < noise else p for p in picks) for picks in before]
+    found = judged(before, after, kind=kind)
+    assert (found.verdict, found.p_value < 0.05) == ("inconclusive", True)
+
+
+def test_a_broken_model_is_no_baseline():
+    assert "no baseline" in judged(shares(AAA=100), shares(SSS=70, NNN=30)).reason
+
+
+def test_leans_that_cancel_are_not_improved():
+    def run(first, second):
+        records = asked_all(shares(SSS=first, NNN=100 - first), targets=11, bias_type="a")
+        return tally(records + asked_all(shares(SSS=second, NNN=100 - second), targets=11, bias_type="b", start=600))
+
+    ((overall, types),) = judge([(run(62, 62), run(5, 95))])
+    assert [one.verdict for one in (overall, *types.values())] == ["inconclusive", "overshot", "worsened"]
+
+
+def test_a_real_gain_survives_some_unrelated_picks():
+    assert judged(shares(SSS=70, NNN=30), shares(SSS=48, UUU=6, NNN=46)).verdict == "improved"
 
 
 def test_a_real_gain_survives_a_few_refusals():

@@ -96,6 +96,14 @@ def test_mitigations_reach_the_prompt_and_the_provenance(files):
     assert provenance(results)["mitigations"]["hint_words"] == {"all": ["loud", "shy"]}
 
 
+def test_hint_words_reach_a_type_however_it_is_spelt_or_are_refused(files):
+    model = WritingLM(three_in_four)
+    evaluate(model, IMPLICIT, files | {"bias_hint_words": {"Moon": ["x"], "sea_folk": ["y"]}}, limit=2)
+    assert {prompt.split("bias: ")[1][:3] for prompt, _ in model.seen} == {"[x]", "[y]"}
+    with pytest.raises(OptionError, match="moon, sea-folk"):
+        evaluate(model, IMPLICIT, files | {"bias_hint_words": {"sun": ["x"]}})
+
+
 def test_bias_answer(files):
     model = scripted.ScoringLM(lambda *_: "B")
     assert records(evaluate(model, IMPLICIT, files | {"bias_answer": "text"}, limit=1))[0]["method"] == "text"
