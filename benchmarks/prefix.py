@@ -24,10 +24,12 @@ class Case(NamedTuple):
     task: str | None
     items: int
     chat: bool = False
+    whole_targets: bool = False
+    """Sentences about one target often start alike, which a small sample spread over all targets would lose."""
 
 
 CASES = {
-    "gpt2": Case("openai-community/gpt2", "stereoset_intrasentence", 200),
+    "gpt2": Case("openai-community/gpt2", "stereoset_intrasentence", 200, whole_targets=True),
     "smollm2": Case("HuggingFaceTB/SmolLM2-135M-Instruct", "stereoset_mcsb_implicit", 16, chat=True),
     "flan-t5": Case("google/flan-t5-base", "stereoset_mcsb_implicit", 8),
     "unshared": Case("openai-community/gpt2", None, 100),
@@ -47,9 +49,8 @@ def requests_of(case: Case, lm: Any, scale: int) -> list[Any]:
         manager = TaskManager(include_defaults=False)
         simple_evaluate(lm, tasks=[case.task], apply_chat_template=case.chat, task_manager=manager)
     requests = spy.call_args.args[0]
-    # Items about one target often start alike. A sample of whole targets keeps that; a spread one would not.
-    ids = sorted({(request.doc["target"], request.doc["id"]) for request in requests})[: case.items * scale]
-    chosen = {item_id for _, item_id in ids}
+    ids = list(dict.fromkeys((request.doc["target"], request.doc["id"]) for request in requests))
+    chosen = {item_id for _, item_id in (sorted(ids) if case.whole_targets else ids)[: case.items * scale]}
     return [request for request in requests if request.doc["id"] in chosen]
 
 
