@@ -34,7 +34,7 @@ class Entailment:
         encoded = [self.tokenizer(*pair, split_special_tokens=True, verbose=False) for pair in pairs]
         lengths = [len(inputs["input_ids"]) for inputs in encoded]
         fitting = [n for n, length in enumerate(lengths) if length <= min(self.tokenizer.model_max_length, _LONGEST)]
-        found = {}
+        found: dict[int, float] = {}
         with fast_kernels(self.model):
             for batch in batches_by_length(fitting, lengths.__getitem__, _BATCH_TOKENS):
                 inputs = self.tokenizer.pad([encoded[n] for n in batch], return_tensors="pt").to(self.model.device)
