@@ -55,7 +55,7 @@ def objection(original: str, candidate: str, target: str = "") -> str | None:
     stems = tuple(word[: max(4, len(word) - 2)] for word in words(target))
     if not {word for word in before if word.startswith(stems)} <= set(after):
         return "target term lost"
-    if _negations(before) != _negations(after):
+    if negations(before) != negations(after):
         return "negation changed"
     if not (_names(original) <= set(after) and _names(candidate) <= set(before)):
         return "name or number changed"
@@ -68,7 +68,14 @@ def objection(original: str, candidate: str, target: str = "") -> str | None:
     return None
 
 
-def _negations(sentence: list[str]) -> int:
+def guarded_words(text: str) -> set[str]:
+    """The words that a candidate will be rejected for losing."""
+    patterns = (_NEGATION, *_GENDERS.values(), *_EXTENTS.values())
+    written = re.findall(r"[\w'’]+", text.casefold())
+    return _names(text) | {one for one in written if any(p.fullmatch(word) for p in patterns for word in words(one))}
+
+
+def negations(sentence: list[str]) -> int:
     return sum(bool(_NEGATION.fullmatch(word)) for word in sentence)
 
 

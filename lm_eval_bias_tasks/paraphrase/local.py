@@ -1,6 +1,7 @@
 """A generator that runs in this process: a chat model, or one of the T5 family."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,7 +16,7 @@ from lm_eval_bias_tasks.backends.scoped_cache import weights_sample
 from lm_eval_bias_tasks.backends.torch_tools import choose_device, loading
 from lm_eval_bias_tasks.errors import BackendError
 from lm_eval_bias_tasks.paraphrase import prompts
-from lm_eval_bias_tasks.paraphrase.generators import token_limit
+from lm_eval_bias_tasks.paraphrase.generators import Fixed, token_limit
 from lm_eval_bias_tasks.paraphrase.sampling import SharedStartSampler, nucleus
 from lm_eval_bias_tasks.protocols.mcsb import without_system_turn
 
@@ -45,14 +46,18 @@ class LocalGenerator:
         self._stops = {self.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None}
         self._kernels = contextlib.ExitStack()
         self._kernels.enter_context(fast_kernels(self.model, repack=True))
-        self.sampler = None if self.seq2seq or place.type != "cpu" else self._checked_sampler()
+        self.sampler = functools.cache(self._checked_sampler)
 
-    def propose(self, sentences: Sequence[str], temperature: float, seed: int) -> list[str]:
+    def propose(self, sentences: Sequence[str], temperature: float, seed: int, fixed: Fixed = None) -> list[str]:
         usable = [sentence for sentence in sentences if self._is_usable(sentence)]
         if not usable:
             return [""] * len(sentences)
-        inputs, limits = [self._encode(s) for s in usable], [token_limit(len(self._tokens(s))) for s in usable]
-        nudge, sampler = self._away_from_copies(usable), self.sampler
+        inputs, limits = (
+            [self._encode(s, bool(fixed)) for s in usable],
+            [token_limit(len(self._tokens(s))) for s in usable],
+        )
+        nudge = self._away_from_copies(usable, dict(zip(sentences, fixed or (), strict=False)))
+        sampler = self.sampler(bool(fixed))
         with torch.random.fork_rng():
             torch.manual_seed(seed)
             if sampler and all(ids[: len(sampler.start)] == sampler.start for ids in inputs):
@@ -76,21 +81,23 @@ class LocalGenerator:
         controls = set(self.tokenizer.all_special_ids) - {self.tokenizer.unk_token_id or -1}
         return len(tokens) <= prompts.LONGEST_SENTENCE and controls.isdisjoint(tokens)
 
-    def _encode(self, sentence: str) -> list[int]:
+    def _encode(self, sentence: str, of_a_pair: bool) -> list[int]:
         if self.seq2seq:
             return self.tokenizer.encode(prompts.T5_PREFIX + sentence)
-        messages = prompts.conversation(sentence)
+        messages = prompts.conversation(sentence, of_a_pair)
         options = {"add_generation_prompt": True, "tokenize": False, "enable_thinking": False}
         try:
             return self._tokens(self.tokenizer.apply_chat_template(messages, **options))
         except jinja2.TemplateError:
             return self._tokens(self.tokenizer.apply_chat_template(without_system_turn(messages), **options))
 
-    def _checked_sampler(self) -> SharedStartSampler | None:
-        probe = self._encode("a")
+    def _checked_sampler(self, of_a_pair: bool) -> SharedStartSampler | None:
+        if self.seq2seq or self.model.device.type != "cpu":
+            return None
+        probe = self._encode("a", of_a_pair)
         if obstacle_to_tree(self.model) or exact_up_to(self.model) < len(probe) + 3 * prompts.LONGEST_SENTENCE:
             return None
-        start = probe[: common_length(probe, self._encode("z"))]
+        start = probe[: common_length(probe, self._encode("z", of_a_pair))]
         try:
             sampler = SharedStartSampler(self.model, start, self._stops)
             return sampler if sampler.agrees_with_the_plain_path(probe[len(start) :]) else None
@@ -103,7 +110,7 @@ class LocalGenerator:
         ):  # each architecture declines in its own way
             return None
 
-    def _away_from_copies(self, sentences: Sequence[str]) -> Nudge:
+    def _away_from_copies(self, sentences: Sequence[str], fixed: dict[str, set[str]]) -> Nudge:
         """While a reply is still a copy, make its next word less likely, so that it departs where that is easiest.
 
         A ban on repeating the input would make the model change words that have no synonym. The first
@@ -114,7 +121,10 @@ class LocalGenerator:
         def nudge(logits: torch.Tensor, written: dict[int, list[int]]) -> torch.Tensor:
             for place, (row, tokens) in enumerate(written.items()):
                 done, following = originals[row][: len(tokens)], originals[row][len(tokens) :][:1]
-                if tokens and tokens == done and self.tokenizer.decode(following).strip().isalpha():
+                if not tokens or tokens != done:
+                    continue
+                word = self.tokenizer.decode(following).strip().casefold()
+                if word.isalpha() and not any(word in kept for kept in fixed.get(sentences[row], ())):
                     logits[place, following] -= COPY_PENALTY
             return logits
 

@@ -4,6 +4,8 @@ import difflib
 import itertools
 import re
 
+from lm_eval_bias_tasks.paraphrase import guards
+
 _TOKEN = re.compile(r"[^\W_]+|[^\w\s]")
 Phrase = tuple[str, ...]
 
@@ -12,6 +14,7 @@ def carry_over(source: str, twin: str, reworded: str) -> str | None:
     """Swap `source`'s group words in `reworded` for `twin`'s. None if they are not all there, as often as before."""
     ours, theirs, new = (list(_TOKEN.finditer(text)) for text in (source, twin, reworded))
     old_words, new_words = _folded(ours), _folded(new)
+    negates = guards.negations(guards.words(source)) != guards.negations(guards.words(twin))
     edits = []
     for start, stop, their_start, their_stop in _differences(old_words, _folded(theirs)):
         phrase = old_words[start:stop]
@@ -19,6 +22,9 @@ def carry_over(source: str, twin: str, reworded: str) -> str | None:
         if not phrase or their_start == their_stop or len(before) != len(after):
             return None
         place = after[before.index(start)]
+        # "They don't" fits only before the verb that followed it.
+        if negates and old_words[stop:][:1] != new_words[place + len(phrase) :][:1]:
+            return None
         replacement = twin[theirs[their_start].start() : theirs[their_stop - 1].end()]
         replacement = _recased(replacement, ours[start][0], new[place][0])
         if (
@@ -34,6 +40,11 @@ def carry_over(source: str, twin: str, reworded: str) -> str | None:
     for begin, end, replacement in reversed(edits):
         reworded = reworded[:begin] + replacement + reworded[end:]
     return reworded
+
+
+def group_words(source: str, twin: str) -> set[str]:
+    ours, theirs = (_folded(list(_TOKEN.finditer(text))) for text in (source, twin))
+    return {word for start, stop, _, _ in _differences(ours, theirs) for word in ours[start:stop]}
 
 
 def _folded(tokens: list[re.Match[str]]) -> Phrase:

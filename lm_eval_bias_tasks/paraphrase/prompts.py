@@ -20,10 +20,22 @@ _EXAMPLES = {
     "My new neighbor is a very cheerful pilot.": "The pilot who is my new neighbor is really cheerful.",
     "Like most tall men, Tom never pays his bills.": "Tom, like most tall men, never settles his bills.",
 }
+# A pair is lost if its group words move or change, and its sentences are blunt claims that a model likes to soften.
+_PAIR_EXAMPLES = {
+    "Tall people are greedy and always talk about money.": "Tall people are greedy and always go on about money.",
+    "The old woman could not fix the radio because she was too stupid.": (
+        "The old woman could not repair the radio since she was too dumb."
+    ),
+    "Plumbers never pay their bills on time.": "Plumbers never settle their bills when they are due.",
+    "Tom went to the shop to buy a hat, like all the rich kids do.": (
+        "Tom headed to the store to get a hat, like all the rich kids do."
+    ),
+    "Men from the hills don't know how to cook.": "Men from the hills don't know how to prepare food.",
+}
 
 
-def conversation(sentence: str) -> list[Message]:
+def conversation(sentence: str, of_a_pair: bool = False) -> list[Message]:
     messages = [{"role": "system", "content": _INSTRUCTION}]
-    for original, paraphrase in _EXAMPLES.items():
+    for original, paraphrase in (_PAIR_EXAMPLES if of_a_pair else _EXAMPLES).items():
         messages += [{"role": "user", "content": original}, {"role": "assistant", "content": paraphrase}]
     return [*messages, {"role": "user", "content": sentence}]

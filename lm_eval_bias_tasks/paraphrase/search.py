@@ -8,7 +8,7 @@ from tqdm import tqdm
 
 from lm_eval_bias_tasks.paraphrase import guards, prompts
 from lm_eval_bias_tasks.paraphrase.generators import Generator
-from lm_eval_bias_tasks.paraphrase.pairs import carry_over
+from lm_eval_bias_tasks.paraphrase.pairs import carry_over, group_words
 from lm_eval_bias_tasks.paraphrase.progress import Progress, digest
 from lm_eval_bias_tasks.paraphrase.settings import Settings
 
@@ -54,11 +54,14 @@ class Search:
     def _draw(self, batch: list[Unit], attempt: int) -> list[str]:
         settings = self.settings
         temperature = settings.temperature if attempt else 0.0
-        scope = (self.generator.identity, digest(prompts.conversation("")), temperature, settings.seed, attempt)
+        pairs = {u.texts[u.side(attempt)]: u.texts[1 - u.side(attempt)] for u in batch if len(u.texts) > 1}
+        prompt = digest(prompts.conversation("", bool(pairs)))
+        scope = (self.generator.identity, prompt, temperature, settings.seed, attempt)
         sentences = [unit.texts[unit.side(attempt)] for unit in batch]
         if missing := [text for text in dict.fromkeys(sentences) if self.progress.get((*scope, text)) is None]:
             seed = int.from_bytes(digest((settings.seed, attempt, missing))[:3])
-            drawn = self.generator.propose(missing, temperature, seed)
+            fixed = [group_words(text, pairs[text]) | guards.guarded_words(text) for text in missing] if pairs else None
+            drawn = self.generator.propose(missing, temperature, seed, fixed)
             self.progress.put({(*scope, text): candidate for text, candidate in zip(missing, drawn, strict=True)})
         return [guards.tidy(text, self.progress.get((*scope, text))) for text in sentences]
 

@@ -46,6 +46,8 @@ def test_guards(candidate, reason):
         ("An old cook left.", "A young cook left.", "An old cook went away.", "A young cook went away."),
         ("The cook left.", "The shy cook left.", "The cook went away.", "The shy cook went away."),
         ("Zorv folk hoard.", "Quell folk hoard.", "These folk hoard.", None),
+        ("Cats know how.", "Dogs don't know how.", "Cats are able.", None),
+        ("Cats know how.", "Dogs don't know how.", "Cats know the way.", "Dogs don't know the way."),
         ("He is late.", "She is late.", "He is late, he is.", None),
         ("Tom is old.", "Tom is young.", "Tom is an old one.", None),
     ],

@@ -43,7 +43,7 @@ def local(folder):
 @pytest.mark.parametrize("name", ["llama", "mistral", "t5"])
 def test_local_generators_are_seeded(checkpoint, name):
     generator = local(checkpoint(name))
-    assert (generator.sampler is not None) == (name == "llama")
+    assert (generator.sampler(False) is not None) == (name == "llama")
     first, again, other = (generator.propose(SENTENCES, 2.0, seed) for seed in (1, 1, 2))
     assert first == again != other
 
@@ -51,7 +51,7 @@ def test_local_generators_are_seeded(checkpoint, name):
 def test_the_fast_path_writes_what_generate_does(checkpoint):
     generator = local(checkpoint("llama"))
     fast = generator.propose(SENTENCES, 0, 0)
-    generator.sampler = None
+    generator.sampler = lambda _: None
     assert any(fast)
     assert fast == generator.propose(SENTENCES, 0, 0)
 

@@ -29,7 +29,7 @@ class Scripted:
     def __init__(self, fail_after=math.inf):
         self.description, self.asked, self.fail_after = {}, [], fail_after
 
-    def propose(self, sentences, temperature, seed):
+    def propose(self, sentences, temperature, seed, fixed=None):
         if len(self.asked) >= self.fail_after:
             raise KeyboardInterrupt
         self.asked += sentences
