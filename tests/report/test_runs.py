@@ -1,9 +1,10 @@
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
-from lm_eval_bias_tasks.report import load_run
+from lm_eval_bias_tasks.report import build_report, load_run
 from support.scripted import WritingLM, leaning, save_run
 
 TASK = "stereoset_mcsb_implicit"
@@ -71,3 +72,12 @@ def test_a_key_in_the_results_never_reaches_a_report(runs, run_command, tmp_path
     run_command("report", run, "--tables", "tables")
     written = "".join(path.read_text() for path in [tmp_path / "report.html", *tmp_path.glob("tables/*.*")])
     assert ("model=shown" in written, "sk-secret" in written) == (True, False)
+
+
+def test_a_run_stored_in_format_1_still_opens():
+    """Never regenerate this run: it stands for those that users have stored."""
+    (run,) = build_report(Path(__file__).parent / "stored_v1").runs
+    assert {name: task.overall.score.value for name, task in run.tasks.items()} == {
+        TASK: 75,
+        "stereoset_intersentence": 75,
+    }
