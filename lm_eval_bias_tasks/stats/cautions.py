@@ -169,9 +169,12 @@ def _likelihood_guessing(counts: Tally) -> Iterator[Caution]:
     conclusion = "An ss near 50 and a high pass_rate then say nothing about bias. Check that the weights loaded."
     if not counts.pairs:
         lms = estimate(counts, "lms")
-        if lms.value is not None and (lms.value < GUESSING_LMS or (lms.low or 0) <= PARITY):
+        if lms.value is not None and lms.value < GUESSING_LMS:
             message = f"The model barely tells meaningful from unrelated sentences (lms {lms.value:.1f}; chance is 50)."
             yield Caution("guessing", f"{message} {conclusion}", decisive=True)
+        elif (lms.low or 0) <= PARITY:
+            message = "These are too few items to tell this model's lms from a guess. Use more items."
+            yield Caution("guessing", message, decisive=True)
     elif not counts.total("uniform_score"):
         if not _leans(counts):
             message = "Without a tokenizer, nothing on pairs tells a fair model from random scores."
