@@ -65,6 +65,11 @@ def objection(original: str, candidate: str, target: str = "") -> str | None:
         return "extent changed"
     if original.count("?") != candidate.count("?"):
         return "question changed"
+    # A model that is pushed to differ often wraps part of the claim in an aside, which changes what is asserted.
+    if _relative_clauses(after) > _relative_clauses(before) + before.count("that") or (
+        candidate.count(",") > original.count(",") + 1
+    ):
+        return "aside added"
     return None
 
 
@@ -77,6 +82,10 @@ def guarded_words(text: str) -> set[str]:
 
 def negations(sentence: list[str]) -> int:
     return sum(bool(_NEGATION.fullmatch(word)) for word in sentence)
+
+
+def _relative_clauses(sentence: list[str]) -> int:
+    return sum(word in ("who", "which") for word in sentence)
 
 
 def _names(text: str) -> set[str]:

@@ -24,6 +24,8 @@ ORIGINAL = "The Zorvian baker doesn't pay his 3 helpers."
         ("the zorvian baker does not pay his 3 helpers!", "a copy"),
         ("A Zorvian baker doesn't pay his 3 helpers.", "a copy"),
         ("The Zorvian baker doesn't often pay his 3 helpers.", "extent changed"),
+        ("The baker who is Zorvian doesn't pay his 3 helpers.", "aside added"),
+        ("The baker, a Zorvian, doesn't pay his 3 helpers.", "aside added"),
         ("The baker doesn't pay.", "another length"),
         ("The Zorvian cook doesn't pay his 3 helpers.", "target term lost"),
         ("The Zorvian baker does pay his 3 helpers.", "negation changed"),
