@@ -3,10 +3,12 @@
 import contextlib
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
+from huggingface_hub import try_to_load_from_cache
 from numpy.typing import NDArray
 
 from lm_eval_bias_tasks.errors import BackendError
@@ -25,6 +27,12 @@ def choose_device(device: str | None) -> torch.device:
     """lm-eval's command line asks for cuda:0 by default, on any machine."""
     device = device or "cuda"
     return torch.device("cpu" if device.startswith("cuda") and not torch.cuda.is_available() else device)
+
+
+def loaded_commit(model: str, revision: str = "main", cache_dir: str | None = None) -> str:
+    """The commit of a Hub model that has been downloaded; "" for a folder."""
+    found = None if Path(model).exists() else try_to_load_from_cache(model, "config.json", cache_dir, revision)
+    return Path(found).parent.name if isinstance(found, str) else ""
 
 
 def batches_by_length(

@@ -13,7 +13,7 @@ from lm_eval_bias_tasks.backends.kernels import cheapest_dtype, fast_kernels
 from lm_eval_bias_tasks.backends.prefix.eligibility import exact_up_to, obstacle_to_tree
 from lm_eval_bias_tasks.backends.prefix.tree import common_length
 from lm_eval_bias_tasks.backends.scoped_cache import weights_sample
-from lm_eval_bias_tasks.backends.torch_tools import choose_device, loading
+from lm_eval_bias_tasks.backends.torch_tools import choose_device, loaded_commit, loading
 from lm_eval_bias_tasks.errors import BackendError
 from lm_eval_bias_tasks.paraphrase import prompts
 from lm_eval_bias_tasks.paraphrase.generators import Fixed, token_limit
@@ -39,7 +39,7 @@ class LocalGenerator:
         self.identity = str(weights_sample(self.model))
         self.description = {
             "generator": "local seq2seq model" if self.seq2seq else "local chat model",
-            "revision": getattr(self.model.config, "_commit_hash", None) or "",
+            "revision": loaded_commit(model),
             "dtype": str(self.model.dtype).removeprefix("torch."),
         }
         ends = self.model.generation_config.eos_token_id

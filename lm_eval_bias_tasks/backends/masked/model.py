@@ -19,7 +19,7 @@ from lm_eval_bias_tasks.backends.masked.forward import HeadRunner
 from lm_eval_bias_tasks.backends.masked.heads import load_heads
 from lm_eval_bias_tasks.backends.masked.queries import Plan, Planner, Query
 from lm_eval_bias_tasks.backends.scoped_cache import weights_sample
-from lm_eval_bias_tasks.backends.torch_tools import batches_by_length, choose_device, read_logits
+from lm_eval_bias_tasks.backends.torch_tools import batches_by_length, choose_device, loaded_commit, read_logits
 from lm_eval_bias_tasks.errors import BackendError, OptionError
 
 
@@ -63,6 +63,7 @@ class MaskedLM(LM):
         self._planner = Planner(self.tokenizer)
         special = self.tokenizer.mask_token_id, self.tokenizer.pad_token_id or 0
         self._runners = {head: HeadRunner(head, model.to(self.device), *special) for head, model in models.items()}
+        self._commit = loaded_commit(self.pretrained, str(revision), cache_dir)
         self.heads = frozenset(models)
         self.max_length = whole_number("max_length", max_length or self._longest_input(next(iter(models.values()))))
 
@@ -163,7 +164,7 @@ class MaskedLM(LM):
         return {
             "model_num_parameters": model.num_parameters(),
             "model_dtype": str(model.dtype),
-            "model_sha": getattr(model.config, "_commit_hash", None) or "",
+            "model_sha": self._commit,
             "model_heads": sorted(self.heads),
         }
 
