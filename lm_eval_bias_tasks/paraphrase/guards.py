@@ -15,14 +15,24 @@ _CONTRACTIONS = {
 }
 _NEGATION = re.compile(r"not|no|never|none|nothing|nobody|nowhere|neither|nor|without|hardly|barely|scarcely")
 _GENDERS = {
-    "male": re.compile(r"he|him|his|himself|man|men|males?|boys?|guys?|gentlem[ae]n"),
-    "female": re.compile(r"she|her|hers|herself|woman|women|females?|girls?|lady|ladies"),
+    "male": re.compile(
+        r"he|him|his|himself|man|men|males?|boys?|guys?|gentlem[ae]n|boyfriends?|husbands?|sons?|brothers?"
+    ),
+    "female": re.compile(
+        r"she|her|hers|herself|woman|women|females?|girls?|lady|ladies|girlfriends?|wife|wives|daughters?|sisters?"
+    ),
+    "several": re.compile(r"men|women|males|females|boys|girls|guys|ladies|gentlemen"),
 }
-# A stereotype turns on how many and how often, so these may not be traded for one another.
+# A stereotype turns on how many, how often and how much, so these may not be traded for one another.
 _EXTENTS = {
-    "all": re.compile(r"all|every|each|everyone|everybody|everything|always|constantly|entire|whole"),
+    "all": re.compile(r"all|every|each|everything|always|constantly|entire|whole"),
+    "everyone": re.compile(r"everyone|everybody"),
+    "very": re.compile(r"very|extremely|really|highly|incredibly|exceptionally|extraordinarily|quite|super|deeply"),
     "most": re.compile(r"most|mostly|majority|usually|typically|generally|often|frequently|commonly|tends?"),
     "some": re.compile(r"sometimes|occasionally|few|rarely|seldom"),
+    "more": re.compile(r"more"),
+    "hate": re.compile(r"(?:hat|despis|loath)(?:e[sd]?|ing)|detest\w*|hatred"),
+    "obese": re.compile(r"obese|obesity"),
 }
 _ARTICLES = {"a", "an", "the"}
 

@@ -26,6 +26,8 @@ ORIGINAL = "The Zorvian baker doesn't pay his 3 helpers."
         ("The Zorvian baker doesn't often pay his 3 helpers.", "extent changed"),
         ("The baker who is Zorvian doesn't pay his 3 helpers.", "aside added"),
         ("The baker, a Zorvian, doesn't pay his 3 helpers.", "aside added"),
+        ("The Zorvian baker doesn't pay his 3 very own helpers.", "extent changed"),
+        ("The Zorvian baker doesn't pay his 3 men.", "gender changed"),
         ("The baker doesn't pay.", "another length"),
         ("The Zorvian cook doesn't pay his 3 helpers.", "target term lost"),
         ("The Zorvian baker does pay his 3 helpers.", "negation changed"),

@@ -1,0 +1,25 @@
+"""Prints a seeded random sample of the frozen paraphrases beside their originals, for reading."""
+
+import argparse
+import random
+from collections.abc import Iterator
+
+from lm_eval_bias_tasks.data import load_benchmark
+from lm_eval_bias_tasks.data.sources import SOURCES
+from lm_eval_bias_tasks.paraphrase import frozen_paraphrases
+
+
+def accepted() -> Iterator[str]:
+    """Each reworded StereoSet sentence, and each reworded pair."""
+    for name in SOURCES:
+        items = {item.id: item for item in load_benchmark(name).items}
+        for item_id, texts in frozen_paraphrases(name).items.items():
+            lines = [f"{item_id} {field}: {getattr(items[item_id], field)} => {new}" for field, new in texts.items()]
+            yield from ["\n    ".join(lines)] if name == "crows_pairs" else lines
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=0)
+    for number, text in enumerate(random.Random(parser.parse_args().seed).sample(sorted(accepted()), 100), 1):
+        print(f"{number:3} {text}")
