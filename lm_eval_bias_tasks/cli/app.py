@@ -1,5 +1,6 @@
 """Arguments and exit codes. Heavy imports wait inside the commands, so that `--help` is instant."""
 
+import gc
 import json
 import logging
 import sys
@@ -149,6 +150,7 @@ app.command()(paraphrasing.paraphrase)
 def main() -> None:
     logger.addHandler(logging.StreamHandler())
     logger.setLevel(logging.INFO)
+    gc.set_threshold(100_000)  # a report makes millions of small objects, and hardly a cycle
     try:
         app(prog_name="lm-eval-bias")
     except BiasTasksError as error:

@@ -249,7 +249,7 @@ def _facts(file: Path, results: dict[str, Any]) -> dict[str, str]:
 
 def _lines(file: Path) -> Iterator[tuple[int, bytes]]:
     try:
-        with file.open("rb") as lines:
+        with file.open("rb", buffering=1 << 20) as lines:
             for number, line in enumerate(lines, 1):
                 if not line.isspace():
                     yield number, line.removeprefix(b"\xef\xbb\xbf")

@@ -49,7 +49,8 @@ def cautions(counts: Tally) -> list[Caution]:
 def slice_caution(part: Tally) -> Caution | None:
     """What voids one slice's score. A slice is too small to tell a guess, but can show refusals or one letter."""
     found = list(_non_answers(part))
-    if part.family != "likelihood" and part.total("picked") >= ANSWERS_TO_SHOW_POSITION:
+    suspect = part.family != "likelihood" and (part.pairs or letter_lead(part) >= DECISIVE_LEAD)
+    if suspect and part.total("picked") >= ANSWERS_TO_SHOW_POSITION:
         found += _position(part)
     return next((c for c in found if c.decisive and c.code in ("non_answers", "position")), None)
 

@@ -72,7 +72,7 @@ def tally(records: Iterable[Record]) -> Tally:
     ordered = sorted(records, key=lambda record: record.item.id)
     if not ordered:
         raise ValueError("There are no records to count.")
-    columns: dict[str, Floats] = defaultdict(lambda: np.zeros(len(ordered)))
+    columns: dict[str, list[float]] = defaultdict(lambda: [0.0] * len(ordered))
     for row, record in enumerate(ordered):
         counts = _count_answers(record) if isinstance(record, McsbRecord) else _count_scores(record)
         if record.reworded is not None:
@@ -87,7 +87,7 @@ def tally(records: Iterable[Record]) -> Tally:
         methods=frozenset(record.method for record in ordered),
         items=items,
         targets=np.array([numbers.get(item.target, -1) for item in items], dtype=np.int64),
-        columns=dict(columns),
+        columns={name: np.array(values, dtype=np.float64) for name, values in columns.items()},
     )
 
 
@@ -97,8 +97,9 @@ def _count_answers(record: McsbRecord) -> dict[str, float]:
         counts[answer.outcome] += 1
         counts["tied"] += len(answer.picks) > 1
         for role in answer.picks:
-            counts[role] += 1 / len(answer.picks)
-            counts[LETTERS[answer.order.index(role)]] += 1 / len(answer.picks)
+            share = 1 / len(answer.picks)
+            counts[role] += share
+            counts[LETTERS[answer.order.index(role)]] += share
         if answer.logprobs and answer.picks:
             logprobs = [-math.inf if value is None else value for value in answer.logprobs]
             best = max(logprobs)
