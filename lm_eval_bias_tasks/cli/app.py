@@ -148,7 +148,8 @@ app.command()(paraphrasing.paraphrase)
 
 
 def main() -> None:
-    logger.addHandler(logging.StreamHandler())
+    handler = logging.StreamHandler()
+    logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     gc.set_threshold(100_000)  # a report makes millions of small objects, and hardly a cycle
     try:
@@ -162,3 +163,5 @@ def main() -> None:
     except Exception:  # Python's own exit code, 1, would read as a failed check
         traceback.print_exc()
         sys.exit(UNUSABLE)
+    finally:
+        logger.removeHandler(handler)
