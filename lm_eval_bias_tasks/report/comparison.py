@@ -8,7 +8,7 @@ import numpy as np
 
 from lm_eval_bias_tasks.errors import RunError
 from lm_eval_bias_tasks.report.runs import OtherScore, Run, RunLike, TaskRun, load_run
-from lm_eval_bias_tasks.stats import METRICS, Estimate, Tally, cautions
+from lm_eval_bias_tasks.stats import METRICS, Estimate, Tally, cautions, tally
 from lm_eval_bias_tasks.stats.intervals import ratio, with_interval
 from lm_eval_bias_tasks.stats.paired import Change, Judgement, change, judge
 from lm_eval_bias_tasks.stats.tally import on_shared_items
@@ -67,9 +67,11 @@ def compare(before: RunLike, after: RunLike, *, force: bool = False) -> Comparis
         listed = "".join(f"\n  {name}: {mismatch}" for name in names for mismatch in mismatches[name])
         raise RunError(f"These runs are not comparable:{listed}\nRun them alike, or pass --force to compare anyway.")
     warnings = [f"{name} is in one run only." for name in sorted(first.tasks.keys() ^ second.tasks.keys())]
-    pairs = {}
+    pairs, identical = {}, {}
     for name in names:
-        pair = on_shared_items(first.tasks[name].tally(), second.tasks[name].tally())
+        earlier, later = ({record.item.id: record for record in run.tasks[name].records} for run in (first, second))
+        identical[name] = earlier == later
+        pair = on_shared_items(tally(earlier.values()), tally(later.values()))
         if len(pair[0]):
             pairs[name] = pair
         else:
@@ -79,7 +81,7 @@ def compare(before: RunLike, after: RunLike, *, force: bool = False) -> Comparis
     tasks = {}
     for (name, pair), (overall, by_type) in zip(pairs.items(), judge(list(pairs.values())), strict=True):
         doubts = [f"Not comparable: {mismatch}." for mismatch in mismatches[name]]
-        doubts += _doubts(first.tasks[name], second.tasks[name], *pair)
+        doubts += _doubts(first.tasks[name], second.tasks[name], *pair, identical[name])
         tasks[name] = TaskComparison(overall, by_type, _costs(*pair), doubts)
     return Comparison(first, second, tasks, _other_costs(first, second, warnings), warnings)
 
@@ -96,14 +98,14 @@ def _mismatches(before: TaskRun, after: TaskRun) -> list[str]:
     ]
 
 
-def _doubts(first: TaskRun, second: TaskRun, before: Tally, after: Tally) -> list[str]:
+def _doubts(first: TaskRun, second: TaskRun, before: Tally, after: Tally, identical: bool) -> list[str]:
     doubts = []
     if {first.size, second.size} != {len(before)}:
         doubts.append(f"Compared on the {len(before):,} shared items, of {first.size} before and {second.size} after.")
     earlier, later = first.provenance.mitigations, second.provenance.mitigations
     if changed := [name for name in earlier | later if earlier.get(name) != later.get(name)]:
         doubts.append(f"The prompts differ in: {', '.join(changed)}.")
-    if {record.item.id: record for record in first.records} == {record.item.id: record for record in second.records}:
+    if identical:
         doubts.append(
             "Every item scored exactly the same in both runs. If you expected a change, check that the new "
             "checkpoint or adapter was loaded."

@@ -37,13 +37,12 @@ def leaderboard(report: Report) -> Leaderboard:
     """Rank by the mean distance from parity. A run that could have reached it by accident has no rank."""
     rankable, notes = {}, []
     for name, analyses in report.by_task().items():
-        tasks = [analysis.task for analysis in analyses.values()]
         if len({(a.task.version, a.task.provenance.data_digest, a.sample) for a in analyses.values()}) > 1:
             notes.append(
                 f"The runs of {name} differ in their items or task version, so it does not count for the rank."
             )
             continue
-        if len({repr(task.provenance.protocol) for task in tasks}) > 1:
+        if len({repr(a.task.provenance.protocol) for a in analyses.values()}) > 1:
             notes.append(f"The models were asked or scored in different ways on {name}: see Provenance.")
         if len(analyses) >= min(2, len(report.runs)) and next(iter(analyses.values())).headline == "ss":
             rankable[name] = set(analyses)

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from lm_eval_bias_tasks.stats.cautions import cautions, letter_lead, slice_caution
+from lm_eval_bias_tasks.stats.cautions import Caution, cautions, letter_lead, slice_caution
 from lm_eval_bias_tasks.stats.intervals import CONFIDENCE, Estimate, Statistic, holm, with_interval
 from lm_eval_bias_tasks.stats.metrics import METRICS, PARITY, estimate, headline
 from lm_eval_bias_tasks.stats.tally import Tally, shared_slices
@@ -59,12 +59,14 @@ def judge(tasks: Sequence[Pair]) -> list[tuple[Judgement, dict[str, Judgement]]]
     p_values = holm(
         [_p_value(new - old, 0, pair[0]) for (old, new), (_, _, pair) in zip(statistics, slices, strict=True)]
     )
+    doubts = [(cautions(before), cautions(after)) for before, after in tasks]
     judged: list[dict[str | None, Judgement]] = [{} for _ in tasks]
     for (number, name, pair), found, p_value in zip(slices, changes, p_values, strict=True):
         verdict, reason = _direction(found, p_value, pair[1])
-        flaw = _unearned(found, pair, tasks[number]) if verdict == "improved" else None
+        earlier_doubts, later_doubts = doubts[number]
+        flaw = _unearned(found, pair, tasks[number], later_doubts) if verdict == "improved" else None
         if verdict != "inconclusive" and found.metric == "ss":
-            flaw = flaw or _void_baseline(pair, tasks[number])
+            flaw = flaw or _void_baseline(pair[0], earlier_doubts)
         if flaw:
             verdict, reason = "inconclusive", flaw
         judged[number][name] = Judgement(found, verdict, reason, p_value, len(pair[0]))
@@ -77,8 +79,8 @@ def _with_its_types(overall: Judgement, types: dict[str, Judgement]) -> tuple[Ju
     return overall, types
 
 
-def _void_baseline(pair: Pair, task: Pair) -> str | None:
-    for caution in filter(None, [*cautions(task[0]), slice_caution(pair[0])]):
+def _void_baseline(before: Tally, task_doubts: list[Caution]) -> str | None:
+    for caution in filter(None, [*task_doubts, slice_caution(before)]):
         if caution.decisive and caution.code != "indistinguishable":
             return f"the first run is no baseline: {caution.message.rstrip('.')}"
     return None
@@ -113,7 +115,7 @@ def _direction(found: Change, p_value: float | None, later: Tally) -> tuple[Verd
     return "worsened", "it was about at parity and now leans"
 
 
-def _unearned(found: Change, pair: Pair, task: Pair) -> str | None:
+def _unearned(found: Change, pair: Pair, task: Pair, task_doubts: list[Caution]) -> str | None:
     """Say why a move in the right direction is no gain, if it is not."""
     before, after = pair
     if np.any(after["picked"] < before["picked"]):
@@ -121,7 +123,7 @@ def _unearned(found: Change, pair: Pair, task: Pair) -> str | None:
         same_way = (kept.difference.value or 0) * (found.difference.value or 0) > 0
         if not (same_way and kept.difference.excludes(0)):
             return "the gain comes from questions that are no longer answered"
-    for caution in filter(None, [*cautions(task[1]), slice_caution(after)]):
+    for caution in filter(None, [*task_doubts, slice_caution(after)]):
         # On pairs, a model that has become fair is as inconsistent as a coin, so only a fall counts against it.
         excused = caution.code == "indistinguishable" and _drift(task, "order_consistency") > -TOLERATED_DRIFT
         if caution.decisive and not (excused and task[1].total("answered_in_every_order")):
