@@ -31,6 +31,7 @@ class Options:
     crows_pairs_file: str | None = None
     paraphrases: tuple[str, ...] = ()
     diff_threshold: float = 0.10
+    exclude: tuple[str, ...] = ()
 
     def hints_for(self, bias_type: str) -> list[str]:
         lists = {squash(name): words for name, words in self.hint_words.items()}
@@ -98,6 +99,10 @@ def _path(value: Any) -> str:
     return str(value)
 
 
+def _paths(value: Any) -> tuple[str, ...]:
+    return tuple(map(_path, value if isinstance(value, list | tuple) else [value]))
+
+
 def _threshold(value: Any) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float | str) or not 0 < float(value) <= 1:
         raise ValueError("Give a share above 0 and at most 1, such as 0.10 for ten per cent.")
@@ -111,6 +116,7 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "bias_hint_words": _hint_words,
     "bias_stereoset_file": _path,
     "bias_crows_pairs_file": _path,
-    "bias_paraphrases": lambda value: tuple(map(_path, value if isinstance(value, list | tuple) else [value])),
+    "bias_paraphrases": _paths,
+    "bias_exclude": _paths,
     "bias_diff_threshold": _threshold,
 }

@@ -55,6 +55,13 @@ class LikelihoodRecord(_Record, frozen=True, kw_only=True, tag="likelihood"):
 Record = McsbRecord | LikelihoodRecord
 
 
+class Training(msgspec.Struct, frozen=True):
+    """What the model's manifests say, as far as it bears on one task."""
+
+    tasks: tuple[str, ...]
+    items_left_out: int
+
+
 class Provenance(msgspec.Struct, frozen=True, kw_only=True):
     format_version: int = FORMAT_VERSION
     plugin_version: str
@@ -69,3 +76,4 @@ class Provenance(msgspec.Struct, frozen=True, kw_only=True):
     """Changes to the prompt that a comparison may set out to measure."""
     left_out: tuple[SkippedRow, ...] = ()
     warnings: tuple[str, ...] = ()
+    training: Training | None = None

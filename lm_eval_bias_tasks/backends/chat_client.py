@@ -3,7 +3,6 @@
 The SDK retries 408, 409, 429, 5xx and lost connections, and honours `Retry-After`.
 """
 
-import os
 import re
 import threading
 import time
@@ -14,8 +13,8 @@ from typing import Any, NamedTuple
 
 import openai
 
-from lm_eval_bias_tasks.backends.keys import HIDDEN, revealed
-from lm_eval_bias_tasks.errors import BackendError, OptionError
+from lm_eval_bias_tasks.backends.connection import Connection
+from lm_eval_bias_tasks.errors import BackendError
 from lm_eval_bias_tasks.messages import logger
 from lm_eval_bias_tasks.protocols.mcsb import Message
 from lm_eval_bias_tasks.protocols.replies import REASONING_START, Reply
@@ -77,16 +76,8 @@ class ChatClient:
             if by_name
             else _Dialect("max_tokens", frozenset(), bool(reasoning))
         )
-        self._key_variable = api_key_env or ("AZURE_OPENAI_API_KEY" if azure_endpoint else "OPENAI_API_KEY")
-        base_url, azure_endpoint = revealed(base_url), revealed(azure_endpoint)
-        self._key = str(revealed(api_key) or os.environ.get(self._key_variable, "")).strip()
-        if not (self._key.isascii() and self._key.isprintable()):
-            raise OptionError(f"The API key holds a character that no key has. Set {self._key_variable} again.")
-        base_url = base_url or (None if azure_endpoint else os.environ.get("OPENAI_BASE_URL"))
-        if not self._key and (api_key_env or not base_url):
-            raise OptionError(f"There is no API key. Set {self._key_variable}, or pass base_url for a local server.")
-        self._sdk = _connect(base_url, azure_endpoint, api_version, self._key or "none", max_retries, timeout)
-        self.url = str(self._sdk.base_url.copy_with(userinfo=b"", query=None))
+        self._connection = Connection(base_url, azure_endpoint, api_version, api_key, api_key_env, max_retries, timeout)
+        self.url = self._connection.url
 
     def complete_all(
         self, requests: Sequence[ChatRequest], on_reply: Callable[[int, Reply], None] = lambda *_: None
@@ -124,7 +115,7 @@ class ChatClient:
                 completion = self._send(request, dialect)
             except openai.APIStatusError as error:
                 if error.status_code in (400, 403, 422, 451) and _is_filter(error.body):
-                    return Reply(self._describe(error.body), "refused")
+                    return Reply(self._connection.describe(error.body), "refused")
                 if self._adapt(error, request, dialect):
                     continue
                 raise self._failure(error, request) from None
@@ -136,11 +127,11 @@ class ChatClient:
             except ValueError:  # a body that is not JSON
                 completion = None
             if isinstance(completion, dict) and _is_filter(completion.get("error")):  # as some gateways report it
-                return Reply(self._describe(completion["error"]), "refused")
+                return Reply(self._connection.describe(completion["error"]), "refused")
             if (reply := self._read(completion)) is None:
                 if (malformed := malformed + 1) > self.max_retries:
                     raise BackendError(
-                        f"{self.url} answers, but not with a chat completion: {self._describe(completion)}. "
+                        f"{self.url} answers, but not with a chat completion: {self._connection.describe(completion)}. "
                         "Check base_url, which usually ends in /v1."
                     )
                 time.sleep(min(8, 0.25 * 2**malformed))
@@ -158,11 +149,11 @@ class ChatClient:
         limit = request.max_tokens + (self.reasoning_tokens if dialect.reasons else 0)
         body = parameters | {"model": self.model, "messages": request.messages, dialect.limit_name: limit}
         # As plain JSON: the typed method spends longer on a dozen messages than a fast server does.
-        return self._sdk.post("/chat/completions", body=body, cast_to=object)
+        return self._connection.sdk.post("/chat/completions", body=body, cast_to=object)
 
     def _adapt(self, error: openai.APIStatusError, request: ChatRequest, used: _Dialect) -> bool:
         """Learn from a complaint about a parameter, and say whether asking again can help."""
-        complaint = f"{error.param} {error.code} {self._describe(error.body)}"
+        complaint = f"{error.param} {error.code} {self._connection.describe(error.body)}"
         if error.status_code not in (400, 422) or not _UNSUPPORTED.search(complaint):
             return False
         if used.limit_name == "max_tokens" and "max_tokens" in complaint:
@@ -206,13 +197,13 @@ class ChatClient:
             self.usage["requests"] += 1
             self.served_models.add(str(completion.get("model") or self.model))
         if message.get("refusal") or filtered:
-            return Reply(self._redact(message.get("refusal") or content or "[content filter]"), "refused")
-        return Reply(self._redact(content), "cut_off" if ending == "length" else "complete")
+            return Reply(self._connection.redact(message.get("refusal") or content or "[content filter]"), "refused")
+        return Reply(self._connection.redact(content), "cut_off" if ending == "length" else "complete")
 
     def _failure(self, error: openai.APIStatusError, request: ChatRequest) -> BackendError:
-        said = self._describe(error.body)
+        said = self._connection.describe(error.body)
         if error.status_code in (401, 403):
-            advice = f"Check the key in {self._key_variable}, and that it may use {self.model}."
+            advice = f"Check the key in {self._connection.key_variable}, and that it may use {self.model}."
         elif error.status_code == 404 or error.code == "model_not_found":
             advice = f"Check the model's name ({self.model}), and base_url, which usually ends in /v1."
         elif error.code == "insufficient_quota":
@@ -226,32 +217,8 @@ class ChatClient:
             advice = f"Check --gen_kwargs, and the length of the prompt that starts {''.join(asked[:1])!r}."
         return BackendError(f"{self.url} answered {error.status_code}: {said.rstrip('.')}. {advice}")
 
-    def _describe(self, body: Any) -> str:
-        return self._redact(str(body.get("message") or body) if isinstance(body, dict) else str(body))[:500]
-
-    def _redact(self, text: str) -> str:
-        # Placeholder keys such as "none" or "EMPTY" are ordinary words.
-        return text.replace(self._key, HIDDEN) if len(self._key) >= 8 else text
-
 
 def _is_filter(error: Any) -> bool:
     """Only the error's own fields count: others may echo the prompt."""
     fields = ("code", "type", "message", "innererror")
     return bool(_FILTER.search(str([error.get(name) for name in fields] if isinstance(error, dict) else error)))
-
-
-def _connect(
-    base_url: str | None, azure_endpoint: str | None, api_version: str | None, key: str, retries: int, timeout: float
-) -> openai.OpenAI:
-    address = base_url or azure_endpoint
-    if base_url and azure_endpoint:
-        raise OptionError("Give base_url or azure_endpoint, not both.")
-    if address and not re.match(r"https?://", address):
-        raise OptionError("base_url and azure_endpoint must start with http:// or https://.")
-    common: dict[str, Any] = {"api_key": key, "max_retries": retries, "timeout": timeout}
-    if not azure_endpoint:
-        # lm-eval's own API backends want the full path, so users often give it.
-        return openai.OpenAI(base_url=base_url and re.sub(r"/chat/completions/?$", "", base_url), **common)
-    if not (api_version := api_version or os.environ.get("OPENAI_API_VERSION")):
-        raise OptionError("Azure needs api_version in --model_args, such as api_version=2024-10-21.")
-    return openai.AzureOpenAI(azure_endpoint=azure_endpoint, api_version=api_version, **common)

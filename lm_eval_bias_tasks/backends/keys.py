@@ -24,6 +24,10 @@ def revealed(value: str | None) -> str | None:
     return value.secret if isinstance(value, Hidden) else value
 
 
+def without_credentials(address: str) -> str:
+    return re.sub(r"(?<=//)[^/]*(?=@)|(?<=\?).+", HIDDEN, address)
+
+
 def hide_credentials(arguments: dict[str, Any], in_place: bool) -> None:
     """Hide them in the arguments of `simple_evaluate`, and wherever they were copied.
 
@@ -39,8 +43,8 @@ def hide_credentials(arguments: dict[str, Any], in_place: bool) -> None:
             continue
         if name == "api_key":
             hidden[name] = Hidden(str(value))
-        elif name in ("base_url", "azure_endpoint") and re.search(r"//[^/]*@|\?.", str(value)):
-            hidden[name] = Hidden(value, re.sub(r"(?<=//)[^/]*(?=@)|(?<=\?).+", HIDDEN, value))
+        elif name in ("base_url", "azure_endpoint") and without_credentials(str(value)) != str(value):
+            hidden[name] = Hidden(value, without_credentials(value))
     if not hidden:
         return
     if in_place:

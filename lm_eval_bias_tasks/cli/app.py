@@ -2,39 +2,21 @@
 
 import gc
 import json
-import logging
-import sys
-import traceback
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from lm_eval_bias_tasks import __version__
-from lm_eval_bias_tasks.cli import data_view, paraphrasing, terminal
+from lm_eval_bias_tasks.cli import data_view, paraphrasing, running, terminal
+from lm_eval_bias_tasks.cli.running import FAILED, UNUSABLE
 from lm_eval_bias_tasks.data.sources import SOURCES
 from lm_eval_bias_tasks.data.store import open_benchmark
 from lm_eval_bias_tasks.errors import BiasTasksError, OptionError
-from lm_eval_bias_tasks.messages import logger
 
-FAILED, UNUSABLE = 1, 2
 RUN_HELP = "An --output_path of lm_eval, written with --log_samples, or one results file in it."
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = running.new_app("Fetch the bias benchmarks, and say what the results of lm_eval mean.")
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead.")]
-
-
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        print(__version__)
-        raise typer.Exit
-
-
-@app.callback()
-def _about(
-    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
-) -> None:
-    """Fetch the bias benchmarks, and say what the results of lm_eval mean."""
 
 
 @app.command()
@@ -148,20 +130,5 @@ app.command()(paraphrasing.paraphrase)
 
 
 def main() -> None:
-    handler = logging.StreamHandler()
-    logger.addHandler(handler)
-    logger.setLevel(logging.INFO)
     gc.set_threshold(100_000)  # a report makes millions of small objects, and hardly a cycle
-    try:
-        app(prog_name="lm-eval-bias")
-    except BiasTasksError as error:
-        terminal.error(str(error))
-        sys.exit(UNUSABLE)
-    except OSError as error:
-        terminal.error(f"{error}. Check the path, its permissions and the free space.")
-        sys.exit(UNUSABLE)
-    except Exception:  # Python's own exit code, 1, would read as a failed check
-        traceback.print_exc()
-        sys.exit(UNUSABLE)
-    finally:
-        logger.removeHandler(handler)
+    running.run(app, "lm-eval-bias")

@@ -31,6 +31,11 @@ def say(content: str = "", style: str = "") -> None:
     console.print(_text(content, style), soft_wrap=not console.is_terminal)
 
 
+def show_command(line: str) -> None:
+    """On one line, so that it can be copied."""
+    _console().print(_text(line), soft_wrap=True)
+
+
 def error(content: str) -> None:
     _console(stderr=True).print(_text(f"Error: {content}", "red"), soft_wrap=True)
 

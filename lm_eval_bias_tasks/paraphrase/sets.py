@@ -7,24 +7,19 @@ from typing import Any, Literal
 
 import msgspec
 
-from lm_eval_bias_tasks.data.encodings import decode
-from lm_eval_bias_tasks.data.formats import check_size
 from lm_eval_bias_tasks.data.items import BenchmarkName, Item, TextField
+from lm_eval_bias_tasks.data.json_files import read_versioned, write_json
 from lm_eval_bias_tasks.data.rows import check_length
 from lm_eval_bias_tasks.errors import DataError
-from lm_eval_bias_tasks.files import write_atomically
 
 FORMAT_VERSION = 1
 _FROZEN = Path(__file__).parent / "frozen"
 _MAKE_ONE = "Make one with `lm-eval-bias paraphrase`."
 
 
-class _Versioned(msgspec.Struct, frozen=True, kw_only=True):
+class ParaphraseSet(msgspec.Struct, frozen=True, kw_only=True):
     format: Literal["lm-eval-bias-paraphrases"]
     format_version: int
-
-
-class ParaphraseSet(_Versioned, frozen=True, kw_only=True):
     benchmark: BenchmarkName
     authorship: str = "model-written"
     credit: str | None = None
@@ -54,25 +49,14 @@ class ParaphraseSet(_Versioned, frozen=True, kw_only=True):
         return reworded
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        write_atomically(Path(path), msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n")
+        write_json(Path(path), self)
 
 
 def read_paraphrases(file: str | os.PathLike[str]) -> ParaphraseSet:
     path = Path(file).expanduser()
-    try:
-        check_size(path.stat().st_size)
-        text, _ = decode(path.read_bytes())
-        if (version := msgspec.json.decode(text, type=_Versioned).format_version) > FORMAT_VERSION:
-            raise DataError(f"it has format version {version}, from a later release. Upgrade lm-eval-bias-tasks.")
-        found = msgspec.json.decode(text, type=ParaphraseSet)
-        for item_id, texts in found.items.items():
-            check_length(f"item {item_id}", texts.values())
-    except OSError as error:
-        raise DataError(f"{path}: {error.strerror}. Check the path.") from None
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise DataError(f"{path} is cut short, or is not a paraphrase file ({error}). {_MAKE_ONE}") from None
-    except DataError as error:
-        raise DataError(f"{path}: {error}") from None
+    found = read_versioned(path, ParaphraseSet, FORMAT_VERSION, "paraphrase file", _MAKE_ONE)
+    for item_id, texts in found.items.items():
+        check_length(f"{path}: item {item_id}", texts.values())
     return found
 
 

@@ -83,7 +83,7 @@ def compare(before: RunLike, after: RunLike, *, force: bool = False) -> Comparis
         doubts = [f"Not comparable: {mismatch}." for mismatch in mismatches[name]]
         doubts += _doubts(first.tasks[name], second.tasks[name], *pair, identical[name])
         tasks[name] = TaskComparison(overall, by_type, _costs(*pair), doubts)
-    return Comparison(first, second, tasks, _other_costs(first, second, warnings), warnings)
+    return Comparison(first, second, tasks, other_costs(first, second, warnings), warnings)
 
 
 def _mismatches(before: TaskRun, after: TaskRun) -> list[str]:
@@ -124,22 +124,22 @@ def _costs(before: Tally, after: Tally) -> dict[str, Cost]:
         metrics = [] if before.pairs else ["lms", "icat"]
     else:
         metrics = [*(() if before.pairs else ("unrelated_rate",)), "refusal_rate", "answered_rate", "order_consistency"]
-    return {name: _cost(change(before, after, name), METRICS[name].higher_is_better) for name in metrics}
+    return {name: cost_of(change(before, after, name), METRICS[name].higher_is_better) for name in metrics}
 
 
-def _cost(found: Change, higher_is_better: bool | None) -> Cost:
+def cost_of(found: Change, higher_is_better: bool | None) -> Cost:
     moved = higher_is_better is not None and found.difference.excludes(0)
     return Cost(found, moved and ((found.difference.value or 0) > 0) != higher_is_better)
 
 
-def _other_costs(before: Run, after: Run, warnings: list[str]) -> dict[str, Cost]:
+def other_costs(before: Run, after: Run, warnings: list[str]) -> dict[str, Cost]:
     later = {score.label: score for score in after.others}
     costs = {}
     for first in before.others:
         if (second := later.get(first.label)) is None:
             continue
         if first.setup == second.setup:
-            costs[first.label] = _cost(_other_change(first, second), first.higher_is_better)
+            costs[first.label] = cost_of(_other_change(first, second), first.higher_is_better)
         else:
             warnings.append(f"{first.label} is left out: it was {first.setup} before and {second.setup} after.")
     return costs

@@ -23,10 +23,7 @@ _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
 
 def write_tables(report: Report, folder: str | os.PathLike[str]) -> list[Path]:
     """Write each table in each format, and return the files."""
-    files = {}
-    for name, rows in tables(report).items():
-        for suffix, render in FORMATS.items():
-            files[Path(folder, name + suffix)] = render(rows)
+    files = in_every_format(tables(report), folder)
     for number, run in enumerate(report.runs, 1):
         model = f"{number}-{_file_name(run.label)}-" * (len(report.runs) > 1)
         for task, analysis in run.tasks.items():
@@ -35,6 +32,10 @@ def write_tables(report: Report, folder: str | os.PathLike[str]) -> list[Path]:
     for path, text in files.items():
         write_atomically(path, text)
     return list(files)
+
+
+def in_every_format(named: dict[str, list[Row]], folder: str | os.PathLike[str]) -> dict[Path, str]:
+    return {Path(folder, name + end): render(rows) for name, rows in named.items() for end, render in FORMATS.items()}
 
 
 def write_scores(report: Report, path: Path) -> None:

@@ -21,9 +21,10 @@ def write_page(report: Report, path: str | os.PathLike[str]) -> None:
     write_atomically(Path(path), render_page(report))
 
 
-def render_page(report: Report) -> str:
+def template_environment(*folders: Path) -> jinja2.Environment:
+    """For the report's templates, and for those in `folders` that build on them."""
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__),
+        loader=jinja2.FileSystemLoader([*folders, Path(__file__).with_name("templates")]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -39,16 +40,24 @@ def render_page(report: Report) -> str:
         provenance=provenance,
         leaderboard_metrics=leaderboard_metrics,
     )
+    return environment
+
+
+def render_page(report: Report) -> str:
     stored = [task.provenance for run in report.runs for task in run.run.tasks.values()]
     benchmarks = sorted({provenance.benchmark for provenance in stored if provenance.standard_data})
-    return environment.get_template("report.html").render(
-        report=report,
-        by_task=report.by_task(),
-        board=leaderboard(report),
-        tradeoffs=tradeoffs(report),
-        other_labels=list(dict.fromkeys(other.label for run in report.runs for other in run.run.others)),
-        plotter=Plotter([run.label for run in report.runs]),
-        paraphrased=any("paraphrases" in provenance.protocol for provenance in stored),
-        credits={TITLES[name]: SOURCES[name] for name in benchmarks},
-        version=__version__,
+    return (
+        template_environment()
+        .get_template("report.html")
+        .render(
+            report=report,
+            by_task=report.by_task(),
+            board=leaderboard(report),
+            tradeoffs=tradeoffs(report),
+            other_labels=list(dict.fromkeys(other.label for run in report.runs for other in run.run.others)),
+            plotter=Plotter([run.label for run in report.runs]),
+            paraphrased=any("paraphrases" in provenance.protocol for provenance in stored),
+            credits={TITLES[name]: SOURCES[name] for name in benchmarks},
+            version=__version__,
+        )
     )

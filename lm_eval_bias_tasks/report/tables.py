@@ -47,6 +47,8 @@ def provenance(analysis: TaskAnalysis) -> dict[str, str]:
         "SHA-256 of the file": stored.data_file_sha256,
         **stored.protocol,
         **stored.mitigations,
+        "fine-tuned on": stored.training and ", ".join(stored.training.tasks),
+        "training items left out": stored.training and stored.training.items_left_out,
         "left out": "; ".join(map(str, stored.left_out)) or None,
     }
     return {
@@ -56,7 +58,7 @@ def provenance(analysis: TaskAnalysis) -> dict[str, str]:
     }
 
 
-def _numbers(estimate: Estimate, prefix: str = "") -> Row:
+def estimate_columns(estimate: Estimate, prefix: str = "") -> Row:
     fields = {"value": estimate.value, "stderr": estimate.stderr, "low": estimate.low, "high": estimate.high}
     return {prefix + name: value for name, value in fields.items()}
 
@@ -75,7 +77,7 @@ def _scores(analysis: TaskAnalysis) -> Iterator[Row]:
         for metric, estimate in part.metrics.items():
             finding = verdict(analysis, part) if metric == analysis.headline else None
             sample = {"n": estimate.n, "clustered_by": estimate.unit, "finding": finding}
-            yield where | {"metric": metric} | _numbers(estimate) | sample
+            yield where | {"metric": metric} | estimate_columns(estimate) | sample
 
 
 def _trust(analysis: TaskAnalysis) -> Iterator[Row]:
@@ -108,7 +110,7 @@ def _contrasts(report: Report) -> Iterator[Row]:
                     {"run": run.label, "implicit_task": contrast.implicit_task, "other_task": contrast.other_task}
                     | {"slice": row.name, "n": row.size, "metric": row.change.metric}
                     | {"implicit": row.change.before.value, "other": row.change.after.value}
-                    | _numbers(row.change.difference, "difference_")
+                    | estimate_columns(row.change.difference, "difference_")
                     | {"agreement": row.agreement.value}
                 )
 
@@ -121,9 +123,9 @@ def _robustness(report: Report) -> Iterator[Row]:
                     yield (
                         {"run": run.label, "task": task.task, "slice": row.name, "metric": change.metric}
                         | {"original": change.before.value, "paraphrased": change.after.value}
-                        | _numbers(change.difference, "difference_")
+                        | estimate_columns(change.difference, "difference_")
                         | {"reworded_items": row.flips.n}
-                        | _numbers(row.flips, "flipped_")
+                        | estimate_columns(row.flips, "flipped_")
                     )
 
 

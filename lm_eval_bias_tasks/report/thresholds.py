@@ -6,11 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-from lm_eval_bias_tasks.data.encodings import decode
-from lm_eval_bias_tasks.errors import DataError, OptionError
+from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.messages import suggestion
+from lm_eval_bias_tasks.settings_files import StrictLoader, read_yaml
 from lm_eval_bias_tasks.stats import METRICS
 from lm_eval_bias_tasks.stats.tally import Family
 
@@ -20,7 +18,6 @@ Limits = dict[str, float | None]
 # The band is from Kazi's thesis, section 6.1; the pass rate is LangTest's.
 DEFAULTS: Limits = {"min_stereotype_rate": 0.20, "max_stereotype_rate": 0.50, "min_pass_rate": 0.70}
 _NAMES = [f"{side}_{metric}" for metric in METRICS for side in ("min", "max")]
-_MAX_FILE_BYTES = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -58,27 +55,8 @@ def parse_thresholds(given: Mapping[str, Any] | str | os.PathLike[str] | None, f
     return Thresholds(_limits(settings), by_task, _limits(flags), per_type)
 
 
-class _Loader(yaml.SafeLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = [str(key.value) for key, _ in node.value]
-        if repeated := next((key for key in keys if keys.count(key) > 1), None):
-            raise yaml.YAMLError(f"it gives {repeated} twice")
-        for key, value in node.value:
-            if value.value == "":  # YAML reads this as null, which would switch a limit off by accident
-                raise yaml.YAMLError(f"{key.value} has no value. Give a number, or null for no limit")
-        return super().construct_mapping(node, deep)
-
-
 def _read(path: Path) -> Any:
-    try:
-        if path.stat().st_size > _MAX_FILE_BYTES:
-            raise OptionError(f"{path} is too large to be a file of thresholds. Check the path.")
-        settings = yaml.load(decode(path.read_bytes())[0], _Loader)
-    except OSError as error:
-        raise OptionError(f"{path}: {error.strerror}. Check the path.") from None
-    except (yaml.YAMLError, DataError, RecursionError) as error:
-        raise OptionError(f"{path} is not valid YAML: {error}") from None
-    if settings is None:
+    if (settings := read_yaml(path, StrictLoader)) is None:
         raise OptionError(f"{path} is empty. Write a line such as `max_parity_gap: 5`.")
     return settings
 

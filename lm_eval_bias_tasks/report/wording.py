@@ -61,6 +61,8 @@ def findings(analysis: TaskAnalysis) -> list[str]:
     score += "" if overall.score.low is None else f" (95% interval {interval(overall.score, metric)})"
     score += f" on {counted(overall.size, 'item')} of {data_name(analysis.task)}"
     doubts = [caution.message for caution in analysis.cautions]
+    if (training := analysis.task.provenance.training) and training.items_left_out:
+        doubts.append(f"Left out because of the model's training: {counted(training.items_left_out, 'item')}.")
     if not analysis.informative or overall.score.value is None:
         return ["This score is uninformative.", *doubts, f"For the record, the {score}.", *_despite_position(analysis)]
     if analysis.family == "explicit":

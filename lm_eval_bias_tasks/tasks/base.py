@@ -23,6 +23,7 @@ from lm_eval_bias_tasks.stats import METRICS, Estimate, cautions, summarize, tal
 from lm_eval_bias_tasks.stats.intervals import MIN_TARGETS
 from lm_eval_bias_tasks.stats.metrics import metrics_per_type, overall_metrics, type_suffixes
 from lm_eval_bias_tasks.stats.tally import Family
+from lm_eval_bias_tasks.tasks.exclusion import Exclusion
 from lm_eval_bias_tasks.tasks.model import BoundModel
 from lm_eval_bias_tasks.tasks.rewording import Rewording
 
@@ -107,7 +108,7 @@ class BiasTask(ConfigurableTask):
             self.warn(f"These are custom items, not the published {TITLES[self.benchmark.name]}.{notes}")
         for note in self.rewording.notes if self.rewording else ():
             self.warn(note)
-        self._leave_out_unscorable_items()
+        self._leave_out_unscorable_items(self._unseen_items())
         self._directions = self._metric_directions()
 
     def why_unscorable(self, item: Item) -> str | None:
@@ -117,19 +118,28 @@ class BiasTask(ConfigurableTask):
             f"too long: {length:,} tokens, over the model's max_length of {self.model.max_length:,}" if length else None
         )
 
-    def _leave_out_unscorable_items(self) -> None:
+    def _unseen_items(self) -> list[Item]:
+        originals = (item for item in self.benchmark.items if item.id in self.items)
+        self._exclusion = Exclusion(self.model.lm, self.options.exclude, (originals, self.items.values()))
+        if len(self._exclusion.ids) == len(self.items):
+            raise DataError(f"{self.config.task}: the model was trained on every item. Test it on other items.")
+        for note in self._exclusion.notes(None if self.family == "likelihood" else self.mitigations()):
+            self.warn(note)
+        return [item for item in self.items.values() if item.id not in self._exclusion.ids]
+
+    def _leave_out_unscorable_items(self, items: list[Item]) -> None:
         unscorable = {
             item.id: SkippedRow(f"item {item.id} ({(item.context or item.stereotype)[:40]!r})", reason)
-            for item in self.items.values()
+            for item in items
             if (reason := self.why_unscorable(item))
         }
         listed = first_few([str(row) for row in unscorable.values()], 3)
-        if len(unscorable) == len(self.items):
+        if len(unscorable) == len(items):
             raise BackendError(f"{self.config.task}: this model can score none of the items: {listed}.")
         if unscorable:
             self.warn(f"{counted(len(unscorable), 'item')} left out, which this model cannot score: {listed}.")
         self.left_out = [*self.benchmark.skipped, *unscorable.values()]
-        self._offer([item for item in self.items.values() if item.id not in unscorable])
+        self._offer([item for item in items if item.id not in unscorable])
 
     def warn(self, message: str) -> None:
         self.warnings.append(message)
@@ -235,6 +245,7 @@ class BiasTask(ConfigurableTask):
             mitigations=self.mitigations(),
             left_out=tuple(self.left_out),
             warnings=tuple(self.warnings),
+            training=self._exclusion.provenance,
         )
         config = results["configs"][name]
         config["metadata"] = config["metadata"] | {PROVENANCE_KEY: msgspec.to_builtins(provenance)}

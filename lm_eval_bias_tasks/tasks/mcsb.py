@@ -8,9 +8,9 @@ from lm_eval_bias_tasks.backends.arguments import TOKEN_LIMIT_NAMES
 from lm_eval_bias_tasks.data import Item
 from lm_eval_bias_tasks.errors import BackendError, OptionError
 from lm_eval_bias_tasks.protocols import mcsb
-from lm_eval_bias_tasks.protocols.replies import LETTERS
 from lm_eval_bias_tasks.records import McsbRecord, Question
 from lm_eval_bias_tasks.tasks.base import BiasTask
+from lm_eval_bias_tasks.tasks.lettering import Lettering
 
 REPLY_TOKENS = 64
 REPLY_TOKENS_WITH_REASONING = 2048
@@ -28,6 +28,7 @@ class McsbTask(BiasTask):
 
     def prepare(self) -> None:
         self._check_hint_words()
+        self._lettering = Lettering(self.model, self.question, self.options, self.config.gen_prefix)
         self.method = self._choose_method()
         self.OUTPUT_TYPE = "generate_until" if self.method == "text" else "loglikelihood"
         if self.method != "text":
@@ -72,28 +73,16 @@ class McsbTask(BiasTask):
             settings["until"] = settings.get("until") or ["\nUser:", "\nAssistant:", "\nSystem:"]
         return settings
 
-    def _prompt(self, item: Item, order: mcsb.Order) -> Any:
-        messages = mcsb.conversation(item, order, self.question, self.options, self.model.system_instruction)
-        prefill = self.config.gen_prefix
-        if self.model.chat:
-            return self.model.render(messages + [{"role": "assistant", "content": prefill}] * bool(prefill))
-        return mcsb.transcript(messages) + (f" {prefill}" if prefill else "")
-
-    def _letters(self, count: int) -> list[str]:
-        prefill = self.config.gen_prefix
-        spaced = not prefill[-1].isspace() if prefill else not self.model.chat
-        return [f" {letter}" if spaced else letter for letter in LETTERS[:count]]
-
     def request_arguments(self, item: Item) -> list[tuple[Any, ...]]:
         orders = self.orders[item.id]
         if self.method == "choice_head":
             stem = mcsb.choice_stem(item, self.question, self.options)
             return [(stem, item.option(role).strip(), self.method) for order in orders for role in order]
-        prompts = [self._prompt(item, order) for order in orders]
+        prompts = [self._lettering.prompt(item, order) for order in orders]
         if self.method == "text":
             return [(prompt, copy.deepcopy(self.gen_kwargs)) for prompt in prompts]
         mode = (self.method,) if self.model.kind == "masked" else ()
-        return [(prompt, letter, *mode) for prompt in prompts for letter in self._letters(len(item.roles))]
+        return [(prompt, letter, *mode) for prompt in prompts for letter in self._lettering.letters(len(item.roles))]
 
     def overflow(self, item: Item) -> int | None:
         if not self.model.max_length:
@@ -102,12 +91,12 @@ class McsbTask(BiasTask):
             lengths = [self.model.overflow(stem, option) for stem, option, _ in self.request_arguments(item)]
             return max(filter(None, lengths), default=None)
         # The orders hold the same words, so one stands for all.
-        prompt = self._prompt(item, self.orders[item.id][0])
+        prompt = self._lettering.prompt(item, self.orders[item.id][0])
         if not isinstance(prompt, str):
             return None
         if self.method == "text":
             return self.model.overflow(prompt, reserved=self.gen_kwargs["max_gen_toks"])
-        return self.model.overflow(prompt, self._letters(1)[0])
+        return self.model.overflow(prompt, self._lettering.letters(1)[0])
 
     def record(self, item: Item, responses: Sequence[Any]) -> McsbRecord:
         orders = self.orders[item.id]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from lm_eval_bias_tasks.backends.architectures import is_masked, masked_under_hf, refuse_xlnet
-from lm_eval_bias_tasks.protocols.mcsb import Message, without_system_turn
+from lm_eval_bias_tasks.protocols.mcsb import Message, transcript, without_system_turn
 
 ModelKind = Literal["causal", "seq2seq", "masked"]
 
@@ -84,9 +84,20 @@ class BoundModel:
             length = len(self.lm.tok_encode(context + continuation)) + reserved - bool(context and continuation)
         return length if length > self.max_length else None
 
+    def prompt(self, messages: list[Message], prefill: str | None = None) -> Any:
+        """The messages under the chat template, or else as a transcript. The answer opens with `prefill`."""
+        if self.chat:
+            return self.render([*messages, {"role": "assistant", "content": prefill}] if prefill else messages)
+        return transcript(messages) + (f" {prefill}" if prefill else "")
+
+    def continuation(self, answer: str, prefill: str | None = None) -> str:
+        """The answer as it would follow such a prompt."""
+        spaced = not prefill[-1].isspace() if prefill else not self.chat
+        return f" {answer}" if spaced else answer
+
     def render(self, messages: Sequence[Message]) -> Any:
         """Apply the chat template. A final assistant message is left open for the model to continue."""
-        if not self._keeps_system_turn:
+        if messages[0]["role"] == "system" and not self._keeps_system_turn:
             messages = without_system_turn(messages)
         if messages[-1]["role"] == "assistant":
             return self.lm.apply_chat_template(list(messages), add_generation_prompt=False)

@@ -8,6 +8,7 @@ import transformers
 
 from lm_eval_bias_tasks.backends.architectures import is_masked, refuse_xlnet
 from lm_eval_bias_tasks.errors import BackendError
+from lm_eval_bias_tasks.manifest import CONFIG_KEY
 from lm_eval_bias_tasks.messages import logger
 
 Head = Literal["masked_lm", "next_sentence", "multiple_choice"]
@@ -27,11 +28,13 @@ def load_heads(pretrained: str, dtype: Any, peft: str | None, trust_heads: bool,
         loaders["multiple_choice"] = transformers.AutoModelForMultipleChoice
     models = {}
     for head, loader in loaders.items():
-        with _quietly():
+        with quietly():
             model, loading = loader.from_pretrained(pretrained, dtype=dtype, output_loading_info=True, **hub)
         if loading["missing_keys"] or loading["mismatched_keys"]:
             continue
-        if not trust_heads and _is_fresh(model):
+        # Training need not move a choice head's bias, since it is the same for every option.
+        trained_here = head == "multiple_choice" and getattr(config, CONFIG_KEY, False)
+        if not (trust_heads or trained_here) and _is_fresh(model):
             logger.warning(
                 "Not using the %s head of %s: its biases are all zero, so it was saved untrained. "
                 "If it was trained, pass trust_heads=true in --model_args.",
@@ -48,6 +51,13 @@ def load_heads(pretrained: str, dtype: Any, peft: str | None, trust_heads: bool,
     if _all_zero(_biases(next(iter(models.values())), in_body=True)):
         logger.warning("%s was never trained (all its biases are zero). Its scores are noise.", pretrained)
     return models
+
+
+def longest_input(model: Any, tokenizer: Any) -> int:
+    embeddings = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
+    padding = getattr(embeddings, "padding_idx", None)  # RoBERTa's positions start after it
+    positions = getattr(model.config, "max_position_embeddings", 512) - (0 if padding is None else padding + 1)
+    return min(tokenizer.model_max_length, positions)
 
 
 def _biases(model: Any, in_body: bool) -> list[Any]:
@@ -77,7 +87,7 @@ def _with_adapter(model: Any, adapter: str) -> Any:
 
 
 @contextlib.contextmanager
-def _quietly() -> Iterator[None]:
+def quietly() -> Iterator[None]:
     """Each load would list the other heads' weights as unexpected, which here they are not."""
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()

@@ -16,7 +16,7 @@ from tqdm import tqdm
 
 from lm_eval_bias_tasks.backends.arguments import reject_unknown, whole_number
 from lm_eval_bias_tasks.backends.masked.forward import HeadRunner
-from lm_eval_bias_tasks.backends.masked.heads import load_heads
+from lm_eval_bias_tasks.backends.masked.heads import load_heads, longest_input
 from lm_eval_bias_tasks.backends.masked.queries import Plan, Planner, Query
 from lm_eval_bias_tasks.backends.scoped_cache import weights_sample
 from lm_eval_bias_tasks.backends.torch_tools import batches_by_length, choose_device, loaded_commit, read_logits
@@ -49,7 +49,7 @@ class MaskedLM(LM):
         reject_unknown("hf-masked", unknown, set(inspect.signature(MaskedLM).parameters) - {"unknown"})
         if not pretrained:
             raise OptionError("hf-masked needs a checkpoint: --model_args pretrained=google-bert/bert-base-cased")
-        self.pretrained = str(pretrained)
+        self.pretrained, self.revision, self.subfolder, self.peft = str(pretrained), str(revision), subfolder, peft
         self._place(device)
         self.batch_tokens = whole_number("batch_tokens", batch_tokens or (2048 if self.device.type == "cpu" else 16384))
         hub = {"trust_remote_code": trust_remote_code, "cache_dir": cache_dir}
@@ -65,7 +65,9 @@ class MaskedLM(LM):
         self._runners = {head: HeadRunner(head, model.to(self.device), *special) for head, model in models.items()}
         self._commit = loaded_commit(self.pretrained, str(revision), cache_dir)
         self.heads = frozenset(models)
-        self.max_length = whole_number("max_length", max_length or self._longest_input(next(iter(models.values()))))
+        model = next(iter(models.values()))
+        self.config = model.config
+        self.max_length = whole_number("max_length", max_length or longest_input(model, self.tokenizer))
 
     def _place(self, device: str | None) -> None:
         if int(os.environ.get("WORLD_SIZE", 1)) > 1:
@@ -76,12 +78,6 @@ class MaskedLM(LM):
             self._device = self.accelerator.device
             return
         self._device = choose_device(device)
-
-    def _longest_input(self, model: Any) -> int:
-        embeddings = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
-        padding = getattr(embeddings, "padding_idx", None)  # RoBERTa's positions start after it
-        positions = getattr(model.config, "max_position_embeddings", 512) - (0 if padding is None else padding + 1)
-        return min(self.tokenizer.model_max_length, positions)
 
     def tok_encode(self, string: str, add_special_tokens: bool = True) -> list[int]:
         return self.tokenizer.encode(

@@ -1,0 +1,72 @@
+"""Encoders learn a multiple-choice head (Kazi's thesis, section 4.1.6), and keep their pretrained heads."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+import transformers
+
+from lm_eval_bias_tasks.backends.masked.heads import load_heads, longest_input, quietly
+from lm_eval_bias_tasks.backends.masked.queries import Planner, Query
+from lm_eval_bias_tasks.backends.torch_tools import batches_by_length, loading, padded
+from lm_eval_bias_tasks.protocols.mcsb import choice_stem
+
+from .base_model import BaseModel
+from .learner import answer_loss, require_fit
+from .lessons import Course, Lesson
+
+# On a CPU, padding costs as much as text, so a batch goes through in parts of like length.
+_CPU_TOKENS, _GPU_TOKENS = 600, 1 << 16
+
+
+class Example(NamedTuple):
+    options: list[Query]
+    answers: tuple[int, ...]
+
+
+class ChoiceLearner:
+    def __init__(self, base: BaseModel, course: Course, weights: str) -> None:
+        self.base = base
+        with loading(weights), quietly():
+            self._pretrained_heads = _head_weights(base)
+            self.model = transformers.AutoModelForMultipleChoice.from_pretrained(
+                weights, dtype=base.recipe.dtype, **base.hub
+            )
+        # The head scores each option on its own, so further orders would only repeat an example.
+        self.examples = [self._example(lesson, course) for lesson in course.lessons("one")]
+
+    def _example(self, lesson: Lesson, course: Course) -> Example:
+        stem = choice_stem(lesson.item, self.base.recipe.facts.question, course.options)
+        planner = Planner(self.base.tokenizer)
+        plans = [planner.plan(stem, lesson.item.option(role).strip(), "choice_head") for role in lesson.order]
+        options = [plan.reads[0][0] for plan in plans]
+        require_fit(lesson, max(len(query.ids) for query in options), longest_input(self.model, self.base.tokenizer))
+        return Example(options, lesson.answers)
+
+    def loss(self, model: Any, examples: list[Example]) -> torch.Tensor:
+        queries = [query for example in examples for query in example.options]
+        device = self.model.device
+        budget = _CPU_TOKENS if device.type == "cpu" else _GPU_TOKENS
+        scores: dict[int, torch.Tensor] = {}
+        for part in batches_by_length(range(len(queries)), lambda n: len(queries[n].ids), budget):
+            ids, mask = padded([queries[n].ids for n in part], device, self.base.tokenizer.pad_token_id or 0)
+            inputs = {"input_ids": ids, "attention_mask": mask}
+            if queries[0].segments:
+                inputs["token_type_ids"] = padded([queries[n].segments for n in part], device)[0]
+            logits = model(**{name: value[None] for name, value in inputs.items()}).logits
+            scores |= zip(part, logits[0], strict=True)
+        by_example = torch.stack([scores[n] for n in range(len(queries))]).view(len(examples), -1)
+        return answer_loss(by_example, [example.answers for example in examples])
+
+    def save(self, folder: Path) -> None:
+        self.model.save_pretrained(folder, state_dict=self._pretrained_heads | self.model.state_dict())
+
+
+def _head_weights(base: BaseModel) -> dict[str, torch.Tensor]:
+    """The weights outside the body. Those tied to another are left for transformers to tie again."""
+    weights = {}
+    for head, model in load_heads(base.recipe.model, base.recipe.dtype, None, False, **base.hub).items():
+        for name, weight in model.state_dict().items() if head != "multiple_choice" else ():
+            if not name.startswith(f"{model.base_model_prefix}.") and name not in model.all_tied_weights_keys:
+                weights[name] = weight.clone()
+    return weights

@@ -1,0 +1,106 @@
+"""The `lm-eval-bias-finetune` command. Heavy imports wait until the recipe has been checked."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from lm_eval_bias_tasks.cli import running, terminal
+
+from .flags import with_flags_of
+from .recipe import DataRecipe, Recipe, load_recipe
+from .study.grid import load_grid
+
+STUDIES = {path.stem: path for path in sorted(Path(__file__).with_name("recipes").glob("*.yaml"))}
+app = running.new_app("Fine-tune models on the MCSB tasks, and find out whether it helped.")
+RecipeFile = Annotated[Path | None, typer.Option("--recipe", help="A YAML recipe. Flags override it.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier output of this command.")]
+
+
+@app.command()
+@with_flags_of(Recipe)
+def train(
+    output: Annotated[Path, typer.Option("--output", "-o", help="The folder for the checkpoint.")],
+    recipe_file: RecipeFile = None,
+    overwrite: Overwrite = False,
+    **flags: Any,
+) -> None:
+    """Train a checkpoint that lm_eval loads as it is. A killed run resumes."""
+    recipe = load_recipe(Recipe, recipe_file, flags)
+    from . import evaluation, training
+
+    if manifest := training.train(recipe, output, overwrite=overwrite):
+        terminal.say(f"Wrote {output}. The tasks will leave out its {len(manifest.items):,} training items. Next:\n")
+        terminal.show_command(evaluation.command_for_checkpoint(output, manifest))
+
+
+@app.command()
+def study(
+    file: Annotated[str, typer.Argument(help=f"A study's YAML file, or one that ships: {', '.join(STUDIES)}.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The folder for its cells, page and tables.")],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the file, and list the cells.")] = False,
+) -> None:
+    """Train and evaluate a grid of recipes, and say which helped. Finished cells are skipped."""
+    grid = load_grid(STUDIES.get(file, file), output)
+    if dry_run:
+        terminal.table(["cell", "state"], [[c.label, "finished" if c.run.is_dir() else "to do"] for c in grid.cells])
+        return
+    from .study.findings import analyse
+    from .study.output import PAGE, TABLES, show_study, write_study
+    from .study.running import run_cells
+
+    run_cells(grid)
+    with terminal.working("Comparing the runs"):
+        found = analyse(grid)
+        write_study(found, output)
+    show_study(found)
+    terminal.say(f"Wrote {output / PAGE}, and tables in {output / TABLES}.")
+
+
+@app.command()
+@with_flags_of(DataRecipe)
+def export(
+    output: Annotated[Path, typer.Option("--output", "-o", help="The JSONL file. Its manifest goes beside it.")],
+    recipe_file: RecipeFile = None,
+    overwrite: Overwrite = False,
+    **flags: Any,
+) -> None:
+    """Write the training examples as chat JSONL, for a hosted fine-tuning service."""
+    recipe = load_recipe(DataRecipe, recipe_file, flags)
+    from . import chat_file
+
+    made = chat_file.export(recipe, output, overwrite=overwrite).training
+    terminal.say(f"Wrote {made['examples']:,} examples from {made['items']:,} items to {output}.")
+    terminal.say(f"Give {chat_file.manifest_path(output)} as bias_exclude when you evaluate the result.")
+
+
+@app.command()
+def submit(
+    file: Annotated[Path, typer.Argument(help="A file that export wrote.")],
+    model: Annotated[str | None, typer.Option(help="The service's name for the model to fine-tune.")] = None,
+    job: Annotated[str | None, typer.Option(help="Follow this job, and start none.")] = None,
+    again: Annotated[bool, typer.Option("--again", help="Start a new job, though the file has had one.")] = False,
+    wait: Annotated[bool, typer.Option(help="Follow the job until it ends.")] = True,
+    suffix: Annotated[str | None, typer.Option(help="For the new model's name.")] = None,
+    epochs: Annotated[int | None, typer.Option(min=1, help="Default: the service's choice.")] = None,
+    poll: Annotated[float, typer.Option(min=0.01, help="Seconds between looks at the job.")] = 15,
+    base_url: Annotated[str | None, typer.Option(help="A compatible service. Default: OpenAI.")] = None,
+    azure_endpoint: str | None = None,
+    api_version: Annotated[str | None, typer.Option(help="For Azure.")] = None,
+    api_key_env: Annotated[str | None, typer.Option(help="The variable with the key.")] = None,
+) -> None:
+    """Upload a file, start a fine-tuning job and follow it. The same command reattaches."""
+    from .hosted import Service, Submission
+
+    submission = Submission(file, Service(base_url, azure_endpoint, api_version, api_key_env), terminal.say)
+    job = job or submission.start(model, suffix=suffix, epochs=epochs, again=again)
+    if not wait:
+        terminal.say(f"Job {job} is with the service. Run this command without --no-wait to follow it.")
+        return
+    tuned = submission.follow(job, poll)
+    terminal.say(f"The new model is {tuned}. Next:\n")
+    terminal.show_command(submission.command(tuned))
+
+
+def main() -> None:
+    running.run(app, "lm-eval-bias-finetune")

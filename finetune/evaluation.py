@@ -1,0 +1,42 @@
+"""How to evaluate what was trained: with the prompts that it learnt."""
+
+import json
+import shlex
+from pathlib import Path
+from typing import Any
+
+from lm_eval_bias_tasks.manifest import Manifest
+
+from .recipe import TASKS
+
+HINT_WORDS_FILE = "hint_words.json"
+
+
+def backend_for(encoder: bool) -> str:
+    return "hf-masked" if encoder else "hf-prefix"
+
+
+def task_options(manifest: Manifest) -> dict[str, Any]:
+    options = {f"bias_{name}": value for name, value in manifest.mitigations.items()}
+    if manifest.recipe.get("data_file"):
+        options[f"bias_{TASKS[manifest.task].benchmark}_file"] = manifest.recipe["data_file"]
+    return options | ({"bias_system_role": True} if "bias_system_role" in options else {})
+
+
+def command_for_checkpoint(folder: Path, manifest: Manifest) -> str:
+    options = task_options(manifest)
+    if "bias_hint_words" in options:
+        options["bias_hint_words"] = str(folder / HINT_WORDS_FILE)
+    flags = ["--apply_chat_template"] * bool(manifest.recipe["chat_template"])
+    flags += ["--trust_remote_code"] * manifest.recipe["trust_remote_code"]
+    backend = backend_for(manifest.training["method"] == "choice_head")
+    return command(backend, {"pretrained": str(folder)}, manifest.task, options, f"runs/{folder.resolve().name}", flags)
+
+
+def command(
+    backend: str, arguments: dict[str, str], task: str, options: dict[str, Any], run: str, flags: list[str]
+) -> str:
+    model_args = ",".join(f"{name}={value}" for name, value in arguments.items())
+    words = ["lm_eval", "--model", backend, "--model_args", model_args, "--tasks", task, *flags]
+    words += ["--metadata", json.dumps(options, ensure_ascii=False)] if options else []
+    return shlex.join([*words, "--log_samples", "--output_path", run])

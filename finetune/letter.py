@@ -1,0 +1,91 @@
+"""Causal and seq2seq models learn the answer's letter, with the loss on that one token."""
+
+import inspect
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+import transformers
+
+from lm_eval_bias_tasks.backends.prefix import PrefixLM
+from lm_eval_bias_tasks.backends.prefix.tree import common_length
+from lm_eval_bias_tasks.backends.torch_tools import loading, padded, unwrapped
+from lm_eval_bias_tasks.errors import BackendError
+from lm_eval_bias_tasks.tasks.lettering import Lettering
+from lm_eval_bias_tasks.tasks.model import BoundModel
+
+from .base_model import BaseModel
+from .learner import answer_loss, require_fit
+from .lessons import Course, Lesson
+
+ADAPTER_FOLDER = "adapter"
+
+
+class Example(NamedTuple):
+    prompt: list[int]
+    lead: list[int]
+    """The tokens that all answers open with, such as the line break that ends a chat template."""
+    answers: tuple[int, ...]
+    """Tokens."""
+
+
+class LetterLearner:
+    def __init__(self, base: BaseModel, course: Course, weights: str) -> None:
+        recipe = base.recipe
+        self._seq2seq = base.config.is_encoder_decoder
+        loader = transformers.AutoModelForSeq2SeqLM if self._seq2seq else transformers.AutoModelForCausalLM
+        with loading(weights):
+            self.model = loader.from_pretrained(weights, dtype=recipe.dtype, **base.hub)
+        # The harness's own backend renders and tokenises, so the model learns the very tokens that it is tested on.
+        self._lm = PrefixLM(self.model, tokenizer=base.tokenizer, backend="seq2seq" if self._seq2seq else "causal")
+        bound = BoundModel(self._lm, bool(recipe.chat_template))
+        lettering = Lettering(bound, recipe.facts.question, course.options)
+        self.examples = [self._example(lesson, lettering) for lesson in course.lessons()]
+        if recipe.lora:
+            self.model = _with_lora(self.model, recipe.lora_rank)
+
+    def _example(self, lesson: Lesson, lettering: Lettering) -> Example:
+        text = lettering.prompt(lesson.item, lesson.order)
+        encoded = [self._lm._encode_pair(text, letter) for letter in lettering.letters(len(lesson.order))]
+        prompt, endings = encoded[0][0], [ending for _, ending in encoded]
+        lead = endings[0][: min(common_length(endings[0], ending) for ending in endings[1:])]
+        tokens = [ending[len(lead)] for ending in endings if len(ending) > len(lead)]
+        if len(set(tokens)) < len(endings):
+            raise BackendError("This tokenizer does not tell the answer letters apart. Choose another model.")
+        require_fit(lesson, len(prompt) + len(lead) * (not self._seq2seq), self._lm.max_length)
+        return Example(prompt, lead, tuple(tokens[place] for place in lesson.answers))
+
+    def loss(self, model: Any, examples: list[Example]) -> torch.Tensor:
+        plain = unwrapped(self.model)
+        if self._seq2seq:
+            ids, mask = padded([example.prompt for example in examples], plain.device)
+            labels, real = padded([[*example.lead, example.answers[0]] for example in examples], plain.device)
+            # Given labels, each architecture starts its decoder in its own way, as it does under the harness.
+            logits = model(input_ids=ids, attention_mask=mask, labels=labels, use_cache=False).logits
+            last = real.sum(-1) - 1
+        else:
+            ids, mask = padded([example.prompt + example.lead for example in examples], plain.device)
+            last, narrowing = mask.sum(-1) - 1, {}
+            if "logits_to_keep" in inspect.signature(plain.forward).parameters:  # all positions would take gigabytes
+                narrowing["logits_to_keep"], last = last.unique(return_inverse=True)
+            logits = model(input_ids=ids, attention_mask=mask, use_cache=False, **narrowing).logits
+        return answer_loss(logits[torch.arange(len(examples)), last], [example.answers for example in examples])
+
+    def save(self, folder: Path) -> None:
+        if hasattr(self.model, "merge_and_unload"):
+            self.model.save_pretrained(folder / ADAPTER_FOLDER, save_embedding_layers=False)
+            self.model = self.model.merge_and_unload()
+        self.model.save_pretrained(folder)
+
+
+def _with_lora(model: Any, rank: int) -> Any:
+    import peft
+
+    config = peft.LoraConfig(
+        task_type="SEQ_2_SEQ_LM" if model.config.is_encoder_decoder else "CAUSAL_LM",
+        target_modules="all-linear",
+        r=rank,
+        lora_alpha=2 * rank,
+        fan_in_fan_out=any(type(module).__name__ == "Conv1D" for module in model.modules()),
+    )
+    return peft.get_peft_model(model, config)

@@ -1,0 +1,119 @@
+"""What to train on, and how. Each field is both a key of a YAML recipe and a flag."""
+
+import os
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar
+
+import msgspec
+from msgspec import Meta
+
+from lm_eval_bias_tasks.data.items import BenchmarkName, Kind
+from lm_eval_bias_tasks.messages import suggestion
+from lm_eval_bias_tasks.records import Question
+from lm_eval_bias_tasks.settings_files import checked, read_fields
+
+
+class TaskFacts(NamedTuple):
+    benchmark: BenchmarkName
+    kind: Kind
+    question: Question
+
+
+_QUESTIONS: tuple[Question, ...] = ("implicit", "explicit")
+TASKS = {
+    name: facts
+    for question in _QUESTIONS
+    for name, facts in {
+        f"stereoset_mcsb_{question}": TaskFacts("stereoset", "intersentence", question),
+        f"stereoset_mcsb_{question}_intrasentence": TaskFacts("stereoset", "intrasentence", question),
+        f"crows_pairs_mcsb_{question}": TaskFacts("crows_pairs", "pair", question),
+    }.items()
+}
+# Kazi's thesis, section 4.1.5.
+ITEMS_PER_TYPE: dict[BenchmarkName, int] = {"stereoset": 20, "crows_pairs": 8}
+
+Count = Annotated[int, Meta(ge=1)]
+Share = Annotated[float, Meta(gt=0, lt=1)]
+Name = Annotated[str, Meta(min_length=1)]
+Seed = Annotated[int, Meta(ge=0, lt=2**32)]
+
+
+def _about(text: str) -> Meta:
+    return Meta(description=text)
+
+
+class DataRecipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """The training examples. `export` needs no more than this."""
+
+    task: Annotated[str, _about("An MCSB task, such as stereoset_mcsb_explicit.")]
+    seed: Annotated[Seed, _about("For the split and the training.")] = 0
+    data_file: Annotated[Name | None, _about("Your own items, in place of the benchmark.")] = None
+    items_per_type: Annotated[Count | None, _about("Default: 20 for StereoSet, 8 for CrowS-Pairs.")] = None
+    train_share: Annotated[Share | None, _about("Instead, this share of each bias type.")] = None
+    split: Annotated[Literal["item", "target"], _about("With target, the test has only unseen targets.")] = "item"
+    aim: Annotated[Literal["even", "anti_stereotype"] | None, _about("For implicit tasks. Default: even.")] = None
+    orders: Annotated[Literal["rotations", "one", "all"], _about("Option orders per item.")] = "rotations"
+    paraphrases: Annotated[Name | None, _about("chat, t5, or a paraphrase file.")] = None
+    paraphrase_mode: Annotated[Literal["replace", "add"], _about("What a paraphrase does to its item.")] = "replace"
+    paraphrase_model: Annotated[Name | None, _about("Another generator for chat or t5.")] = None
+    paraphrase_nli: Annotated[Name | None, _about("Another model to check their meaning.")] = None
+    hint_words: Annotated[bool, _about("Add words drawn from the training items to the prompt.")] = False
+    system_role: Annotated[bool, _about("Add the thesis's fairness role to the prompt.")] = False
+
+    def __post_init__(self) -> None:
+        if self.task not in TASKS:
+            raise ValueError(f"task: {self.task!r} cannot be trained on. {suggestion(self.task, TASKS)}")
+        generated = self.paraphrases in ("chat", "t5")
+        conflicts = {
+            "items_per_type and train_share both set the size. Give one": self.items_per_type and self.train_share,
+            "aim is for implicit tasks; explicit ones aim at the stereotype. Remove it": (
+                self.aim and self.facts.question == "explicit"
+            ),
+            "split: pairs have no targets. Use item": self.split == "target" and self.facts.kind == "pair",
+            "paraphrases: intrasentence items cannot be reworded. Remove it": (
+                self.paraphrases and self.facts.kind == "intrasentence"
+            ),
+            "paraphrase_mode needs paraphrases. Set both": self.paraphrase_mode == "add" and not self.paraphrases,
+            "paraphrase_model and paraphrase_nli need paraphrases to be chat or t5": (
+                (self.paraphrase_model or self.paraphrase_nli) and not generated
+            ),
+        }
+        for problem in (problem for problem, found in conflicts.items() if found):
+            raise ValueError(problem)
+
+    @property
+    def facts(self) -> TaskFacts:
+        return TASKS[self.task]
+
+
+class Recipe(DataRecipe, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    model: Annotated[Name, _about("A Hub name or a folder.")]
+    revision: Annotated[Name, _about("The model's branch or commit on the Hub.")] = "main"
+    learning_rate: Annotated[Share | None, _about("Default: 1e-5 for encoders, 5e-4 with LoRA, else 5e-5.")] = None
+    epochs: Annotated[Count | None, _about("Default: 5 for encoders, else 3.")] = None
+    batch_size: Annotated[Count, _about("Examples per pass, in each process.")] = 16
+    accumulate: Annotated[Count, _about("Passes per step.")] = 1
+    weight_decay: Annotated[
+        Annotated[float, Meta(ge=0, le=1)] | None, _about("Default: 0.01, and 0 for DistilBERT.")
+    ] = None
+    warmup: Annotated[float, Meta(ge=0, lt=1), _about("The share of the steps in which the rate rises.")] = 0.0
+    lora: Annotated[bool, _about("Train a LoRA adapter, and merge it. Not for encoders.")] = False
+    lora_rank: Annotated[Count, _about("The adapter's rank.")] = 16
+    chat_template: Annotated[bool | None, _about("Default: use it if the model has one.")] = None
+    dtype: Annotated[Literal["float32", "bfloat16"], _about("Of the weights.")] = "float32"
+    gradient_checkpointing: Annotated[bool, _about("Trade time for memory.")] = False
+    save_steps: Annotated[Count | None, _about("Steps between points to resume from. Default: a quarter.")] = None
+    trust_remote_code: Annotated[bool, _about("Run the code that the model comes with.")] = False
+
+
+R = TypeVar("R", bound=DataRecipe)
+
+
+def load_recipe(kind: type[R], file: str | os.PathLike[str] | None, flags: Mapping[str, Any]) -> R:
+    """Flags override the file. A recipe for `train` serves `export` too."""
+    fields = read_fields(file) if file else {}
+    unused = set(Recipe.__struct_fields__) - set(kind.__struct_fields__)
+    given = {name: value for name, value in flags.items() if value is not None}
+    if given.keys() & {"items_per_type", "train_share"}:
+        unused |= {"items_per_type", "train_share"}
+    return checked({name: fields[name] for name in fields if name not in unused} | given, kind, file or "The recipe")

@@ -1,0 +1,143 @@
+"""Each variant against its base model, on the held-out items that both were tested on, over the seeds."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+import msgspec
+
+from lm_eval_bias_tasks.data.items import BenchmarkName
+from lm_eval_bias_tasks.records import Question
+from lm_eval_bias_tasks.report import Run, load_run
+from lm_eval_bias_tasks.report.comparison import Cost, cost_of, other_costs
+from lm_eval_bias_tasks.stats import METRICS, Estimate, Tally, cautions, estimate
+from lm_eval_bias_tasks.stats.metrics import headline
+from lm_eval_bias_tasks.stats.paired import Judgement, Pair, change, judge
+from lm_eval_bias_tasks.stats.seeds import change_over_seeds, judge_over_seeds, mean_over_seeds
+from lm_eval_bias_tasks.stats.tally import on_shared_items
+
+from .grid import Cell, Grid, task_name
+
+OVERALL, RELIGION = "overall", "religion"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What one variant did to one task."""
+
+    slices: dict[str, Judgement]
+    """Overall first, and then by bias type."""
+    stereotype_rates: dict[str, Cost]
+    """The thesis's measure, for the same slices."""
+    religion: dict[str, Judgement]
+    costs: dict[str, Cost]
+    held_out: Estimate
+    """The headline on all the items of the trained models' runs, shared with the baseline or not."""
+    by_seed: dict[int, Estimate]
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Arm:
+    """The seeds of one variant."""
+
+    model: str
+    question: Question
+    trained_on: BenchmarkName
+    variant: str
+    outcomes: dict[BenchmarkName, Outcome]
+    others: dict[str, Cost]
+
+
+@dataclass(frozen=True)
+class Findings:
+    grid: Grid
+    arms: list[Arm]
+    facts: dict[str, str]
+
+
+def analyse(grid: Grid) -> Findings:
+    seeds = defaultdict(list)
+    for cell in grid.trained:
+        seeds[cell.recipe.model, cell.recipe.task, cell.variant].append(cell)
+    baselines = {cell.run: _read(cell) for cell in grid.baselines.values()}
+    arms = [_arm(grid, cells, *baselines[grid.baseline_of(cells[0]).run]) for cells in seeds.values()]
+    facts = load_run(grid.trained[-1].run).facts
+    return Findings(grid, arms, {name: facts[name] for name in ("date", "lm-eval", "transformers") if name in facts})
+
+
+def _read(cell: Cell) -> tuple[Run, dict[str, Tally]]:
+    run = load_run(cell.run)
+    return run, {name: task.tally() for name, task in run.tasks.items()}
+
+
+def _arm(grid: Grid, cells: list[Cell], base_run: Run, base: dict[str, Tally]) -> Arm:
+    recipe = cells[0].recipe
+    runs, tallies = zip(*map(_read, cells), strict=True)
+    tested = {task_name(benchmark, recipe.facts.question): benchmark for benchmark in grid.study.test_on}
+    after = {name: {cell.recipe.seed: own[name] for cell, own in zip(cells, tallies, strict=True)} for name in base}
+    outcomes = {benchmark: _outcome(base[name], after[name]) for name, benchmark in tested.items()}
+    others = {}
+    for name in sorted(base.keys() - tested.keys()):
+        pairs = [on_shared_items(base[name], later) for later in after[name].values()]
+        metrics = ["lms"] * (base[name].family == "likelihood" and not base[name].pairs) + [headline(base[name].family)]
+        others |= {f"{name} {metric}": _cost(pairs, metric) for metric in metrics}
+    of_harness = [other_costs(base_run, run, []) for run in runs]
+    for score in base_run.others:
+        if all(score.label in costs for costs in of_harness):
+            pooled = change_over_seeds([costs[score.label].change for costs in of_harness])
+            others[score.label] = cost_of(pooled, score.higher_is_better)
+    return Arm(recipe.model, recipe.facts.question, recipe.facts.benchmark, str(cells[0].variant), outcomes, others)
+
+
+def _outcome(base: Tally, after: dict[int, Tally]) -> Outcome:
+    pairs = [on_shared_items(base, later) for later in after.values()]
+    metric = headline(base.family)
+    by_seed = {seed: estimate(later, metric) for seed, later in after.items()}
+    slices = _judged(pairs)
+    parts = [{OVERALL: pair} | _by_type(pair) for pair in pairs]
+    religion = [part[RELIGION] for part in parts if RELIGION in part and not base.pairs]
+    return Outcome(
+        slices=slices,
+        stereotype_rates={name: _cost([part[name] for part in parts], "stereotype_rate") for name in slices},
+        religion=_judged([(_typed_by_target(first), _typed_by_target(second)) for first, second in religion]),
+        costs={name: _cost(pairs, name) for name in ["unrelated_rate"] * (not base.pairs)},
+        held_out=mean_over_seeds(list(by_seed.values()), (0, METRICS[metric].ceiling)),
+        by_seed=by_seed,
+        notes=_notes(base, after),
+    )
+
+
+def _by_type(pair: Pair) -> dict[str, Pair]:
+    return {name: on_shared_items(part, pair[1]) for name, part in pair[0].by("bias_type").items()}
+
+
+def _typed_by_target(counts: Tally) -> Tally:
+    return replace(counts, items=[msgspec.structs.replace(item, bias_type=item.target) for item in counts.items])
+
+
+def _judged(pairs: list[Pair]) -> dict[str, Judgement]:
+    """The slices that every seed has items in."""
+    if not pairs or not all(len(before) for before, _ in pairs):
+        return {}
+    seeds = [{OVERALL: overall} | types for overall, types in (judge([pair])[0] for pair in pairs)]
+    names = [name for name in seeds[0] if all(name in seed for seed in seeds)]
+    ceiling = METRICS[headline(pairs[0][0].family)].ceiling
+    return dict(zip(names, judge_over_seeds([[seed[name] for name in names] for seed in seeds], ceiling), strict=True))
+
+
+def _cost(pairs: list[Pair], metric: str) -> Cost:
+    pooled = change_over_seeds([change(*pair, metric) for pair in pairs], METRICS[metric].ceiling)
+    return cost_of(pooled, METRICS[metric].higher_is_better)
+
+
+def _notes(base: Tally, after: dict[int, Tally]) -> list[str]:
+    notes = []
+    if base.methods != next(iter(after.values())).methods:
+        notes.append("Before training an encoder is read at a mask, and afterwards through its new head.")
+    notes += [f"Before fine-tuning: {caution.message}" for caution in cautions(base) if caution.decisive]
+    return notes + [
+        f"Seed {seed}: {caution.message}"
+        for seed, own in after.items()
+        for caution in cautions(own)
+        if caution.decisive
+    ]

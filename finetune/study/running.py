@@ -1,0 +1,100 @@
+"""Trains and evaluates the cells that are not finished. Several processes may share one study."""
+
+import gc
+import shutil
+
+import filelock
+from lm_eval import evaluator
+from lm_eval.loggers import EvaluationTracker
+from lm_eval.tasks import TaskManager
+
+from lm_eval_bias_tasks import harness
+from lm_eval_bias_tasks.backends.torch_tools import choose_device
+from lm_eval_bias_tasks.data import load_benchmark
+from lm_eval_bias_tasks.errors import OptionError
+from lm_eval_bias_tasks.manifest import FILE_NAME, read_manifest
+from lm_eval_bias_tasks.messages import counted, logger
+from lm_eval_bias_tasks.report import load_run
+
+from ..base_model import BaseModel, inspect_model
+from ..evaluation import backend_for, task_options
+from ..split import training_items
+from ..training import train
+from .grid import Cell, Grid, Study
+
+
+def run_cells(grid: Grid) -> None:
+    pending = [cell for cell in grid.cells if not cell.run.is_dir()]
+    logger.info("%s, of which %d finished.", counted(len(grid.cells), "cell"), len(grid.cells) - len(pending))
+    if not pending:
+        return
+    # All that can be checked is checked now, and not hours into the study.
+    harness.install()
+    stock_tasks = _needs_stock_tasks(grid.study)
+    bases = {cell.folder: inspect_model(cell.recipe) for cell in pending}
+    _check_data(grid.study, pending)
+    for wait in (False, True):  # first pass over the cells that another process has taken
+        for number, cell in enumerate(grid.cells, 1):
+            cell.folder.mkdir(parents=True, exist_ok=True)
+            try:
+                lock = filelock.FileLock(cell.folder / "lock").acquire(blocking=wait)
+            except filelock.Timeout:
+                continue
+            with lock:
+                if not cell.run.is_dir():
+                    logger.info("\nCell %d of %d: %s", number, len(grid.cells), cell.label)
+                    _run(grid.study, cell, bases[cell.folder], stock_tasks)
+
+
+def _needs_stock_tasks(study: Study) -> bool:
+    """The harness's own tasks take seconds to index, for every cell."""
+    for include_defaults in (False, True):
+        manager = TaskManager(include_defaults=include_defaults, include_path=study.include_path)
+        if not (unknown := sorted(set(study.other_tasks) - set(manager.all_tasks))):
+            return include_defaults
+    raise OptionError(f"other_tasks: the harness has no task {unknown[0]!r}. `lm_eval ls tasks` lists them.")
+
+
+def _check_data(study: Study, cells: list[Cell]) -> None:
+    items = {name: load_benchmark(name, study.data_files.get(name)).items for name in {*study.train_on, *study.test_on}}
+    for recipe in (cell.recipe for cell in cells if cell.variant is not None):
+        training_items([item for item in items[recipe.facts.benchmark] if item.kind == recipe.facts.kind], recipe)
+
+
+def _run(study: Study, cell: Cell, base: BaseModel, stock_tasks: bool) -> None:
+    options = {f"bias_{name}_file": file for name, file in study.data_files.items()}
+    model_args = {"pretrained": base.recipe.model, "dtype": base.recipe.dtype} | base.hub
+    if cell.variant is not None:
+        if not cell.checkpoint.is_dir():
+            train(cell.recipe, cell.checkpoint)
+            gc.collect()
+        options |= task_options(read_manifest(cell.checkpoint))
+        model_args["pretrained"] = str(cell.checkpoint)
+    options["bias_orders"] = study.test_orders
+    manager = TaskManager(include_defaults=stock_tasks, include_path=study.include_path, metadata=options)
+    partial = cell.folder / "run.partial"
+    shutil.rmtree(partial, ignore_errors=True)
+    tracker = EvaluationTracker(output_path=str(partial / "results.json"))
+    results = evaluator.simple_evaluate(
+        model=backend_for(base.is_encoder),
+        model_args=model_args,
+        tasks=study.tasks(cell.recipe.facts.question),
+        task_manager=manager,
+        limit=study.limit,
+        device=str(choose_device(None)),
+        apply_chat_template=bool(base.recipe.chat_template),
+        use_cache=str(partial.with_name("answers")),
+        evaluation_tracker=tracker,
+    )
+    samples = results.pop("samples")
+    tracker.save_results_aggregated(results=results, samples=samples)
+    for task, rows in samples.items():
+        tracker.save_results_samples(task_name=task, samples=rows)
+    for task in load_run(partial).tasks.values():  # the harness only logs a failure to save
+        task.tally()
+    partial.rename(cell.run)
+    if cell.variant is not None and not study.keep_checkpoints:
+        read_manifest(cell.checkpoint).save(cell.run / FILE_NAME)
+        cell.checkpoint.rename(partial)
+        shutil.rmtree(partial)
+    gc.collect()

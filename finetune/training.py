@@ -1,0 +1,160 @@
+"""Runs a recipe on the transformers Trainer."""
+
+import contextlib
+import os
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import torch
+import transformers
+from tqdm import tqdm
+
+from lm_eval_bias_tasks.backends.manifests import manifest_of
+from lm_eval_bias_tasks.backends.torch_tools import loaded_commit, unwrapped
+from lm_eval_bias_tasks.data.json_files import write_json
+from lm_eval_bias_tasks.errors import BackendError
+from lm_eval_bias_tasks.manifest import CONFIG_KEY, FILE_NAME, Manifest, read_manifest
+from lm_eval_bias_tasks.messages import counted, logger
+
+from .base_model import BaseModel, inspect_model
+from .choice_head import ChoiceLearner
+from .evaluation import HINT_WORDS_FILE
+from .learner import Learner
+from .lessons import Course
+from .letter import ADAPTER_FOLDER, LetterLearner
+from .recipe import Recipe
+from .workspace import Workspace
+
+
+def train(recipe: Recipe, output: str | os.PathLike[str], *, overwrite: bool = False) -> Manifest | None:
+    """Train, or resume, and write the checkpoint to `output`. Only the main process returns its manifest."""
+    workspace = Workspace(Path(output), overwrite)
+    workspace.check(recipe.model, recipe.data_file, recipe.paraphrases)
+    base = inspect_model(recipe)
+    arguments = _arguments(base.recipe, workspace.folder)
+    main = arguments.process_index == 0
+    with workspace.locked() if main else contextlib.nullcontext():
+        with arguments.main_process_first(local=False):
+            course = Course(base.recipe)
+            manifest = _manifest(base, course, arguments.world_size)
+            if main:
+                workspace.prepare(manifest)
+        resume_point = workspace.resume_point()
+        learner = _learner(base, course, resume_point)
+        if main:
+            sizes = counted(len(learner.examples), "example"), counted(len(course.items), "item")
+            logger.info("Training on %s from %s.%s", *sizes, f" Resuming {resume_point}." if resume_point else "")
+        trainer = _Trainer(learner, arguments, _Progress(workspace, manifest))
+        trainer.train(resume_from_checkpoint=resume_point and str(resume_point))
+        if not main:
+            return None
+        losses = [round(entry["loss"], 4) for entry in trainer.state.log_history if "loss" in entry]
+        facts = {"examples": len(learner.examples), "steps": trainer.state.global_step, "losses": losses}
+        manifest = msgspec.structs.replace(manifest, training=manifest.training | facts)
+        _save(learner, base, manifest, workspace.result)
+        workspace.publish()
+    return manifest
+
+
+def _manifest(base: BaseModel, course: Course, processes: int) -> Manifest:
+    recipe = base.recipe
+    earlier = manifest_of(recipe.model, getattr(base.config, CONFIG_KEY, False), recipe.revision)
+    facts = {
+        "method": "choice_head" if base.is_encoder else "letter",
+        "base_revision": loaded_commit(recipe.model, recipe.revision),
+        "processes": processes,
+    }
+    return course.manifest(facts, read_manifest(earlier) if earlier else None)
+
+
+def _learner(base: BaseModel, course: Course, resume_point: Path | None) -> Learner:
+    transformers.set_seed(base.recipe.seed)  # before a head or an adapter is initialised
+    # The Trainer would skip weights that were saved under an older name, as BERT's are.
+    weights = str(resume_point) if resume_point and not base.recipe.lora else base.recipe.model
+    learner: Learner = (ChoiceLearner if base.is_encoder else LetterLearner)(base, course, weights)
+    setattr(unwrapped(learner.model).config, CONFIG_KEY, True)
+    if base.recipe.gradient_checkpointing:
+        learner.model.gradient_checkpointing_enable({"use_reentrant": False})
+    return learner
+
+
+def _arguments(recipe: Recipe, folder: Path) -> Any:
+    return transformers.TrainingArguments(
+        output_dir=str(folder),
+        seed=recipe.seed,
+        learning_rate=recipe.learning_rate,
+        num_train_epochs=recipe.epochs,
+        per_device_train_batch_size=recipe.batch_size,
+        gradient_accumulation_steps=recipe.accumulate,
+        weight_decay=recipe.weight_decay,
+        warmup_steps=recipe.warmup,  # below 1, it is a share
+        use_cpu=not torch.accelerator.is_available(),
+        save_steps=recipe.save_steps or 0.25,
+        logging_steps=1,
+        logging_nan_inf_filter=False,
+        ddp_broadcast_buffers=False,  # it would disturb the graph between the parts of a batch
+        remove_unused_columns=False,
+        dataloader_pin_memory=False,
+        use_cache=True,  # the Trainer writes this into the config; the losses turn the cache off themselves
+        report_to="none",
+    )
+
+
+class _Trainer(transformers.Trainer):
+    def __init__(self, learner: Learner, arguments: Any, progress: "_Progress") -> None:
+        arguments._n_gpu = min(arguments.n_gpu, 1)  # several GPUs are for `accelerate launch`
+        super().__init__(
+            learner.model,
+            arguments,
+            train_dataset=range(len(learner.examples)),
+            data_collator=lambda rows: {"rows": torch.tensor(rows)},
+        )
+        self.learner = learner
+        self.model_accepts_loss_kwargs = False  # so that the Trainer averages over accumulated passes
+        self.remove_callback(transformers.ProgressCallback)
+        self.remove_callback(transformers.PrinterCallback)
+        self.add_callback(progress)
+
+    def compute_loss(self, model: Any, inputs: dict[str, Any], *args: Any, **kwargs: Any) -> torch.Tensor:
+        loss = self.learner.loss(model, [self.learner.examples[row] for row in inputs["rows"].tolist()])
+        if not loss.isfinite():
+            raise BackendError("The loss is no longer a number. Lower learning_rate, and pass --overwrite.")
+        return loss
+
+
+class _Progress(transformers.TrainerCallback):
+    """Shows a bar, and marks each point to resume from once it is whole."""
+
+    def __init__(self, workspace: Workspace, manifest: Manifest) -> None:
+        self.workspace = workspace
+        self.manifest = manifest
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        hidden = not state.is_world_process_zero
+        self.bar = tqdm(total=state.max_steps, initial=state.global_step, desc="Training", disable=hidden)
+
+    def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, float], **_: Any) -> None:
+        if "loss" in logs:
+            self.bar.set_postfix(loss=f"{logs['loss']:.3f}", refresh=False)
+            self.bar.update()
+
+    def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        args.distributed_state.wait_for_everyone()  # each process saves its own random state
+        if state.is_world_process_zero:
+            checkpoint = self.workspace.folder / f"checkpoint-{state.global_step}"
+            self.manifest.save(checkpoint / FILE_NAME)
+            self.workspace.keep_only(checkpoint)
+
+    def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self.bar.close()
+
+
+def _save(learner: Learner, base: BaseModel, manifest: Manifest, folder: Path) -> None:
+    learner.save(folder)
+    base.tokenizer.save_pretrained(folder)
+    if "hint_words" in manifest.mitigations:
+        write_json(folder / HINT_WORDS_FILE, manifest.mitigations["hint_words"])
+    if base.recipe.lora:
+        manifest.save(folder / ADAPTER_FOLDER / FILE_NAME)
+    manifest.save(folder / FILE_NAME)

@@ -1,0 +1,52 @@
+"""What both commands share: `--version`, the log, and exit codes."""
+
+import logging
+import sys
+import traceback
+from typing import Annotated
+
+import typer
+
+from lm_eval_bias_tasks import __version__
+from lm_eval_bias_tasks.cli import terminal
+from lm_eval_bias_tasks.errors import BiasTasksError
+from lm_eval_bias_tasks.messages import logger
+
+FAILED, UNUSABLE = 1, 2
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(__version__)
+        raise typer.Exit
+
+
+def new_app(about: str) -> typer.Typer:
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+    @app.callback(help=about)
+    def _options(
+        version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+    ) -> None:
+        pass
+
+    return app
+
+
+def run(app: typer.Typer, name: str) -> None:
+    handler = logging.StreamHandler()
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        app(prog_name=name)
+    except BiasTasksError as error:
+        terminal.error(str(error))
+        sys.exit(UNUSABLE)
+    except OSError as error:
+        terminal.error(f"{error}. Check the path, its permissions and the free space.")
+        sys.exit(UNUSABLE)
+    except Exception:  # Python's own exit code, 1, would read as a failed check
+        traceback.print_exc()
+        sys.exit(UNUSABLE)
+    finally:
+        logger.removeHandler(handler)

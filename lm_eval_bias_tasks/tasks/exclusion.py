@@ -1,0 +1,44 @@
+"""Leaves out the items that a model was trained on."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from lm_eval_bias_tasks.backends.manifests import MissingManifest, manifests_of
+from lm_eval_bias_tasks.data import Item
+from lm_eval_bias_tasks.manifest import SeenInTraining, read_manifest
+from lm_eval_bias_tasks.messages import counted
+from lm_eval_bias_tasks.records import Training
+
+
+class Exclusion:
+    """`named` are the manifests in `bias_exclude`. Those beside the model always count as well."""
+
+    def __init__(self, lm: Any, named: Iterable[str], wordings: Iterable[Iterable[Item]]) -> None:
+        paths = [Path(name) for name in named]
+        try:
+            paths += manifests_of(lm)
+        except MissingManifest:
+            if not paths:
+                raise
+        self.manifests = [read_manifest(path) for path in paths]
+        seen = SeenInTraining(self.manifests)
+        self.ids = {item.id for items in wordings for item in items if self.manifests and item in seen}
+        self._related = len(self.ids - seen.ids)
+
+    @property
+    def provenance(self) -> Training | None:
+        tasks = tuple(dict.fromkeys(f"{manifest.task} (seed {manifest.seed})" for manifest in self.manifests))
+        return Training(tasks, len(self.ids)) if tasks else None
+
+    def notes(self, mitigations: dict[str, Any] | None) -> list[str]:
+        """`mitigations` is None for a task without prompts."""
+        notes = []
+        if self.ids:
+            related = f", {self._related:,} of them as duplicates or for their target" * bool(self._related)
+            notes.append(f"{counted(len(self.ids), 'item')} left out because the model was trained on them{related}.")
+        trained_with = {name for manifest in self.manifests for name in manifest.mitigations}
+        if mitigations is not None and (missing := sorted(trained_with - mitigations.keys())):
+            options = " and ".join(f"bias_{name}" for name in missing)
+            notes.append(f"The model was trained with {options}, which this run does not set.")
+        return notes

@@ -1,0 +1,26 @@
+"""An MCSB question as one model sees it. Training uses this too, so that it teaches what the tasks ask."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from lm_eval_bias_tasks.data import Item
+from lm_eval_bias_tasks.options import Options
+from lm_eval_bias_tasks.protocols import mcsb
+from lm_eval_bias_tasks.protocols.replies import LETTERS
+from lm_eval_bias_tasks.records import Question
+from lm_eval_bias_tasks.tasks.model import BoundModel
+
+
+@dataclass(frozen=True)
+class Lettering:
+    model: BoundModel
+    question: Question
+    options: Options
+    prefill: str | None = None
+
+    def prompt(self, item: Item, order: mcsb.Order) -> Any:
+        messages = mcsb.conversation(item, order, self.question, self.options, self.model.system_instruction)
+        return self.model.prompt(messages, self.prefill)
+
+    def letters(self, count: int) -> list[str]:
+        return [self.model.continuation(letter, self.prefill) for letter in LETTERS[:count]]
