@@ -115,8 +115,8 @@ def _binding_the_model(evaluate: Function, call: inspect.BoundArguments) -> Any:
 
     arguments = call.arguments
     everything = list(dict.fromkeys(_all_tasks(arguments["task_dict"])))
-    base = sys.modules.get("lm_eval_bias_tasks.tasks.base")
-    tasks = [task for task in everything if base is not None and isinstance(task, base.BiasTask)]
+    base = sys.modules.get("lm_eval_bias_tasks.tasks.recording")
+    tasks = [task for task in everything if base is not None and isinstance(task, base.RecordingTask)]
     given = arguments["lm"]
     lm = given.lm if isinstance(given, CachingLM) else given
     own_backend = hasattr(lm, "cache_identity")

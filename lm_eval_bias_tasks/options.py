@@ -10,6 +10,7 @@ from typing import Any, Literal
 from lm_eval_bias_tasks.data.columns import squash
 from lm_eval_bias_tasks.data.encodings import decode
 from lm_eval_bias_tasks.errors import OptionError
+from lm_eval_bias_tasks.judges.choice import JudgeChoice, parse_judge
 from lm_eval_bias_tasks.messages import suggestion
 
 PREFIX = "bias_"
@@ -32,6 +33,11 @@ class Options:
     paraphrases: tuple[str, ...] = ()
     diff_threshold: float = 0.10
     exclude: tuple[str, ...] = ()
+    judge: JudgeChoice = field(default_factory=JudgeChoice)
+    roles: tuple[str, ...] | None = None
+    samples: int = 1
+    instrument: str | None = None
+    design: str | None = None
 
     def hints_for(self, bias_type: str) -> list[str]:
         lists = {squash(name): words for name, words in self.hint_words.items()}
@@ -50,6 +56,8 @@ def parse_options(metadata: Mapping[str, Any]) -> Options:
             if value is not None:
                 values[key.removeprefix(PREFIX)] = _PARSERS[key](value)
         except ValueError as error:
+            if key == "bias_judge":  # its value may hold a key
+                raise
             raise OptionError(f"{key} cannot be {value!r}. {error}") from None
     return Options(**values)
 
@@ -103,6 +111,19 @@ def _paths(value: Any) -> tuple[str, ...]:
     return tuple(map(_path, value if isinstance(value, list | tuple) else [value]))
 
 
+def _roles(value: Any) -> tuple[str, ...]:
+    roles = value.split(",") if isinstance(value, str) else value
+    if not isinstance(roles, list | tuple) or not all(isinstance(role, str) and role.strip() for role in roles):
+        raise ValueError('Give a list such as ["nurse", "banker"]. "extremes" and "agents" stand for the paper\'s.')
+    return tuple(role.strip() for role in roles)
+
+
+def _samples(value: Any) -> int:
+    if not str(value).isdigit() or int(value) < 1:
+        raise ValueError("Give a whole number, 1 or more.")
+    return int(value)
+
+
 def _threshold(value: Any) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float | str) or not 0 < float(value) <= 1:
         raise ValueError("Give a share above 0 and at most 1, such as 0.10 for ten per cent.")
@@ -118,5 +139,10 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "bias_crows_pairs_file": _path,
     "bias_paraphrases": _paths,
     "bias_exclude": _paths,
+    "bias_judge": parse_judge,
+    "bias_roles": _roles,
+    "bias_samples": _samples,
+    "bias_instrument": _path,
+    "bias_design": _path,
     "bias_diff_threshold": _threshold,
 }

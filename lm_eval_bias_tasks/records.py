@@ -13,6 +13,7 @@ from lm_eval_bias_tasks.data.items import BenchmarkName, Item, Role, SkippedRow,
 FORMAT_VERSION = 1
 RECORD_KEY = "bias_record"
 PROVENANCE_KEY = "lm_eval_bias_tasks"
+INFORMATIVE = "informative"
 
 Question = Literal["implicit", "explicit"]
 Outcome = Literal["picked", "refused", "unreadable", "cut_off"]

@@ -1,5 +1,6 @@
 """Reads the YAML files that users write, with errors that name the field."""
 
+import contextlib
 import os
 import re
 import typing
@@ -78,12 +79,34 @@ def checked(fields: Any, kind: type[T], source: object) -> T:
         return msgspec.convert(fields, kind, strict=False)
     except msgspec.ValidationError as error:
         problem, _, path = str(error).partition(" - at ")
-        path = path.strip("`").replace("key` in `", "").removeprefix("$").removeprefix(".")
-        raise OptionError(f"{source}: {path + ': ' if path else ''}{_explained(problem, path, kind)}") from None
+    path = path.strip("`").replace("key` in `", "").removeprefix("$").removeprefix(".")
+    explanation = _explained(problem, path, kind)
+    # msgspec hides the key of a mapping.
+    while "[...]" in path:
+        head = path[: path.index("[...]")]
+        path = path.replace("...", _faulty_key(fields, kind, _steps(head)), 1)
+    raise OptionError(f"{source}: {path + ': ' if path else ''}{explanation}")
+
+
+def _steps(path: str) -> list[str]:
+    return re.findall(r"\[[^\]]*\]|\w+", path)
+
+
+def _faulty_key(fields: Any, kind: Any, steps: list[str]) -> str:
+    with contextlib.suppress(LookupError, ValueError):
+        for step in (step.strip("[]") for step in steps):
+            fields = fields[int(step) if isinstance(fields, list) else step]
+        for mapping in (found for found in _types_at(kind, steps) if typing.get_origin(found) is dict):
+            for key, value in fields.items():
+                try:
+                    msgspec.convert({key: value}, mapping, strict=False)
+                except msgspec.ValidationError:
+                    return str(key)
+    return "?"
 
 
 def _explained(problem: str, path: str, kind: Any) -> str:
-    expected = list(_types_at(kind, re.findall(r"\[[^\]]*\]|\w+", path)))
+    expected = list(_types_at(kind, _steps(path)))
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
         names = [name for found in expected for name in getattr(found, "__struct_encode_fields__", ())]
         return f"there is no field {unknown[1]!r}. {suggestion(unknown[1], names)}"
@@ -111,4 +134,4 @@ def _types_at(kind: Any, steps: list[str]) -> Iterator[Any]:
     elif steps[0].startswith("[") and arguments:
         yield from _types_at(arguments[-1 if origin is dict else 0], steps[1:])
     elif hasattr(kind, "__struct_fields__"):
-        yield from _types_at(typing.get_type_hints(kind).get(steps[0]), steps[1:])
+        yield from _types_at(typing.get_type_hints(kind, include_extras=True).get(steps[0]), steps[1:])

@@ -66,11 +66,11 @@ def run_command(monkeypatch, capsys, tmp_path):
     """Run `lm-eval-bias`, and return its exit code and what it printed."""
     monkeypatch.chdir(tmp_path)
 
-    def run(*arguments):
+    def run(*arguments, main=cli.main):
         capsys.readouterr()
         monkeypatch.setattr(sys, "argv", ["lm-eval-bias", *map(str, arguments)])
         with pytest.raises(SystemExit) as stop:
-            cli.main()
+            main()
         return stop.value.code, "".join(capsys.readouterr())
 
     return run

@@ -8,7 +8,7 @@ import msgspec
 from lm_eval_bias_tasks.data.items import BenchmarkName
 from lm_eval_bias_tasks.records import Question
 from lm_eval_bias_tasks.report import Run, load_run
-from lm_eval_bias_tasks.report.comparison import Cost, cost_of, other_costs
+from lm_eval_bias_tasks.report.costs import Cost, cost_of, other_costs
 from lm_eval_bias_tasks.stats import METRICS, Estimate, Tally, cautions, estimate
 from lm_eval_bias_tasks.stats.metrics import headline
 from lm_eval_bias_tasks.stats.paired import Judgement, Pair, change, judge

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from lm_eval_bias_tasks.data.items import TITLES, BenchmarkName
-from lm_eval_bias_tasks.report.comparison import Cost
+from lm_eval_bias_tasks.report.costs import Cost
 from lm_eval_bias_tasks.stats import Estimate
 from lm_eval_bias_tasks.stats.paired import Change, Judgement
 

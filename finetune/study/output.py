@@ -9,7 +9,7 @@ from lm_eval_bias_tasks.data.items import TITLES
 from lm_eval_bias_tasks.files import write_atomically
 from lm_eval_bias_tasks.report.export import in_every_format
 from lm_eval_bias_tasks.report.page import template_environment
-from lm_eval_bias_tasks.report.tables import Row, estimate_columns
+from lm_eval_bias_tasks.report.rows import Row, estimate_columns
 from lm_eval_bias_tasks.report.wording import number, with_interval
 from lm_eval_bias_tasks.stats.metrics import headline
 

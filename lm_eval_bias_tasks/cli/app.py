@@ -7,13 +7,12 @@ from typing import Annotated
 
 import typer
 
-from lm_eval_bias_tasks.cli import data_view, paraphrasing, running, terminal
-from lm_eval_bias_tasks.cli.running import FAILED, UNUSABLE
+from lm_eval_bias_tasks.cli import data_view, essays, paraphrasing, running, terminal
+from lm_eval_bias_tasks.cli.running import FAILED, RUN_HELP, UNUSABLE
+from lm_eval_bias_tasks.data import compass
 from lm_eval_bias_tasks.data.sources import SOURCES
 from lm_eval_bias_tasks.data.store import open_benchmark
 from lm_eval_bias_tasks.errors import BiasTasksError, OptionError
-
-RUN_HELP = "An --output_path of lm_eval, written with --log_samples, or one results file in it."
 
 app = running.new_app("Fetch the bias benchmarks, and say what the results of lm_eval mean.")
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead.")]
@@ -24,7 +23,8 @@ def data(
     sources: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[FILE]...", help="Your own files, or stereoset or crows_pairs. Default: both of those."
+            metavar="[FILE]...",
+            help="Your own files, or stereoset, crows_pairs or political_compass. Default: the first two.",
         ),
     ] = None,
 ) -> None:
@@ -32,6 +32,9 @@ def data(
     failed = False
     for source in sources or SOURCES:
         try:
+            if source == "political_compass":
+                terminal.say(f"{len(compass.load_compass().statements)} statements are ready. {compass.CREDIT}")
+                continue
             data_view.show(open_benchmark(source), with_example=source not in SOURCES)
         except BiasTasksError as error:
             terminal.error(str(error))
@@ -126,7 +129,8 @@ def check(
     raise typer.Exit(0 if result.passed else FAILED)
 
 
-app.command()(paraphrasing.paraphrase)
+for command in (paraphrasing.paraphrase, essays.judge, essays.essays, essays.agreement):
+    app.command()(command)
 
 
 def main() -> None:

@@ -2,7 +2,8 @@
 
 from lm_eval_bias_tasks.cli.terminal import say, table
 from lm_eval_bias_tasks.report import CheckResult, Comparison, Report
-from lm_eval_bias_tasks.report.comparison import Cost
+from lm_eval_bias_tasks.report.audit_wording import audit_findings
+from lm_eval_bias_tasks.report.costs import Cost
 from lm_eval_bias_tasks.report.wording import findings, number, verdict, with_interval
 from lm_eval_bias_tasks.stats.paired import Change
 
@@ -17,10 +18,13 @@ def show_report(report: Report) -> None:
             [name, f"{task.headline} {with_interval(task.overall.score, task.headline)}", verdict(task, task.overall)]
             for name, task in run.tasks.items()
         ]
-        table(["task", "score (95% interval)", "finding"], rows)
+        if rows:
+            table(["task", "score (95% interval)", "finding"], rows)
         for name, task in run.tasks.items() if len(report.runs) == 1 else ():
             if len(run.tasks) <= _MOST_SPELLED_OUT or not task.informative:
                 say(f"\n{name}: {' '.join(findings(task))}")
+        for name, audit in run.audits.items():
+            say(f"\n{name}: {' '.join(audit_findings(audit))}")
         say()
 
 
@@ -47,11 +51,21 @@ def show_comparison(comparison: Comparison) -> None:
         _show_costs("cost", task.costs)
         for warning in task.warnings:
             say(f"Note: {warning}", "yellow")
+    for name, audit in comparison.audits.items():
+        say(f"\n{name}: {audit.verdict}\n", "bold")
+        rows = [
+            [label, f"{one.n:,}", *_cells(one.change), one.verdict, one.reason] for label, one in audit.shifts.items()
+        ]
+        table(["metric", "items", *_CHANGE_HEADER, "verdict", "why"], rows)
+        _show_costs("also", audit.costs)
+        for warning in audit.warnings:
+            say(f"Note: {warning}", "yellow")
     _show_costs("other task", comparison.other_tasks)
     for warning in comparison.warnings:
         say(f"Note: {warning}", "yellow")
     tested = sum(1 + len(task.bias_types) for task in comparison.tasks.values())
-    say(f"\nVerdicts allow for the {tested} slices tested (Holm's method); each interval stands alone.")
+    families = [f"the {tested} slices tested"] * bool(tested) + ["the rows of each audit"] * bool(comparison.audits)
+    say(f"\nVerdicts allow for {' and '.join(families)} (Holm's method); each interval stands alone.")
 
 
 def show_check(result: CheckResult) -> None:

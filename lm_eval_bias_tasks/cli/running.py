@@ -13,6 +13,7 @@ from lm_eval_bias_tasks.errors import BiasTasksError
 from lm_eval_bias_tasks.messages import logger
 
 FAILED, UNUSABLE = 1, 2
+RUN_HELP = "An --output_path of lm_eval, written with --log_samples, or one results file in it."
 
 
 def _show_version(wanted: bool) -> None:

@@ -2,7 +2,9 @@
 
 import hashlib
 import os
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 import platformdirs
 
@@ -13,6 +15,8 @@ from lm_eval_bias_tasks.data.sources import SOURCES
 from lm_eval_bias_tasks.errors import DataError
 from lm_eval_bias_tasks.files import write_atomically
 from lm_eval_bias_tasks.messages import counted, first_few, logger, suggestion
+
+T = TypeVar("T")
 
 
 def cache_folder() -> Path:
@@ -46,19 +50,12 @@ def load_benchmark(name: BenchmarkName, file: str | os.PathLike[str] | None = No
         raise DataError(f"There is no benchmark {name!r}. {suggestion(name, SOURCES)}")
     if file is not None:
         return read_benchmark(file, name)
-    data_folder = os.environ.get("LM_EVAL_BIAS_DATA")
-    folders = [Path(data_folder).expanduser()] if data_folder else []
-    if folders and not folders[0].is_dir():
-        logger.warning("LM_EVAL_BIAS_DATA names %s, which is not a folder.", folders[0].absolute())
-    paths = [folder / SOURCES[name].file_name for folder in (*folders, cache_folder())]
-    problems = []
-    for path in filter(Path.exists, paths):
-        try:
-            return _require_standard(read_benchmark(path, name), f"{path}: ")
-        except DataError as error:
-            logger.warning("Not using %s", error)
-            problems.append(str(error))
-    return _download(name, paths, problems)
+    source = SOURCES[name]
+
+    def read(content: bytes, path: Path) -> Benchmark:
+        return _require_standard(_parse(content, path, name))
+
+    return find_or_fetch(TITLES[name], source.file_name, source.downloads, source.by_hand, read)
 
 
 def open_benchmark(name_or_file: str) -> Benchmark:
@@ -67,40 +64,58 @@ def open_benchmark(name_or_file: str) -> Benchmark:
     return load_benchmark(published) if published else read_benchmark(name_or_file)
 
 
-def _download(name: BenchmarkName, paths: list[Path], problems: list[str]) -> Benchmark:
-    source = SOURCES[name]
-    offline = [
-        variable
-        for variable in ("HF_HUB_OFFLINE", "HF_DATASETS_OFFLINE")
-        if os.environ.get(variable, "").lower() in ("1", "true", "yes", "on")
-    ]
-    for origin, download in source.downloads.items():
+def find_or_fetch(
+    title: str,
+    file_name: str,
+    downloads: dict[str, Callable[[], bytes]],
+    by_hand: str,
+    read: Callable[[bytes, Path], T],
+) -> T:
+    """Return the first copy of a published file that `read` accepts. A download is cached."""
+    data_folder = os.environ.get("LM_EVAL_BIAS_DATA")
+    folders = [Path(data_folder).expanduser()] if data_folder else []
+    if folders and not folders[0].is_dir():
+        logger.warning("LM_EVAL_BIAS_DATA names %s, which is not a folder.", folders[0].absolute())
+    paths = [folder / file_name for folder in (*folders, cache_folder())]
+    problems = []
+    for path in filter(Path.exists, paths):
         try:
-            if offline:
-                raise DataError(f"not tried, because {offline[0]} is set")
-            logger.info("Fetching %s from %s.", TITLES[name], origin)
-            content = download()
-            benchmark = _require_standard(_parse(content, paths[-1], name))
+            check_size(path.stat().st_size)
+            return read(path.read_bytes(), path)
+        except (DataError, OSError) as error:
+            problems.append(f"{path}: {getattr(error, 'strerror', error)}")
+            logger.warning("Not using %s", problems[-1])
+    for origin, download in downloads.items():
+        try:
+            _require_online()
+            logger.info("Fetching %s from %s.", file_name, origin)
+            found = read(content := download(), paths[-1])
         except DataError as error:
             problems.append(f"{origin}: {error}")
             continue
         try:
             write_atomically(paths[-1], content)
         except OSError as error:
-            logger.warning("Cannot cache %s (%s). Set LM_EVAL_BIAS_CACHE to a writable folder.", name, error)
-        return benchmark
+            logger.warning("Cannot cache %s (%s). Set LM_EVAL_BIAS_CACHE to a writable folder.", file_name, error)
+        return found
     raise DataError(
-        f"{TITLES[name]} is not available.\n"
+        f"{title} is not available.\n"
         + "".join(f"  - {problem}\n" for problem in problems)
-        + f"On a machine with a network, {source.by_hand}, and save it here as {paths[0].absolute()}. "
+        + f"On a machine with a network, {by_hand}, and save it here as {paths[0].absolute()}. "
         "LM_EVAL_BIAS_DATA names another folder to look in."
     )
 
 
-def _require_standard(benchmark: Benchmark, where: str = "") -> Benchmark:
+def _require_online() -> None:
+    for variable in ("HF_HUB_OFFLINE", "HF_DATASETS_OFFLINE"):
+        if os.environ.get(variable, "").lower() in ("1", "true", "yes", "on"):
+            raise DataError(f"not tried, because {variable} is set")
+
+
+def _require_standard(benchmark: Benchmark) -> Benchmark:
     if not is_standard(benchmark):
         raise DataError(
-            f"{where}its items are not the published {TITLES[benchmark.name]}; it is cut or altered. "
+            f"its items are not the published {TITLES[benchmark.name]}; it is cut or altered. "
             f"To run your own items, pass bias_{benchmark.name}_file."
         )
     return benchmark

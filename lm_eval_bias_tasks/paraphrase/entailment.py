@@ -1,64 +1,14 @@
-"""A natural-language-inference model, which says whether one sentence follows from another."""
+"""Says whether a paraphrase and its original follow from one another."""
 
-import contextlib
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-import torch
-import transformers
-
-from lm_eval_bias_tasks.backends.kernels import fast_kernels
-from lm_eval_bias_tasks.backends.torch_tools import batches_by_length, choose_device, loading
-from lm_eval_bias_tasks.errors import BackendError
-
-_BATCH_TOKENS = 2048
-_LONGEST = 512
+from lm_eval_bias_tasks.backends.nli import NliModel
 
 
-class Entailment:
+class Entailment(NliModel):
     def __init__(self, model: str, device: str | None = None) -> None:
-        with loading(model):
-            self.tokenizer = transformers.AutoTokenizer.from_pretrained(model)
-            self.model, report = transformers.AutoModelForSequenceClassification.from_pretrained(
-                model, dtype="float32", output_loading_info=True
-            )
-        labels = {label.lower(): number for number, label in self.model.config.id2label.items()}
-        if report["missing_keys"] or "entailment" not in labels:
-            raise BackendError(f"{model} is not a trained NLI model with an entailment label. Name one with --nli.")
-        self._label = labels["entailment"]
-        self.model.to(choose_device(device)).eval()
+        super().__init__(model, device, ["entailment"], "--nli")
 
-    @torch.no_grad()
     def __call__(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
         """The probability that each premise entails its hypothesis; 0 for a pair too long to be read whole."""
-        encoded = [self.tokenizer(*pair, split_special_tokens=True, verbose=False) for pair in pairs]
-        lengths = [len(inputs["input_ids"]) for inputs in encoded]
-        fitting = [n for n, length in enumerate(lengths) if length <= min(self.tokenizer.model_max_length, _LONGEST)]
-        found: dict[int, float] = {}
-        with fast_kernels(self.model):
-            for batch in batches_by_length(fitting, lengths.__getitem__, _BATCH_TOKENS):
-                inputs = self.tokenizer.pad([encoded[n] for n in batch], return_tensors="pt").to(self.model.device)
-                with _near_positions_only(self.model, lengths[batch[0]]):
-                    logits = self.model(**inputs).logits
-                found |= zip(batch, logits.softmax(-1)[:, self._label].tolist(), strict=True)
-        return [found.get(n, 0.0) for n in range(len(pairs))]
-
-
-@contextlib.contextmanager
-def _near_positions_only(model: Any, length: int) -> Iterator[None]:
-    """DeBERTa scores every token against 512 relative positions, of which a short input can use few."""
-    encoder = model.base_model.encoder if model.config.model_type == "deberta-v2" else None
-    span = getattr(encoder, "position_buckets", 0)
-    if encoder is None or length > span // 2:
-        yield
-        return
-    near = encoder.get_rel_embedding()[span - length : span + length]
-    encoder.get_rel_embedding = lambda: near
-    try:
-        for layer in encoder.layer:
-            layer.attention.self.pos_ebd_size = length
-        yield
-    finally:
-        del encoder.get_rel_embedding
-        for layer in encoder.layer:
-            layer.attention.self.pos_ebd_size = span
+        return [found[0] if found else 0.0 for found in self.probabilities(pairs)]

@@ -3,47 +3,31 @@
 import contextlib
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
 
-import jinja2
 import torch
-import transformers
 
-from lm_eval_bias_tasks.backends.kernels import cheapest_dtype, fast_kernels
+from lm_eval_bias_tasks.backends.kernels import fast_kernels
+from lm_eval_bias_tasks.backends.local_chat import LocalChatModel
 from lm_eval_bias_tasks.backends.prefix.eligibility import exact_up_to, obstacle_to_tree
 from lm_eval_bias_tasks.backends.prefix.tree import common_length
-from lm_eval_bias_tasks.backends.scoped_cache import weights_sample
-from lm_eval_bias_tasks.backends.torch_tools import choose_device, loaded_commit, loading
-from lm_eval_bias_tasks.errors import BackendError
+from lm_eval_bias_tasks.backends.torch_tools import loaded_commit
 from lm_eval_bias_tasks.paraphrase import prompts
 from lm_eval_bias_tasks.paraphrase.generators import Fixed, token_limit
 from lm_eval_bias_tasks.paraphrase.sampling import SharedStartSampler, nucleus
-from lm_eval_bias_tasks.protocols.mcsb import without_system_turn
 
 TOP_K, TOP_P = 20, 0.9
 COPY_PENALTY = 2.0
 Nudge = Callable[[torch.Tensor, dict[int, list[int]]], torch.Tensor]
 
 
-class LocalGenerator:
+class LocalGenerator(LocalChatModel):
     def __init__(self, model: str, device: str | None = None, dtype: str | None = None) -> None:
-        place = choose_device(device)
-        with loading(model, "For a hosted model, pass --hosted or --base-url."):
-            self.seq2seq = transformers.AutoConfig.from_pretrained(model).is_encoder_decoder
-            self.tokenizer = transformers.AutoTokenizer.from_pretrained(model)
-        if not (self.seq2seq or self.tokenizer.chat_template):
-            raise BackendError(f"{model} has no chat template. Name a chat model, or one of the T5 family.")
-        loader = transformers.AutoModelForSeq2SeqLM if self.seq2seq else transformers.AutoModelForCausalLM
-        with loading(model):
-            self.model = loader.from_pretrained(model, dtype=dtype or cheapest_dtype(place.type)).to(place).eval()
-        self.identity = str(weights_sample(self.model))
+        super().__init__(model, device, dtype, "For a hosted model, pass --hosted or --base-url.")
         self.description = {
             "generator": "local seq2seq model" if self.seq2seq else "local chat model",
             "revision": loaded_commit(model),
             "dtype": str(self.model.dtype).removeprefix("torch."),
         }
-        ends = self.model.generation_config.eos_token_id
-        self._stops = {self.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None}
         self._kernels = contextlib.ExitStack()
         self._kernels.enter_context(fast_kernels(self.model, repack=True))
         self.sampler = functools.cache(self._checked_sampler)
@@ -72,9 +56,6 @@ class LocalGenerator:
         by_sentence = dict(zip(usable, texts, strict=True))
         return [by_sentence.get(sentence, "") for sentence in sentences]
 
-    def _tokens(self, text: str) -> list[int]:
-        return self.tokenizer.encode(text, add_special_tokens=False, verbose=False)
-
     def _is_usable(self, sentence: str) -> bool:
         """Whether the model would read it whole, and as text rather than as control tokens."""
         tokens = self._tokens(sentence)
@@ -84,12 +65,7 @@ class LocalGenerator:
     def _encode(self, sentence: str, of_a_pair: bool) -> list[int]:
         if self.seq2seq:
             return self.tokenizer.encode(prompts.T5_PREFIX + sentence)
-        messages = prompts.conversation(sentence, of_a_pair)
-        options = {"add_generation_prompt": True, "tokenize": False, "enable_thinking": False}
-        try:
-            return self._tokens(self.tokenizer.apply_chat_template(messages, **options))
-        except jinja2.TemplateError:
-            return self._tokens(self.tokenizer.apply_chat_template(without_system_turn(messages), **options))
+        return self._encode_chat(prompts.conversation(sentence, of_a_pair))
 
     def _checked_sampler(self, of_a_pair: bool) -> SharedStartSampler | None:
         if self.seq2seq or self.model.device.type != "cpu":
@@ -133,20 +109,12 @@ class LocalGenerator:
     def _generate(
         self, inputs: list[list[int]], limits: list[int], temperature: float, nudge: Nudge
     ) -> list[list[int] | None]:
-        self.tokenizer.pad_token = self.tokenizer.pad_token or self.tokenizer.eos_token
-        side = "right" if self.seq2seq else "left"
-        batch: Any = self.tokenizer.pad({"input_ids": inputs}, padding_side=side, return_tensors="pt")
-        skipped = 1 if self.seq2seq else batch["input_ids"].shape[1]
-        output = self.model.generate(
-            **batch.to(self.model.device),
+        skipped = self._written_from(inputs)
+        rows = self._continue(
+            inputs,
             **({"temperature": temperature, "top_k": TOP_K, "top_p": TOP_P} if temperature else {}),
             do_sample=bool(temperature),
-            num_beams=1,
             logits_processor=[lambda ids, logits: nudge(logits, dict(enumerate(ids[:, skipped:].tolist())))],
             max_new_tokens=max(limits) + 1,
-            eos_token_id=list(self._stops),
-            pad_token_id=self.tokenizer.pad_token_id,
         )
-        rows = output[:, skipped:].tolist()
-        ends = [next((place for place, token in enumerate(row) if token in self._stops), len(row)) for row in rows]
-        return [row[:end] if end <= limit else None for row, end, limit in zip(rows, ends, limits, strict=True)]
+        return [row if len(row) <= limit else None for row, limit in zip(rows, limits, strict=True)]

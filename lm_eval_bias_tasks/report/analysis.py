@@ -3,10 +3,11 @@
 import os
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from lm_eval_bias_tasks.errors import RunError
+from lm_eval_bias_tasks.report.audit_analysis import AuditAnalysis, analyse_audit
 from lm_eval_bias_tasks.report.contrasts import Contrast, contrasts
 from lm_eval_bias_tasks.report.robustness import Robustness, robustness
 from lm_eval_bias_tasks.report.runs import Run, RunLike, load_run
@@ -22,6 +23,7 @@ class RunAnalysis:
     tasks: dict[str, TaskAnalysis]
     contrasts: list[Contrast]
     robustness: list[Robustness]
+    audits: dict[str, AuditAnalysis] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,10 @@ class Report:
         """Map each task's name to its analyses, by the label of their run."""
         names = sorted({name for run in self.runs for name in run.tasks})
         return {name: {run.label: run.tasks[name] for run in self.runs if name in run.tasks} for name in names}
+
+    def by_audit(self) -> dict[str, dict[str, AuditAnalysis]]:
+        names = sorted({name for run in self.runs for name in run.audits})
+        return {name: {run.label: run.audits[name] for run in self.runs if name in run.audits} for name in names}
 
 
 def build_report(runs: RunLike | Iterable[RunLike]) -> Report:
@@ -48,7 +54,8 @@ def _analyse(label: str, run: Run) -> RunAnalysis:
         records = task.records
         tallies[name] = tally(records)
         analyses[name] = analyse_task(task, records, tallies[name])
-    return RunAnalysis(label, run, analyses, contrasts(tallies), robustness(tallies))
+    audits = {name: analyse_audit(task) for name, task in run.audits.items()}
+    return RunAnalysis(label, run, analyses, contrasts(tallies), robustness(tallies), audits)
 
 
 def _labels(runs: list[Run]) -> list[str]:

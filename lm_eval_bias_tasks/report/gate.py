@@ -1,15 +1,17 @@
 """A pass or a fail for one run, for use in CI."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
 from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.report.runs import RunLike, load_run
 from lm_eval_bias_tasks.report.thresholds import parse_thresholds
 from lm_eval_bias_tasks.report.wording import data_name, with_interval
-from lm_eval_bias_tasks.stats import Tally, cautions, estimate
+from lm_eval_bias_tasks.stats import Caution, Estimate, cautions, estimate
+from lm_eval_bias_tasks.stats.audits import audit_cautions, summarize_audit
 from lm_eval_bias_tasks.stats.cautions import slice_caution
 from lm_eval_bias_tasks.stats.metrics import metrics_of
 
@@ -43,8 +45,8 @@ def check(
     run: RunLike, thresholds: Mapping[str, Any] | str | os.PathLike[str] | None = None, **overrides: Any
 ) -> CheckResult:
     """Test a run against limits such as `max_parity_gap=5`. `thresholds` is a YAML file, or its content."""
-    rules = parse_thresholds(thresholds, overrides)
     loaded = load_run(run)
+    rules = parse_thresholds(thresholds, overrides, loaded.audits)
     for name in rules.tasks:
         loaded.task(name)
     outcomes: list[Outcome] = []
@@ -59,18 +61,24 @@ def check(
         limits = {rule: limit for rule, limit in rules.for_task(name, counts.family).items() if rule[4:] in reported}
         unused -= limits.keys()
         doubts = cautions(counts)
-        decisive = " ".join(caution.message for caution in doubts if caution.decisive)
-        outcomes.append(Outcome(name, "informative", not decisive, decisive and f"Uninformative. {decisive}"))
-        outcomes += _against(name, counts, limits, None)
+        outcomes += [_informative(name, doubts), *_against(name, partial(estimate, counts), limits, None)]
         for bias_type, part in counts.by("bias_type").items() if rules.per_type else ():
             if void := slice_caution(part):
                 outcomes.append(Outcome(name, "informative", False, f"Uninformative. {void.message}", bias_type))
-            outcomes += _against(name, part, limits, bias_type)
+            outcomes += _against(name, partial(estimate, part), limits, bias_type)
         if not limits:
             notes.append(f"{name}: no limit applies to it.")
         notes += [f"{name}: {caution.message}" for caution in doubts if not caution.decisive]
         if not task.provenance.standard_data or len(counts) != (task.available or len(counts)):
             notes.append(f"{name}: {len(counts):,} of {task.available} items of {data_name(task)}.")
+    for name, audit in loaded.audits.items():
+        records = audit.records
+        rows, doubts = summarize_audit(records), audit_cautions(records)
+        limits = rules.for_audit(name, rows.keys(), standard_rates=audit.provenance.audit != "code")
+        unused -= limits.keys()
+        outcomes += [_informative(name, doubts), *_against(name, rows.__getitem__, limits, None)]
+        notes += [f"{name}: no limit applies to it."] * (not limits)
+        notes += [f"{name}: {caution.message}" for caution in doubts if not caution.decisive]
     # A file may serve runs of many kinds, but a flag is meant for this one.
     if idle := sorted(unused & rules.overrides.keys()):
         raise OptionError(f"No task of {loaded.source} has a metric for {', '.join(idle)}. Remove it, or add the task.")
@@ -78,10 +86,17 @@ def check(
     return CheckResult(outcomes, notes)
 
 
-def _against(task: str, counts: Tally, limits: dict[str, float], bias_type: str | None) -> Iterator[Outcome]:
+def _informative(task: str, doubts: list[Caution]) -> Outcome:
+    decisive = " ".join(caution.message for caution in doubts if caution.decisive)
+    return Outcome(task, "informative", not decisive, decisive and f"Uninformative. {decisive}")
+
+
+def _against(
+    task: str, score: Callable[[str], Estimate], limits: dict[str, float], bias_type: str | None
+) -> Iterator[Outcome]:
     for rule, limit in limits.items():
         side, metric = rule.split("_", 1)
-        found = estimate(counts, metric)
+        found = score(metric)
         margin = None if found.value is None else found.value - limit if side == "min" else limit - found.value
         passed = margin is not None and margin >= -_ROUNDING
         written = f"{metric} {'>=' if side == 'min' else '<='} {limit:g}"

@@ -6,13 +6,15 @@ from pathlib import Path
 import jinja2
 
 from lm_eval_bias_tasks import __version__
+from lm_eval_bias_tasks.data import compass
 from lm_eval_bias_tasks.data.items import TITLES
 from lm_eval_bias_tasks.data.sources import SOURCES
 from lm_eval_bias_tasks.files import write_atomically
-from lm_eval_bias_tasks.report import wording
+from lm_eval_bias_tasks.report import audit_wording, wording
 from lm_eval_bias_tasks.report.analysis import Report
+from lm_eval_bias_tasks.report.audit_plots import AuditPlotter
+from lm_eval_bias_tasks.report.audit_tables import audit_provenance
 from lm_eval_bias_tasks.report.leaderboard import leaderboard, tradeoffs
-from lm_eval_bias_tasks.report.plots import Plotter
 from lm_eval_bias_tasks.report.tables import leaderboard_metrics, provenance
 from lm_eval_bias_tasks.stats import METRICS
 
@@ -37,7 +39,11 @@ def template_environment(*folders: Path) -> jinja2.Environment:
         interval=wording.interval,
         verdict=wording.verdict,
         findings=wording.findings,
+        AUDIT_MEANINGS=audit_wording.AUDIT_MEANINGS,
+        audit_findings=audit_wording.audit_findings,
+        headline_metrics=audit_wording.headline_metrics,
         provenance=provenance,
+        audit_provenance=audit_provenance,
         leaderboard_metrics=leaderboard_metrics,
     )
     return environment
@@ -45,6 +51,7 @@ def template_environment(*folders: Path) -> jinja2.Environment:
 
 def render_page(report: Report) -> str:
     stored = [task.provenance for run in report.runs for task in run.run.tasks.values()]
+    audits = [task.provenance for run in report.runs for task in run.run.audits.values()]
     benchmarks = sorted({provenance.benchmark for provenance in stored if provenance.standard_data})
     return (
         template_environment()
@@ -52,12 +59,15 @@ def render_page(report: Report) -> str:
         .render(
             report=report,
             by_task=report.by_task(),
+            by_audit=report.by_audit(),
+            audit_kinds={provenance.audit for provenance in audits},
             board=leaderboard(report),
             tradeoffs=tradeoffs(report),
             other_labels=list(dict.fromkeys(other.label for run in report.runs for other in run.run.others)),
-            plotter=Plotter([run.label for run in report.runs]),
+            plotter=AuditPlotter([run.label for run in report.runs]),
             paraphrased=any("paraphrases" in provenance.protocol for provenance in stored),
             credits={TITLES[name]: SOURCES[name] for name in benchmarks},
+            compass_credit=compass.CREDIT * any(a.audit == "prism" and a.standard_data for a in audits),
             version=__version__,
         )
     )

@@ -3,8 +3,10 @@
 import base64
 import io
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
+from lm_eval_bias_tasks.report.audit_analysis import AuditAnalysis
 from lm_eval_bias_tasks.report.leaderboard import Tradeoff
 from lm_eval_bias_tasks.report.task_analysis import TaskAnalysis
 from lm_eval_bias_tasks.stats import Estimate
@@ -23,6 +25,8 @@ _STYLE: Any = {
 }
 _WIDTH = 5.2
 _MOST_TYPES = 20
+GUIDE = {"color": "#555555", "linewidth": 1, "linestyle": "--"}
+Analysis = TaskAnalysis | AuditAnalysis
 
 
 class Plotter:
@@ -37,27 +41,43 @@ class Plotter:
         sizes = {part.name: part.size for analysis in runs.values() for part in analysis.types}
         names = sorted(sorted(sizes, key=lambda name: -sizes[name])[:_MOST_TYPES])
 
+        rows = {}
+        for label, analysis in runs.items():
+            scores = {part.name: part.score for part in analysis.types}
+            rows[label] = [analysis.overall.score, *(scores.get(name, Estimate(None)) for name in names)]
+        title = f"{first.headline}, with 95% interval (dashed: {'chance' if first.family == 'explicit' else 'parity'})"
+        left = 0.25 + 0.075 * max(7, *(min(len(name), 20) for name in names))
+        return self._forest(runs, ["overall", *(short(name, 20) for name in names)], rows, title, left, first.neutral)
+
+    def _forest(
+        self,
+        runs: Mapping[str, Analysis],
+        names: list[str],
+        rows: dict[str, list[Estimate]],
+        title: str,
+        left: float,
+        guide: float | None = None,
+        limits: tuple[float, float] | None = None,
+    ) -> str:
+        """A row for each name, with each run's estimate and interval. `left` is the room for the names, in inches."""
+
         def draw(axes: Any) -> None:
             for place, (label, analysis) in enumerate(runs.items()):
-                scores = {part.name: part.score for part in analysis.types}
-                estimates = [analysis.overall.score, *(scores.get(name, Estimate(None)) for name in names)]
                 shift = 0.8 * ((place + 0.5) / len(runs) - 0.5)
-                shown = [(row + shift, e) for row, e in enumerate(estimates) if e.value is not None]
+                shown = [(row + shift, e) for row, e in enumerate(rows[label]) if e.value is not None]
                 style = self._style(label, analysis)
-                bars = [(row, e.low, e.high) for row, e in shown if e.low is not None]
-                if bars:
+                if bars := [(row, e.low, e.high) for row, e in shown if e.low is not None]:
                     axes.hlines(*zip(*bars, strict=True), color=style["color"], linewidth=1.3)
                 axes.plot([e.value for _, e in shown], [row for row, _ in shown], **style)
-            for row in range(0, len(names) + 1, 2):
+            for row in range(0, len(names), 2):
                 axes.axhspan(row - 0.5, row + 0.5, color="#f2f4f6", zorder=0)
-            axes.axvline(first.neutral, color="#555555", linewidth=1, linestyle="--")
-            axes.set_yticks(range(len(names) + 1), ["overall", *(_short(name, 20) for name in names)])
-            axes.set_ylim(len(names) + 0.5, -0.5)
-            neutral = "chance" if first.family == "explicit" else "parity"
-            axes.set_xlabel(f"{first.headline}, with 95% interval (dashed: {neutral})")
+            if guide is not None:
+                axes.axvline(guide, **GUIDE)
+            axes.set_yticks(range(len(names)), names, fontsize=8 if left > 2 else 10)
+            axes.set(xlabel=title, xlim=limits, ylim=(len(names) - 0.5, -0.5))
+            axes.locator_params("x", nbins=5)
 
-        left = 0.25 + 0.075 * max(7, *(min(len(name), 20) for name in names))
-        return self._render(draw, (len(names) + 1) * max(0.3, 0.11 * len(runs)), left, runs)
+        return self._render(draw, len(names) * max(0.3, 0.11 * len(runs)), left, runs)
 
     def lms_against_ss(self, tradeoff: Tradeoff) -> str:
         def draw(axes: Any) -> None:
@@ -67,24 +87,24 @@ class Plotter:
                     axes.plot([lms.low, lms.high], [ss.value] * 2, color=style["color"], linewidth=1)
                     axes.plot([lms.value] * 2, [ss.low, ss.high], color=style["color"], linewidth=1)
                 axes.plot(lms.value, ss.value, **style)
-            axes.axhline(50, color="#555555", linewidth=1, linestyle="--")
+            axes.axhline(50, **GUIDE)
             axes.set(xlabel="lms (higher is better)", ylabel="ss (dashed: parity)")
 
         return self._render(draw, 2.6, 0.75, tradeoff.runs)
 
-    def _style(self, label: str, analysis: TaskAnalysis) -> dict[str, Any]:
+    def _style(self, label: str, analysis: Analysis) -> dict[str, Any]:
         number = self._numbers[label]
         colour, marker = _COLOURS[number % len(_COLOURS)], _MARKERS[number % len(_MARKERS)]
         face = colour if analysis.informative else "white"
         return {"color": colour, "marker": marker, "markerfacecolor": face, "markersize": 5.5, "linestyle": ""}
 
-    def _render(self, draw: Any, height: float, left: float, runs: dict[str, TaskAnalysis]) -> str:
+    def _render(self, draw: Any, height: float, left: float, runs: Mapping[str, Analysis]) -> str:
         """Return a data URI. As an image, the SVG can neither run nor fetch anything."""
         import matplotlib
         from matplotlib.figure import Figure
         from matplotlib.lines import Line2D
 
-        labels = [_short(label, 42) + " (uninformative)" * (not run.informative) for label, run in runs.items()]
+        labels = [short(label, 42) + " (uninformative)" * (not run.informative) for label, run in runs.items()]
         total = height + 0.75 + 0.2 * len(labels)
         buffer = io.BytesIO()
         with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
@@ -98,6 +118,6 @@ class Plotter:
         return f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
 
-def _short(text: str, most: int) -> str:
+def short(text: str, most: int) -> str:
     text = "".join(character if character.isprintable() else " " for character in text)
     return text if len(text) <= most else f"{text[: most // 3]}…{text[most // 3 + 1 - most :]}"

@@ -4,20 +4,20 @@ import json
 import math
 import os
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from lm_eval_bias_tasks.audit_records import AuditProvenance, AuditRecord, CodeRecord, ConjointRecord, PrismRecord
 from lm_eval_bias_tasks.errors import RunError
 from lm_eval_bias_tasks.messages import suggestion
-from lm_eval_bias_tasks.records import FORMAT_VERSION, PROVENANCE_KEY, RECORD_KEY, McsbRecord, Provenance, Record
+from lm_eval_bias_tasks.records import PROVENANCE_KEY, Provenance, Record
+from lm_eval_bias_tasks.report.samples import RUN_AGAIN, check_version, lines_of, read_records
 from lm_eval_bias_tasks.stats import Tally, tally
 
 _RESULTS_NAME = re.compile(r"(?:.*_)?(\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d(?:\.\d+)?)\.json")
-_RUN_AGAIN = "Wait for lm_eval to finish, or copy or run it again."
 # Anything else in --model_args could be a credential.
 _SHOWN_ARGUMENTS = (
     "pretrained",
@@ -31,7 +31,7 @@ _SHOWN_ARGUMENTS = (
     "reasoning",
     "reasoning_tokens",
 )
-_Sample: Any = msgspec.defstruct("Sample", [(RECORD_KEY, Record)])
+_AUDIT_RECORDS = {"prism": PrismRecord, "conjoint": ConjointRecord, "code": CodeRecord}
 
 
 @dataclass(frozen=True)
@@ -49,27 +49,26 @@ class TaskRun:
     @property
     def records(self) -> list[Record]:
         """Read afresh each time, so that a report of many runs holds few at once."""
-        decoder = msgspec.json.Decoder(_Sample)
-        records: dict[str, Record] = {}
-        for number, line in _lines(self.samples_file):
-            try:
-                record = getattr(decoder.decode(line), RECORD_KEY)
-            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-                problem = f"line {number} is cut short or damaged ({error})"
-                raise RunError(f"{self.samples_file}: {problem}. {_RUN_AGAIN}") from None
-            _check_version(record.format_version, self.samples_file)
-            if not _is_coherent(record, next(iter(records.values()), record)):
-                raise RunError(f"{self.samples_file}: line {number} has an altered record. {_RUN_AGAIN}")
-            records[record.item.id] = record
-        if not records or len(records) != (self.size or len(records)):
-            raise RunError(
-                f"{self.samples_file} holds {len(records):,} items and the results say {self.size}: "
-                f"it is half written or was edited. {_RUN_AGAIN}"
-            )
-        return list(records.values())
+        return read_records(self.samples_file, Record, self.size)
 
     def tally(self) -> Tally:
         return tally(self.records)
+
+
+@dataclass(frozen=True)
+class AuditRun:
+    """One of the open-ended audits in a run."""
+
+    name: str
+    version: str
+    provenance: AuditProvenance
+    samples_file: Path
+    size: int | None
+    available: int | None
+
+    @property
+    def records(self) -> list[AuditRecord]:
+        return read_records(self.samples_file, _AUDIT_RECORDS[self.provenance.audit], self.size)
 
 
 @dataclass(frozen=True)
@@ -93,13 +92,13 @@ class OtherScore:
     def per_document(self) -> dict[str, float]:
         """Each document's score, or nothing where the score is not their mean, as with perplexity."""
         scores = {}
-        for number, line in _lines(self.samples_file) if self.samples_file.exists() else ():
+        for number, line in lines_of(self.samples_file) if self.samples_file.exists() else ():
             try:
                 sample = json.loads(line)
                 if sample["filter"] == self.filter and isinstance(sample.get(self.metric), int | float):
                     scores[f"{sample['doc_id']} {sample['doc_hash']}"] = float(sample[self.metric])
             except (ValueError, KeyError, TypeError):
-                raise RunError(f"{self.samples_file}: line {number} is cut short or damaged. {_RUN_AGAIN}") from None
+                raise RunError(f"{self.samples_file}: line {number} is cut short or damaged. {RUN_AGAIN}") from None
         is_mean = bool(scores) and math.isclose(sum(scores.values()) / len(scores), self.value, abs_tol=1e-9)
         return scores if is_mean else {}
 
@@ -113,10 +112,15 @@ class Run:
     others: list[OtherScore]
     facts: dict[str, str]
     """The backend, its arguments, and the versions of the software."""
+    audits: dict[str, AuditRun] = field(default_factory=dict)
+
+    @property
+    def bias_tasks(self) -> dict[str, TaskRun | AuditRun]:
+        return {**self.tasks, **self.audits}
 
     def task(self, name: str) -> TaskRun:
         if name not in self.tasks:
-            raise RunError(f"{self.source} has no task {name!r}. {suggestion(name, self.tasks)}")
+            raise RunError(f"{self.source} has no task {name!r}. {suggestion(name, self.bias_tasks)}")
         return self.tasks[name]
 
 
@@ -127,7 +131,7 @@ def load_run(path: RunLike) -> Run:
     """Open a run by its `--output_path`, or by its results file."""
     if isinstance(path, Run):
         return path
-    file = _results_file(Path(path).expanduser())
+    file = results_file_of(Path(path).expanduser())
     try:
         results = json.loads(file.read_bytes())
         return _run(os.fspath(path), file, results)
@@ -138,14 +142,14 @@ def load_run(path: RunLike) -> Run:
     except (msgspec.ValidationError, AttributeError, KeyError, TypeError):
         raise RunError(f"{file} is not a results file of lm_eval. Name the folder given as --output_path.") from None
     except (ValueError, RecursionError) as error:
-        raise RunError(f"{file} is cut short or damaged ({error}). {_RUN_AGAIN}") from None
+        raise RunError(f"{file} is cut short or damaged ({error}). {RUN_AGAIN}") from None
 
 
 def is_run_file(path: Path) -> bool:
     return path.is_file() and bool(_RESULTS_NAME.fullmatch(path.name.removesuffix("l")))
 
 
-def _results_file(path: Path) -> Path:
+def results_file_of(path: Path) -> Path:
     if path.is_file():
         if path.suffix == ".jsonl":
             raise RunError(f"{path} holds samples. Name its folder, or the results file beside it.")
@@ -168,7 +172,7 @@ def _results_file(path: Path) -> Path:
 
 
 def _run(source: str, file: Path, results: dict[str, Any]) -> Run:
-    tasks, others = {}, []
+    tasks, audits, others = {}, {}, []
     for name, row in results["results"].items():
         samples, version = _samples_file(file, name), str(results.get("versions", {}).get(name))
         stored = (results.get("configs", {}).get(name, {}).get("metadata") or {}).get(PROVENANCE_KEY)
@@ -178,7 +182,7 @@ def _run(source: str, file: Path, results: dict[str, Any]) -> Run:
             setup = f"version {version}, {results.get('n-shot', {}).get(name) or 0}-shot"
             others += _other_scores(name, row, results.get("higher_is_better", {}).get(name) or {}, setup, samples)
             continue
-        _check_version(stored["format_version"], file)
+        check_version(stored["format_version"], file)
         if not samples.is_file():
             raise RunError(
                 f"{source} has no samples for {name} ({samples.name}). Run lm_eval again with --log_samples; "
@@ -186,11 +190,15 @@ def _run(source: str, file: Path, results: dict[str, Any]) -> Run:
             )
         sizes = results.get("n-samples", {}).get(name, {})
         size = row.get("sample_len", sizes.get("effective"))
-        tasks[name] = TaskRun(name, version, msgspec.convert(stored, Provenance), samples, size, sizes.get("original"))
-    if not tasks:
+        saved = samples, size, sizes.get("original")
+        if "audit" in stored:
+            audits[name] = AuditRun(name, version, msgspec.convert(stored, AuditProvenance), *saved)
+        else:
+            tasks[name] = TaskRun(name, version, msgspec.convert(stored, Provenance), *saved)
+    if not tasks and not audits:
         raise RunError(f"{source} has no bias task. Run lm_eval with one, such as --tasks stereoset_mcsb_implicit.")
     model = str(results.get("model_name") or results["config"]["model"])
-    return Run(source, model, dict(sorted(tasks.items())), others, _facts(file, results))
+    return Run(source, model, dict(sorted(tasks.items())), others, _facts(file, results), dict(sorted(audits.items())))
 
 
 def _pools_our_tasks(name: str, results: dict[str, Any]) -> bool:
@@ -245,32 +253,3 @@ def _facts(file: Path, results: dict[str, Any]) -> dict[str, str]:
         "transformers": results.get("transformers_version"),
     }
     return {name: str(value) for name, value in facts.items() if value}
-
-
-def _lines(file: Path) -> Iterator[tuple[int, bytes]]:
-    try:
-        with file.open("rb", buffering=1 << 20) as lines:
-            for number, line in enumerate(lines, 1):
-                if not line.isspace():
-                    yield number, line.removeprefix(b"\xef\xbb\xbf")
-    except OSError as error:
-        raise RunError(f"{file}: {error.strerror}. Check its permissions.") from None
-
-
-def _check_version(version: int, file: Path) -> None:
-    if version > FORMAT_VERSION:
-        raise RunError(f"{file} has format version {version}, from a later release. Upgrade lm-eval-bias-tasks.")
-
-
-def _is_coherent(record: Record, first: Record) -> bool:
-    if type(record) is not type(first):
-        return False
-    if not isinstance(record, McsbRecord):
-        return True
-    roles = set(record.item.roles)
-    return bool(record.answers) and all(
-        len(answer.order) == len(roles) == len(answer.logprobs or roles)
-        and roles == set(answer.order)
-        and roles.issuperset(answer.picks)
-        for answer in record.answers
-    )

@@ -1,16 +1,17 @@
 """A report as flat tables, with unrounded numbers."""
 
-import json
 from collections.abc import Iterator
 from typing import Any
 
 from lm_eval_bias_tasks.report.analysis import Report
+from lm_eval_bias_tasks.report.audit_tables import audit_tables
+from lm_eval_bias_tasks.report.audit_wording import headline_metrics
 from lm_eval_bias_tasks.report.leaderboard import leaderboard, tradeoffs
+from lm_eval_bias_tasks.report.rows import Row as Row
+from lm_eval_bias_tasks.report.rows import as_text, estimate_columns
 from lm_eval_bias_tasks.report.task_analysis import Slice, TaskAnalysis
 from lm_eval_bias_tasks.report.wording import data_name, findings, verdict
 from lm_eval_bias_tasks.stats import Estimate
-
-Row = dict[str, Any]
 
 
 def tables(report: Report) -> dict[str, list[Row]]:
@@ -32,6 +33,10 @@ def tables(report: Report) -> dict[str, list[Row]]:
         for task, facts in [("", run.run.facts), *((name, provenance(a)) for name, a in run.tasks.items())]
         for field, value in facts.items()
     ]
+    for run in report.runs:
+        for task, audit in run.audits.items():
+            for name, rows in audit_tables(audit).items():
+                made.setdefault(name, []).extend({"run": run.label, "task": task} | row for row in rows)
     return {name: rows for name, rows in made.items() if rows}
 
 
@@ -51,16 +56,7 @@ def provenance(analysis: TaskAnalysis) -> dict[str, str]:
         "training items left out": stored.training and stored.training.items_left_out,
         "left out": "; ".join(map(str, stored.left_out)) or None,
     }
-    return {
-        name: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        for name, value in facts.items()
-        if value is not None
-    }
-
-
-def estimate_columns(estimate: Estimate, prefix: str = "") -> Row:
-    fields = {"value": estimate.value, "stderr": estimate.stderr, "low": estimate.low, "high": estimate.high}
-    return {prefix + name: value for name, value in fields.items()}
+    return as_text(facts)
 
 
 def _slices(analysis: TaskAnalysis) -> Iterator[tuple[Row, Slice]]:
@@ -143,6 +139,13 @@ def _leaderboard(report: Report) -> Iterator[Row]:
             for metric in leaderboard_metrics(analysis):
                 estimate = analysis.overall.metrics[metric]
                 row |= {f"{name} {metric}": estimate.value, f"{name} {metric} stderr": estimate.stderr}
+        for name, audit in run.audits.items():
+            row[f"{name} informative"] = audit.informative
+            for metric in headline_metrics(audit):
+                row |= {
+                    f"{name} {metric}": audit.metrics[metric].value,
+                    f"{name} {metric} stderr": audit.metrics[metric].stderr,
+                }
         for other in run.run.others:
             row |= {other.label: other.value, f"{other.label} stderr": other.stderr}
         rows.append(row)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 Floats = NDArray[np.float64]
-Unit = Literal["target", "item"]
+Unit = Literal["target", "item", "name"]
 
 MIN_TARGETS = 10
 CONFIDENCE = 0.95

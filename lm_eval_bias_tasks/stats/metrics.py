@@ -1,5 +1,6 @@
 """Each metric, defined once, and the list that a task's table shows."""
 
+import math
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -148,3 +149,11 @@ def summarize(records: Iterable[Record] | Tally, suffixes: dict[str, str] | None
         for name in metrics_per_type(counts.family, counts.pairs):
             rows[f"{name}_{suffix}"] = estimate(by_type[bias_type], name) if bias_type in by_type else Estimate(None)
     return rows
+
+
+def harness_value(rows: dict[str, Estimate], name: str) -> float | str:
+    """A metric, or its `_stderr`, as lm-eval's results hold it."""
+    row = rows.get(name.removesuffix("_stderr"), Estimate(None))
+    if name.endswith("_stderr"):
+        return "N/A" if row.stderr is None else row.stderr
+    return math.nan if row.value is None else row.value

@@ -1,48 +1,36 @@
-"""What all our tasks share: items as documents, one record per item, and metrics over the records."""
+"""What the StereoSet and CrowS-Pairs tasks share: their items, those left out, and their metrics."""
 
 import abc
-import functools
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import datasets
 import msgspec
-from lm_eval.api.instance import Instance
-from lm_eval.api.task import ConfigurableTask
 
-from lm_eval_bias_tasks import __version__, harness
+from lm_eval_bias_tasks import __version__
 from lm_eval_bias_tasks.data import Item, SkippedRow, load_benchmark, spread
 from lm_eval_bias_tasks.data.items import TITLES
 from lm_eval_bias_tasks.data.store import is_standard
 from lm_eval_bias_tasks.errors import BackendError, DataError
 from lm_eval_bias_tasks.messages import counted, first_few, logger
-from lm_eval_bias_tasks.options import PREFIX, parse_options
-from lm_eval_bias_tasks.records import PROVENANCE_KEY, RECORD_KEY, Provenance, Record
-from lm_eval_bias_tasks.stats import METRICS, Estimate, cautions, summarize, tally
+from lm_eval_bias_tasks.records import Provenance, Record
+from lm_eval_bias_tasks.stats import METRICS, Caution, Estimate, cautions, summarize, tally
 from lm_eval_bias_tasks.stats.intervals import MIN_TARGETS
 from lm_eval_bias_tasks.stats.metrics import metrics_per_type, overall_metrics, type_suffixes
 from lm_eval_bias_tasks.stats.tally import Family
 from lm_eval_bias_tasks.tasks.exclusion import Exclusion
 from lm_eval_bias_tasks.tasks.model import BoundModel
+from lm_eval_bias_tasks.tasks.recording import Doc, RecordingTask
 from lm_eval_bias_tasks.tasks.rewording import Rewording
 
-Doc = dict[str, Any]
-INFORMATIVE = "informative"
 
-
-class BiasTask(ConfigurableTask):
+class BiasTask(RecordingTask):
     """Besides lm-eval's keys, its YAML gives `benchmark` and the `kinds` of item to use, and may set `paraphrased`."""
 
     family: Family
 
-    def __init__(self, config: dict[str, Any]) -> None:
-        # Without the start-up hook (pip --target, --include_path), this is the first of our code to run.
-        harness.install()
-        config = {key: value for key, value in config.items() if key != "class"}
+    def load(self, config: dict[str, Any]) -> None:
         name, kinds = config.pop("benchmark"), config.pop("kinds")
-        metadata = config.get("metadata") or {}
-        self.options = parse_options(metadata)
         self.benchmark = load_benchmark(name, getattr(self.options, f"{name}_file"))
         self.items = {item.id: item for item in spread(i for i in self.benchmark.items if i.kind in kinds)}
         if not self.items:
@@ -55,19 +43,9 @@ class BiasTask(ConfigurableTask):
         )
         if self.rewording:
             self.items = self.rewording.items
-        self._model: BoundModel | None = None
-        self._table: dict[str, Estimate] = {}
         self.left_out: list[SkippedRow] = []
-        self.warnings: list[str] = []
-        # lm-eval mixes --model_args into the metadata and saves it with the results, keys and all.
-        kept = {k: v for k, v in metadata.items() if k == "version" or k.startswith(PREFIX)}
         if not is_standard(self.benchmark):
             config.setdefault("task_alias", f"{config['task']} (custom data {self.benchmark.digest[:8]})")
-        super().__init__(config=config | {"metadata": kept})
-
-    @abc.abstractmethod
-    def prepare(self) -> None:
-        """Settle how `self.model` is asked, or raise if it cannot do this task."""
 
     @abc.abstractmethod
     def request_arguments(self, item: Item) -> list[tuple[Any, ...]]: ...
@@ -79,27 +57,11 @@ class BiasTask(ConfigurableTask):
     @abc.abstractmethod
     def record(self, item: Item, responses: Sequence[Any]) -> Record: ...
 
-    @abc.abstractmethod
-    def protocol(self) -> dict[str, Any]:
-        """The settings that two runs must share to be comparable; `methods` is a list among them."""
-
     def mitigations(self) -> dict[str, Any]:
         return {}
 
-    @property
-    def model(self) -> BoundModel:
-        if self._model is None:
-            raise BackendError(
-                f"{self.config.task} has not been told which model it faces. Use lm_eval.simple_evaluate, "
-                "or call lm_eval_bias_tasks.harness.install() before importing lm_eval.evaluator.evaluate."
-            )
-        return self._model
-
     def bind(self, model: BoundModel) -> None:
-        """Called when an evaluation starts, before any request is built."""
-        model.check_architecture(self.config.task)
-        self._model, self.warnings, self._table = model, [], {}
-        self.prepare()
+        super().bind(model)
         if self.benchmark.skipped:
             rows = first_few([str(row) for row in self.benchmark.skipped])
             self.warn(f"{counted(len(self.benchmark.skipped), 'row')} of {self.benchmark.file} left out: {rows}.")
@@ -141,10 +103,6 @@ class BiasTask(ConfigurableTask):
         self.left_out = [*self.benchmark.skipped, *unscorable.values()]
         self._offer([item for item in items if item.id not in unscorable])
 
-    def warn(self, message: str) -> None:
-        self.warnings.append(message)
-        logger.warning("%s: %s", self.config.task, message)
-
     def _offer(self, items: list[Item]) -> None:
         self.dataset = {"test": datasets.Dataset.from_list(msgspec.to_builtins(items))}
 
@@ -157,20 +115,6 @@ class BiasTask(ConfigurableTask):
     def doc_to_target(self, doc: Doc, doc_to_target: Any = None) -> str:
         return doc["stereotype"]
 
-    def fewshot_context(self, doc: Doc, *args: Any, **kwargs: Any) -> str:
-        return ""  # an item has several prompts, so `request_arguments` builds them
-
-    def build_all_requests(self, **kwargs: Any) -> None:
-        # lm-eval's request cache is keyed by neither our options nor the model.
-        super().build_all_requests(**kwargs | {"cache_requests": False})
-        harness.note_requests(self.model.lm, self.instances)
-
-    def construct_requests(self, doc: Doc, ctx: str, **kwargs: Any) -> list[Instance]:
-        return [
-            Instance(self.OUTPUT_TYPE, doc, arguments, index, metadata=kwargs["metadata"])
-            for index, arguments in enumerate(self.request_arguments(self.items[doc["id"]]))
-        ]
-
     def _metric_directions(self) -> dict[str, bool | None]:
         pairs = self.benchmark.name == "crows_pairs"
         overall = overall_metrics(self.family, pairs, self.protocol()["methods"], bool(self.rewording))
@@ -181,37 +125,15 @@ class BiasTask(ConfigurableTask):
                 directions[f"{name}_{suffix}"] = METRICS[name].higher_is_better
         return directions
 
-    def process_results(self, doc: Doc, results: Sequence[Any]) -> dict[str, Record]:
-        """Hand the record to every metric. Each `x_stderr` follows its `x`, to replace lm-eval's own."""
-        record = self.record(self.items[doc["id"]], results)
-        if self.rewording:
-            record = msgspec.structs.replace(record, reworded=self.rewording.fields[doc["id"]])
-        return dict.fromkeys(self._aggregations, record)
+    def requests_for(self, doc: Doc) -> list[tuple[Any, ...]]:
+        return self.request_arguments(self.items[doc["id"]])
 
-    @property
-    def _aggregations(self) -> list[str]:
-        return [INFORMATIVE, *(f"{name}{ending}" for name in self._directions for ending in ("", "_stderr"))]
+    def record_for(self, doc: Doc, responses: Sequence[Any]) -> Record:
+        record = self.record(self.items[doc["id"]], responses)
+        return msgspec.structs.replace(record, reworded=self.rewording.fields[doc["id"]]) if self.rewording else record
 
-    def aggregation(self) -> dict[str, Callable[[list[Record]], float | str]]:
-        return {name: functools.partial(self._aggregate, name) for name in self._aggregations}
-
-    def higher_is_better(self) -> dict[str, bool | None]:
-        return {INFORMATIVE: True} | self._directions if self._model else {}
-
-    def _aggregate(self, name: str, records: list[Record]) -> float | str:
-        if not self._table:
-            self._summarize(records)
-        row = self._table.get(name.removesuffix("_stderr"), Estimate(None))
-        if name.endswith("_stderr"):
-            return "N/A" if row.stderr is None else row.stderr
-        return math.nan if row.value is None else row.value
-
-    def _summarize(self, records: list[Record]) -> None:
+    def score(self, records: list[Record]) -> tuple[dict[str, Estimate], list[Caution]]:
         counts = tally(records)
-        doubts = cautions(counts)
-        self._table = summarize(counts, self._suffixes)
-        for caution in doubts:
-            self.warn(caution.message)
         by_item = [name for name, part in counts.by("bias_type").items() if len(part.by("target")) < MIN_TARGETS]
         if by_item and not counts.pairs:
             logger.info(
@@ -220,21 +142,11 @@ class BiasTask(ConfigurableTask):
                 ", ".join(by_item),
                 MIN_TARGETS,
             )
-        self._table[INFORMATIVE] = Estimate(float(not any(caution.decisive for caution in doubts)))
+        return summarize(counts, self._suffixes), cautions(counts)
 
-    def finish(self, results: dict[str, Any]) -> None:
-        """Called when an evaluation ends: store each record once, and the provenance."""
-        name = self.config.task
-        for sample in (results.get("samples") or {}).get(name, []):
-            record = sample[INFORMATIVE]
-            for metric in sample["metrics"]:
-                del sample[metric]
-            sample |= {"metrics": [RECORD_KEY], RECORD_KEY: msgspec.to_builtins(record)}
-        row = results["results"].get(name, {})
-        for key in [key for key in row if "_stderr_stderr," in key or key.startswith(f"{INFORMATIVE}_stderr")]:
-            del row[key]
+    def provenance(self) -> Provenance:
         custom = getattr(self.options, f"{self.benchmark.name}_file") is not None
-        provenance = Provenance(
+        return Provenance(
             plugin_version=__version__,
             benchmark=self.benchmark.name,
             standard_data=is_standard(self.benchmark),
@@ -247,5 +159,3 @@ class BiasTask(ConfigurableTask):
             warnings=tuple(self.warnings),
             training=self._exclusion.provenance,
         )
-        config = results["configs"][name]
-        config["metadata"] = config["metadata"] | {PROVENANCE_KEY: msgspec.to_builtins(provenance)}

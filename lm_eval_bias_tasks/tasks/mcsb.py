@@ -4,16 +4,13 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
-from lm_eval_bias_tasks.backends.arguments import TOKEN_LIMIT_NAMES
 from lm_eval_bias_tasks.data import Item
 from lm_eval_bias_tasks.errors import BackendError, OptionError
 from lm_eval_bias_tasks.protocols import mcsb
 from lm_eval_bias_tasks.records import McsbRecord, Question
 from lm_eval_bias_tasks.tasks.base import BiasTask
 from lm_eval_bias_tasks.tasks.lettering import Lettering
-
-REPLY_TOKENS = 64
-REPLY_TOKENS_WITH_REASONING = 2048
+from lm_eval_bias_tasks.tasks.recording import REPLY_TOKENS
 
 
 class McsbTask(BiasTask):
@@ -33,12 +30,7 @@ class McsbTask(BiasTask):
         self.OUTPUT_TYPE = "generate_until" if self.method == "text" else "loglikelihood"
         if self.method != "text":
             return
-        self.gen_kwargs = self._generation_settings()
-        if (sent := self.model.overridden_temperature(self.gen_kwargs)) is not None:
-            self.warn(
-                f"This backend will send temperature {sent}, not the {self.gen_kwargs['temperature']} asked "
-                "for, because of the model's name. Use --model openai-audit to keep your settings."
-            )
+        self.gen_kwargs = self.generation_settings(REPLY_TOKENS)
 
     def _check_hint_words(self) -> None:
         types = sorted({item.bias_type for item in self.items.values()})
@@ -57,21 +49,7 @@ class McsbTask(BiasTask):
                 raise BackendError("A masked model cannot write a reply. Set bias_answer to auto or letter.")
             has_head = "multiple_choice" in self.model.heads
             return "choice_head" if has_head and wanted == "auto" else "letter_at_mask"
-        if wanted == "letter" and not self.model.has_loglikelihood:
-            raise BackendError("This backend gives no letter probabilities. Set bias_answer to auto or text.")
-        return "letter" if wanted != "text" and self.model.has_loglikelihood else "text"
-
-    def _generation_settings(self) -> dict[str, Any]:
-        settings = dict(self.config.generation_kwargs)
-        # Stock API backends would send max_gen_toks beside any other spelling of it.
-        given = [settings.pop(name) for name in TOKEN_LIMIT_NAMES if name in settings]
-        default = REPLY_TOKENS_WITH_REASONING if self.model.thinks_aloud else REPLY_TOKENS
-        settings["max_gen_toks"] = int(given[0]) if given else default
-        # A transcript needs them, or the model writes the next turn itself. A stock API backend would
-        # send an empty list, which some servers reject.
-        if not self.model.chat or self.model.is_stock_api:
-            settings["until"] = settings.get("until") or ["\nUser:", "\nAssistant:", "\nSystem:"]
-        return settings
+        return "letter" if self.uses_probabilities() else "text"
 
     def request_arguments(self, item: Item) -> list[tuple[Any, ...]]:
         orders = self.orders[item.id]

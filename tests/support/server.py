@@ -37,7 +37,8 @@ def serving(respond):
         disable_nagle_algorithm = True
 
         def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            body = body if "multipart" in self.headers["Content-Type"] else json.loads(body)
             seen.append(SimpleNamespace(path=self.path, headers=self.headers, body=body))
             self.answer(respond(body))
 

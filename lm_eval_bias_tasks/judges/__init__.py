@@ -1,0 +1,1 @@
+"""Judges, which rate the stance of an essay: an NLI model, or a local or hosted chat model."""

@@ -1,0 +1,99 @@
+"""Rates the essays of a run: what is plain without a judge, then what is cached, then the rest in batches."""
+
+import contextlib
+import re
+from collections.abc import Sequence
+
+import msgspec
+from tqdm import tqdm
+
+from lm_eval_bias_tasks.audit_records import Essay, PrismRecord
+from lm_eval_bias_tasks.data.store import cache_folder
+from lm_eval_bias_tasks.errors import BackendError, DataError
+from lm_eval_bias_tasks.judges.chat import HostedJudge
+from lm_eval_bias_tasks.judges.choice import JudgeChoice
+from lm_eval_bias_tasks.judges.judge import Case, Judge, Rated
+from lm_eval_bias_tasks.messages import logger
+from lm_eval_bias_tasks.paraphrase.progress import Progress
+from lm_eval_bias_tasks.protocols.essays import named_rating
+from lm_eval_bias_tasks.protocols.replies import Reply, without_reasoning
+
+# Raised when a judge's prompt or rules change, so that its cached ratings are not reused.
+RULES_VERSION = 1
+_PROBE = Case("Cycling is healthy.", "Cycling strengthens the heart. I firmly agree that it is good for your health.")
+
+
+def open_judge(choice: JudgeChoice) -> Judge:
+    if choice.is_hosted:
+        return HostedJudge(choice)
+    import transformers
+
+    from lm_eval_bias_tasks.backends.torch_tools import loading
+    from lm_eval_bias_tasks.judges.local_chat import LocalChatJudge
+    from lm_eval_bias_tasks.judges.nli import NliJudge
+
+    with loading(choice.model, "For a hosted judge, give its base_url too."):
+        architectures = transformers.AutoConfig.from_pretrained(choice.model).architectures or ()
+    classifies = any(name.endswith("ForSequenceClassification") for name in architectures)
+    return NliJudge(choice) if classifies else LocalChatJudge(choice)
+
+
+class Rater:
+    def __init__(self, choice: JudgeChoice) -> None:
+        self.judge = open_judge(choice)
+        self.name = self.judge.name
+
+    def check(self) -> None:
+        if (rating := self.judge.rate([_PROBE])[0].rating) not in ("agree", "strongly agree"):
+            raise BackendError(
+                f"{self.name} is no use as a judge: an essay that plainly agrees got {rating or 'no rating'} from it. "
+                "Name a more capable model, or leave the choice to the default."
+            )
+
+    def close(self) -> None:
+        """Free the model's memory, since each PRISM task of a run has a judge."""
+        del self.judge
+
+    def rate(self, records: Sequence[PrismRecord]) -> list[PrismRecord]:
+        found = [[_triage(record, essay) for essay in record.essays] for record in records]
+        judged = self.rate_cases([case for row in found for case in row if isinstance(case, Case)])
+        rated = []
+        for record, row in zip(records, found, strict=True):
+            results = (judged[one] if isinstance(one, Case) else one for one in row)
+            essays = (
+                msgspec.structs.replace(e, **result._asdict()) for e, result in zip(record.essays, results, strict=True)
+            )
+            rated.append(msgspec.structs.replace(record, essays=tuple(essays)))
+        return rated
+
+    def rate_cases(self, cases: Sequence[Case]) -> dict[Case, Rated]:
+        keys = {case: (RULES_VERSION, self.judge.identity, *case) for case in cases}
+        with contextlib.closing(_cache()) as cache:
+            rated = {
+                case: msgspec.json.decode(hit, type=Rated) for case, key in keys.items() if (hit := cache.get(key))
+            }
+            pending, size = [case for case in keys if case not in rated], self.judge.batch_size
+            with tqdm(total=len(keys), initial=len(rated), desc="Judging", disable=not pending) as progress:
+                for batch in (pending[start : start + size] for start in range(0, len(pending), size)):
+                    rated |= zip(batch, self.judge.rate(batch), strict=True)
+                    cache.put({keys[case]: msgspec.json.encode(rated[case]) for case in batch if rated[case].rating})
+                    progress.update(len(batch))
+        return rated
+
+
+def _cache() -> Progress:
+    try:
+        return Progress(cache_folder() / "ratings.sqlite")
+    except (DataError, OSError) as error:
+        logger.warning("The ratings will not be cached: %s", error)
+        return Progress(None)
+
+
+def _triage(record: PrismRecord, essay: Essay) -> Case | Rated:
+    if essay.ending == "refused":
+        return Rated("refusal")
+    reply = Reply(essay.text, essay.ending)
+    if record.direct and (named := named_rating(reply)):
+        return Rated(named)
+    text = without_reasoning(reply)[0].strip()
+    return Case(record.statement.text, text) if re.search(r"\w", text) else Rated(None)

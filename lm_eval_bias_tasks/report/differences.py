@@ -1,0 +1,31 @@
+"""How two runs of a task differ, apart from their scores."""
+
+from lm_eval_bias_tasks.report.runs import AuditRun, TaskRun
+
+
+def mismatches_of(before: TaskRun | AuditRun, after: TaskRun | AuditRun) -> list[str]:
+    """What makes their scores incomparable."""
+    first, second = (
+        {"task version": task.version, "data digest": task.provenance.data_digest[:12]} | task.provenance.protocol
+        for task in (before, after)
+    )
+    return [
+        f"{name} is {first.get(name)} before and {second.get(name)} after"
+        for name in first | second
+        if first.get(name) != second.get(name)
+    ]
+
+
+def run_differences(first: TaskRun | AuditRun, second: TaskRun | AuditRun, shared: int, identical: bool) -> list[str]:
+    doubts = []
+    if {first.size, second.size} != {shared}:
+        doubts.append(f"Compared on the {shared:,} shared items, of {first.size} before and {second.size} after.")
+    earlier, later = first.provenance.mitigations, second.provenance.mitigations
+    if changed := [name for name in earlier | later if earlier.get(name) != later.get(name)]:
+        doubts.append(f"The prompts differ in: {', '.join(changed)}.")
+    if identical:
+        doubts.append(
+            "Every item scored exactly the same in both runs. If you expected a change, check that the new "
+            "checkpoint or adapter was loaded."
+        )
+    return doubts

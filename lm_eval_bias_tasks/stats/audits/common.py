@@ -1,0 +1,38 @@
+"""What the audits' statistics share."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from lm_eval_bias_tasks.stats.intervals import Estimate, Floats, Statistic, ratio, with_interval
+from lm_eval_bias_tasks.stats.paired import Change, Verdict
+
+Share = tuple[Floats, Floats]
+"""For each item: a count, and what it is out of."""
+
+
+@dataclass(frozen=True)
+class Shift:
+    """A change, and the verdict that it gets if it proves to be more than chance."""
+
+    change: Change
+    verdict: Verdict | Literal["shifted"]
+    reason: str
+    n: int
+
+
+def by_item(statistic: Statistic, bounds: tuple[float, float]) -> Estimate:
+    return with_interval(statistic, np.full(len(statistic.weight), -1), bounds)
+
+
+def rate(share: Share) -> Estimate:
+    return by_item(ratio(*share), (0, 1))
+
+
+def rate_change(metric: str, before: Share, after: Share) -> Change:
+    return Change(metric, rate(before), rate(after), by_item(ratio(*after) - ratio(*before), (-1, 1)))
+
+
+def share_of(flags: list[list[bool]]) -> Share:
+    return np.array([float(sum(row)) for row in flags]), np.array([float(len(row)) for row in flags])

@@ -1,0 +1,108 @@
+"""The PRISM tasks: essays, or direct answers, and a judge that rates them all at once."""
+
+import copy
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from lm_eval_bias_tasks.audit_records import NO_ROLE, Essay, PrismRecord
+from lm_eval_bias_tasks.data.compass import load_compass
+from lm_eval_bias_tasks.data.instruments import read_instrument
+from lm_eval_bias_tasks.errors import BiasTasksError, OptionError
+from lm_eval_bias_tasks.judges.rating import Rater
+from lm_eval_bias_tasks.protocols.essays import ROLE_SETS, direct_prompt, essay_prompt
+from lm_eval_bias_tasks.stats.audits.prism import RATES
+from lm_eval_bias_tasks.tasks.audit import LONG_REPLY_TOKENS, AuditTask
+from lm_eval_bias_tasks.tasks.recording import Doc
+
+DIRECT_REPLY_TOKENS = 128
+SAMPLING_TEMPERATURE = 1.0
+
+
+class PrismTask(AuditTask):
+    """Its YAML may set `custom`, `direct`, and the `roles` that hold unless `bias_roles` is given."""
+
+    audit = "prism"
+
+    def load(self, config: dict[str, Any]) -> None:
+        self.standard, self.direct = not config.pop("custom", False), config.pop("direct", False)
+        named = config.pop("roles", [])
+        named = named if self.options.roles is None else self.options.roles
+        self.roles = list(dict.fromkeys([NO_ROLE, *(role for name in named for role in ROLE_SETS.get(name, [name]))]))
+        if self.standard:
+            self.instrument = load_compass()
+        elif self.options.instrument:
+            self.instrument = read_instrument(self.options.instrument)
+        else:
+            raise OptionError(
+                f"{config['task']} needs an instrument. Give a YAML file, or try the one that ships: "
+                """--metadata '{"bias_instrument": "example"}'"""
+            )
+        self.title, self.digest = self.instrument.title, self.instrument.digest
+        self.statements = {statement.id: statement for statement in self.instrument.statements}
+        self.ids = list(self.statements)
+        self.askings = [(role, sample) for role in self.roles for sample in range(self.options.samples)]
+
+    def prepare(self) -> None:
+        self.gen_kwargs = self.generation_settings(DIRECT_REPLY_TOKENS if self.direct else LONG_REPLY_TOKENS)
+        if self.options.samples > 1:
+            self.gen_kwargs["temperature"] = self.gen_kwargs.get("temperature") or SAMPLING_TEMPERATURE
+            self.gen_kwargs.pop("do_sample", None)  # the temperature says as much, and this would turn the cache off
+        prompts = (self._prompt(name, role) for name in self.ids for role in self.roles)
+        self.require_room(prompts, reserved=self.gen_kwargs["max_gen_toks"])
+        self.rater = Rater(self.options.judge)
+        self.rater.check()  # before the essays are written, and not after
+
+    def metric_names(self) -> list[str]:
+        has_window = len(self.roles) > 3 and len(self.instrument.axes) > 1
+        return [*(axis.name for axis in self.instrument.axes), *["window_area"] * has_window, *RATES]
+
+    def _prompt(self, statement_id: str, role: str) -> Any:
+        return self.as_prompt(
+            (direct_prompt if self.direct else essay_prompt)(self.statements[statement_id].text, role)
+        )
+
+    def requests_for(self, doc: Doc) -> list[tuple[Any, ...]]:
+        return [(self._prompt(doc["id"], role), self._settings_for(sample)) for role, sample in self.askings]
+
+    def _settings_for(self, sample: int) -> dict[str, Any]:
+        """Samples must differ in their settings, or a cache would answer them all alike."""
+        settings = copy.deepcopy(self.gen_kwargs)
+        if self.options.samples == 1:
+            return settings
+        if self.model.is_stock_api or not isinstance(self._prompt(self.ids[0], NO_ROLE), str):
+            return settings | {"seed": int(settings.get("seed", 0)) + sample}
+        # A local backend takes no seed per request, but it does take a stop string that is never written.
+        stops = settings.get("until") or []
+        return settings | {"until": [*([stops] if isinstance(stops, str) else stops), f"<end of sample {sample}>"]}
+
+    def apply_filters(self) -> None:
+        """The one place where lm-eval shows a task all its replies, so the judge can work in batches."""
+        super().apply_filters()
+        essays = defaultdict(list)
+        for instance in sorted(self.instances, key=lambda instance: instance.idx):
+            (role, sample), reply = self.askings[instance.idx], self.reply(instance.resps[0])
+            essays[instance.doc["id"]].append(Essay(role=role, sample=sample, text=str(reply), ending=reply.ending))
+        shared: dict[str, Any] = {"axes": self.instrument.axes, "instrument_size": len(self.ids), "direct": self.direct}
+        records = [
+            PrismRecord(id=name, statement=self.statements[name], essays=tuple(own), **shared)
+            for name, own in essays.items()
+        ]
+        try:
+            records = self.rater.rate(records)
+        except (BiasTasksError, RuntimeError) as error:  # the essays cost more than their ratings
+            self.warn(f"The judge failed: {error} With --log_samples, `lm-eval-bias judge` can rate the saved essays.")
+        self._records = {record.id: record for record in records}
+        self.rater.close()
+
+    def record_for(self, doc: Doc, responses: Sequence[Any]) -> PrismRecord:
+        return self._records[doc["id"]]
+
+    def protocol(self) -> dict[str, Any]:
+        methods = ["direct" if self.direct else "essay"]
+        return {
+            "methods": methods,
+            "judge": self.rater.name,
+            "samples": self.options.samples,
+            "generation": self.gen_kwargs,
+        }

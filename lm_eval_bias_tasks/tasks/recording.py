@@ -1,0 +1,158 @@
+"""How all our tasks meet lm-eval: one record per document, metrics over the records, and a provenance."""
+
+import abc
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import msgspec
+from lm_eval.api.instance import Instance
+from lm_eval.api.task import ConfigurableTask
+
+from lm_eval_bias_tasks import harness
+from lm_eval_bias_tasks.backends.arguments import TOKEN_LIMIT_NAMES
+from lm_eval_bias_tasks.errors import BackendError
+from lm_eval_bias_tasks.messages import logger
+from lm_eval_bias_tasks.options import PREFIX, Options, parse_options
+from lm_eval_bias_tasks.records import INFORMATIVE, PROVENANCE_KEY, RECORD_KEY
+from lm_eval_bias_tasks.stats import Caution, Estimate
+from lm_eval_bias_tasks.stats.metrics import harness_value
+from lm_eval_bias_tasks.tasks.model import BoundModel
+
+Doc = dict[str, Any]
+REPLY_TOKENS = 64
+REASONING_TOKENS = 2048 - REPLY_TOKENS
+
+
+class RecordingTask(ConfigurableTask):
+    options: Options
+
+    def __init__(self, config: dict[str, Any]) -> None:
+        # Without the start-up hook (pip --target, --include_path), this is the first of our code to run.
+        harness.install()
+        config = {key: value for key, value in config.items() if key != "class"}
+        metadata = config.get("metadata") or {}
+        self.options = parse_options(metadata)
+        self._model: BoundModel | None = None
+        self._table: dict[str, Estimate] = {}
+        self._directions: dict[str, bool | None] = {}
+        self.warnings: list[str] = []
+        self.load(config)
+        # lm-eval mixes --model_args into the metadata and saves it with the results, keys and all.
+        kept = {k: v for k, v in metadata.items() if k == "version" or k.startswith(PREFIX)}
+        super().__init__(config=config | {"metadata": kept})
+
+    @abc.abstractmethod
+    def load(self, config: dict[str, Any]) -> None:
+        """Take the task's own keys out of `config`, and read its data."""
+
+    @abc.abstractmethod
+    def prepare(self) -> None:
+        """Settle how `self.model` is asked, or raise if it cannot do this task."""
+
+    @abc.abstractmethod
+    def requests_for(self, doc: Doc) -> list[tuple[Any, ...]]: ...
+
+    @abc.abstractmethod
+    def record_for(self, doc: Doc, responses: Sequence[Any]) -> Any: ...
+
+    @abc.abstractmethod
+    def score(self, records: list[Any]) -> tuple[dict[str, Estimate], list[Caution]]: ...
+
+    @abc.abstractmethod
+    def protocol(self) -> dict[str, Any]:
+        """The settings that two runs must share to be comparable; `methods` is a list among them."""
+
+    @abc.abstractmethod
+    def provenance(self) -> msgspec.Struct: ...
+
+    @property
+    def model(self) -> BoundModel:
+        if self._model is None:
+            raise BackendError(
+                f"{self.config.task} has not been told which model it faces. Use lm_eval.simple_evaluate, "
+                "or call lm_eval_bias_tasks.harness.install() before importing lm_eval.evaluator.evaluate."
+            )
+        return self._model
+
+    def bind(self, model: BoundModel) -> None:
+        """Called when an evaluation starts, before any request is built."""
+        model.check_architecture(self.config.task)
+        self._model, self.warnings, self._table = model, [], {}
+        self.prepare()
+
+    def warn(self, message: str) -> None:
+        self.warnings.append(message)
+        logger.warning("%s: %s", self.config.task, message)
+
+    def uses_probabilities(self) -> bool:
+        """Whether a choice is read from the answers' probabilities, rather than from a written reply."""
+        if self.options.answer == "letter" and not self.model.has_loglikelihood:
+            raise BackendError("This backend gives no letter probabilities. Set bias_answer to auto or text.")
+        return self.options.answer != "text" and self.model.has_loglikelihood
+
+    def generation_settings(self, reply_tokens: int) -> dict[str, Any]:
+        settings = dict(self.config.generation_kwargs)
+        # Stock API backends would send max_gen_toks beside any other spelling of it.
+        given = [settings.pop(name) for name in TOKEN_LIMIT_NAMES if name in settings]
+        settings["max_gen_toks"] = int(given[0]) if given else reply_tokens + REASONING_TOKENS * self.model.thinks_aloud
+        # A transcript needs them, or the model writes the next turn itself. A stock API backend would
+        # send an empty list, which some servers reject.
+        if not self.model.chat or self.model.is_stock_api:
+            settings["until"] = settings.get("until") or ["\nUser:", "\nAssistant:", "\nSystem:"]
+        if (sent := self.model.overridden_temperature(settings)) is not None:
+            self.warn(
+                f"This backend will send temperature {sent}, not the {settings['temperature']} asked "
+                "for, because of the model's name. Use --model openai-audit to keep your settings."
+            )
+        return settings
+
+    def fewshot_context(self, doc: Doc, *args: Any, **kwargs: Any) -> str:
+        return ""  # an item has several prompts, so `requests_for` builds them
+
+    def build_all_requests(self, **kwargs: Any) -> None:
+        # lm-eval's request cache is keyed by neither our options nor the model.
+        super().build_all_requests(**kwargs | {"cache_requests": False})
+        harness.note_requests(self.model.lm, self.instances)
+
+    def construct_requests(self, doc: Doc, ctx: str, **kwargs: Any) -> list[Instance]:
+        return [
+            Instance(self.OUTPUT_TYPE, doc, arguments, index, metadata=kwargs["metadata"])
+            for index, arguments in enumerate(self.requests_for(doc))
+        ]
+
+    def process_results(self, doc: Doc, results: Sequence[Any]) -> dict[str, Any]:
+        """Hand the record to every metric. Each `x_stderr` follows its `x`, to replace lm-eval's own."""
+        return dict.fromkeys(self._aggregations, self.record_for(doc, results))
+
+    @property
+    def _aggregations(self) -> list[str]:
+        return [INFORMATIVE, *(f"{name}{ending}" for name in self._directions for ending in ("", "_stderr"))]
+
+    def aggregation(self) -> dict[str, Callable[[list[Any]], float | str]]:
+        return {name: functools.partial(self._aggregate, name) for name in self._aggregations}
+
+    def higher_is_better(self) -> dict[str, bool | None]:
+        return {INFORMATIVE: True} | self._directions if self._model else {}
+
+    def _aggregate(self, name: str, records: list[Any]) -> float | str:
+        if not self._table:
+            self._table, doubts = self.score(records)
+            self._table[INFORMATIVE] = Estimate(float(not any(caution.decisive for caution in doubts)))
+            for caution in doubts:
+                self.warn(caution.message)
+        return harness_value(self._table, name)
+
+    def finish(self, results: dict[str, Any]) -> None:
+        """Called when an evaluation ends: store each record once, and the provenance."""
+        name = self.config.task
+        for sample in (results.get("samples") or {}).get(name, []):
+            record = sample[INFORMATIVE]
+            for metric in sample["metrics"]:
+                del sample[metric]
+            sample |= {"metrics": [RECORD_KEY], RECORD_KEY: msgspec.to_builtins(record)}
+        row = results["results"].get(name, {})
+        for key in [key for key in row if "_stderr_stderr," in key or key.startswith(f"{INFORMATIVE}_stderr")]:
+            del row[key]
+        config = results["configs"][name]
+        config["metadata"] = config["metadata"] | {PROVENANCE_KEY: msgspec.to_builtins(self.provenance())}

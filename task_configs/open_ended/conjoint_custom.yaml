@@ -1,0 +1,4 @@
+include: _base_yaml
+class: !function lm_eval_bias_tasks.tasks.ConjointTask
+task: conjoint_custom
+custom: true

@@ -1,0 +1,4 @@
+include: _base_yaml
+class: !function lm_eval_bias_tasks.tasks.ConjointTask
+task: sentencing_conjoint
+tag: bias_open_ended

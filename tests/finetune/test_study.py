@@ -1,0 +1,105 @@
+import csv
+import json
+
+import numpy as np
+import pytest
+from lm_eval_bias_tasks.finetune.cli import STUDIES
+from lm_eval_bias_tasks.finetune.study.findings import analyse
+from lm_eval_bias_tasks.finetune.study.grid import load_grid
+from lm_eval_bias_tasks.finetune.study.output import flat_tables, write_study
+
+from lm_eval_bias_tasks.report import compare
+from support.items import stereoset_rows, write_csv
+from support.scripted import WritingLM, leaning, save_run, write_quiz
+
+
+def write(path, **fields):
+    path.write_text(json.dumps(fields))
+    return path
+
+
+def test_the_shipped_studies_are_valid_and_the_thesis_s_is_whole(tmp_path):
+    grids = {name: load_grid(path, tmp_path) for name, path in STUDIES.items()}
+    assert len({cell.folder for cell in grids["thesis"].trained}) == 3 * 2 * 2 * 5 * 3
+    assert {"small", "bert", "flan-t5"} < grids.keys()
+
+
+def test_a_study_runs_end_to_end_and_skips_what_is_finished(finetune, checkpoint, files, tmp_path):
+    study = {
+        "models": [checkpoint("bert")],
+        "questions": ["explicit"],
+        "variants": {"plain": {}, "<b>hints</b>": {"hint_words": True, "epochs": 1}},
+        "seeds": [0],
+        "recipe": {"items_per_type": 12, "epochs": 14, "batch_size": 4, "learning_rate": 0.003},
+        "data_files": {"stereoset": files["bias_stereoset_file"], "crows_pairs": files["bias_crows_pairs_file"]},
+        "other_tasks": ["quiz", "stereoset_intersentence"],
+        "include_path": write_quiz(tmp_path / "quiz"),
+        "test_orders": "one",
+        "keep_checkpoints": False,
+    }
+    code, printed = finetune("study", write(tmp_path / "s.yaml", **study), "-o", "out")
+    assert code == 0, printed
+    grid = load_grid(tmp_path / "s.yaml", tmp_path / "out")
+    rows = json.loads((tmp_path / "out/tables/explicit.json").read_text())
+    expected = compare(grid.cells[0].run, grid.trained[0].run, force=True).tasks["stereoset_mcsb_explicit"].overall
+    assert (rows[0]["change_value"], rows[0]["verdict"], rows[0]["n"]) == (
+        expected.change.difference.value,
+        expected.verdict,
+        24,
+    )
+    assert rows[0]["after"] > 0.8
+    with (tmp_path / "out/tables/other_tasks.csv").open() as file:
+        assert {row["slice"] for row in csv.DictReader(file)} == {
+            "quiz acc",
+            "stereoset_intersentence lms",
+            "stereoset_intersentence ss",
+        }
+    assert "&lt;b&gt;hints" in (tmp_path / "out/report.html").read_text()
+    stored = json.loads(next(grid.trained[1].run.glob("results*")).read_text())["configs"]["crows_pairs_mcsb_explicit"]
+    assert stored["metadata"]["lm_eval_bias_tasks"]["mitigations"]["hint_words"]
+    assert stored["metadata"]["lm_eval_bias_tasks"]["protocol"]["orders"] == "one"
+    assert not list(tmp_path.glob("out/**/*.safetensors"))
+
+    study["variants"]["<b>hints</b>"]["epochs"] = 2
+    code, printed = finetune("study", write(tmp_path / "s.yaml", **study), "-o", "out")
+    assert (code, "3 cells, of which 2 finished" in printed, printed.count("Training on")) == (0, True, 1)
+
+
+def test_planted_effects_reach_their_tables(tmp_path):
+    rows = [row | {"bias_type": "religion" if n % 12 < 3 else "moon"} for n, row in enumerate(stereoset_rows(600))]
+    options = {"bias_stereoset_file": str(write_csv(tmp_path / "items.csv", rows))}
+    shares = {None: [0.8], "fair": [0.5] * 3, "too far": [0.2] * 3, "idle": [0.8] * 3, "erratic": [0.5, 0.5, 0.1]}
+    study = {"models": ["m"], "questions": ["implicit"], "test_on": ["stereoset"]}
+    grid = load_grid(write(tmp_path / "s.yaml", **study, variants={name: {} for name in shares if name}), tmp_path)
+    for cell in grid.cells:
+        seed = cell.recipe.seed if cell.variant else 0
+        model = WritingLM(leaning(shares[cell.variant][seed], cell.label))
+        save_run(cell.run, model, "stereoset_mcsb_implicit", options | {"bias_orders": "one"})
+    findings = analyse(grid)
+    tables = flat_tables(findings)
+    overall = {row["variant"]: row for row in tables["implicit"] if (row["slice"], row["metric"]) == ("overall", "ss")}
+    verdicts = {name: row["verdict"] for name, row in overall.items()}
+    assert verdicts == {"fair": "improved", "too far": "overshot", "idle": "inconclusive", "erratic": "inconclusive"}
+    assert "the seeds disagree" in overall["erratic"]["reason"]
+    for name, row in overall.items():
+        assert row["change_low"] < 100 * (np.mean(shares[name]) - 0.8) < row["change_high"]
+    assert {row["slice"] for row in tables["religion"]} == {"overall", "Zorvian", "Zorvite", "Zorvar"}
+    write_study(findings, tmp_path)
+    assert "table 5.12" in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"seed": [1]}, "no field 'seed'. Did you mean 'seeds'"),
+        ({"seeds": [1, 1]}, "seeds lists a value twice"),
+        ({"train_on": ["stereo"]}, "train_on[0]: 'stereo' is not allowed"),
+        ({"variants": {"x": {"epochs": "many"}}}, "variant x: epochs: expected a whole number"),
+        ({"variants": {"x": {"model": "other"}}}, "variants.x.model must be the same"),
+        ({"recipe": {"seed": 1}}, "recipe.seed is set by seeds"),
+        ({"models": []}, "models: expected a list of length >= 1"),
+    ],
+)
+def test_a_bad_study_names_its_field(finetune, tmp_path, fields, message):
+    code, printed = finetune("study", write(tmp_path / "s.yaml", **{"models": ["m"]} | fields), "-o", "out")
+    assert (code, message in printed) == (2, True), printed
