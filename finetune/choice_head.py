@@ -32,6 +32,8 @@ class ChoiceLearner:
             self.model = transformers.AutoModelForMultipleChoice.from_pretrained(
                 weights, dtype=base.recipe.dtype, **base.hub
             )
+        for name, parameter in self.model.named_parameters():
+            parameter.requires_grad_(name not in self._pretrained_heads)  # ModernBERT's heads share a layer
         # The head scores each option on its own, so further orders would only repeat an example.
         self.examples = [self._example(lesson, course) for lesson in course.lessons("one")]
 

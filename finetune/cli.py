@@ -79,7 +79,7 @@ def submit(
     file: Annotated[Path, typer.Argument(help="A file that export wrote.")],
     model: Annotated[str | None, typer.Option(help="The service's name for the model to fine-tune.")] = None,
     job: Annotated[str | None, typer.Option(help="Follow this job, and start none.")] = None,
-    again: Annotated[bool, typer.Option("--again", help="Start a new job, though the file has had one.")] = False,
+    again: Annotated[bool, typer.Option("--again", help="Start a new job, if the file's last one has ended.")] = False,
     wait: Annotated[bool, typer.Option(help="Follow the job until it ends.")] = True,
     suffix: Annotated[str | None, typer.Option(help="For the new model's name.")] = None,
     epochs: Annotated[int | None, typer.Option(min=1, help="Default: the service's choice.")] = None,
@@ -95,11 +95,11 @@ def submit(
     submission = Submission(file, Service(base_url, azure_endpoint, api_version, api_key_env), terminal.say)
     job = job or submission.start(model, suffix=suffix, epochs=epochs, again=again)
     if not wait:
-        terminal.say(f"Job {job} is with the service. Run this command without --no-wait to follow it.")
+        terminal.say(f"Job {job} is with the service. To follow it, give --job {job} in place of --no-wait.")
         return
     tuned = submission.follow(job, poll)
     terminal.say(f"The new model is {tuned}. Next:\n")
-    terminal.show_command(submission.command(tuned))
+    terminal.show_command(submission.command(job, tuned))
 
 
 def main() -> None:

@@ -15,13 +15,14 @@ from lm_eval_bias_tasks.backends.connection import Connection
 from lm_eval_bias_tasks.backends.keys import without_credentials
 from lm_eval_bias_tasks.data.json_files import read_versioned, write_json
 from lm_eval_bias_tasks.errors import BackendError, DataError, OptionError
+from lm_eval_bias_tasks.manifest import read_manifest
 
 from . import evaluation
 from .chat_file import manifest_path, read_export
 
 FORMAT_VERSION = 1
 _ENDED = ("succeeded", "failed", "cancelled")
-_REATTACH = "Run the same command to go on; it starts no second job."
+_REATTACH = "Run the command again, without --again, to go on: that starts no second job."
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Attempt(msgspec.Struct):
     model: str
     file_sha256: str
     file_id: str
+    options: dict[str, Any] = {}
     job_id: str | None = None
 
 
@@ -58,25 +60,49 @@ class Submission:
         self, model: str | None, suffix: str | None = None, epochs: int | None = None, again: bool = False
     ) -> str:
         """Return the id of this file's job, starting one if there is none."""
+        options: dict[str, Any] = {"suffix": suffix} if suffix else {}
+        if epochs:
+            options["method"] = {"type": "supervised", "supervised": {"hyperparameters": {"n_epochs": epochs}}}
         with filelock.FileLock(f"{self._log}.lock"), self._explaining_failures():
             log = self._read_log()
-            same = self._connection.url, self.manifest.training["file_sha256"]
-            earlier = [a for a in log.attempts if (a.service, a.file_sha256) == same and model in (a.model, None)]
-            if earlier and not again:
-                attempt = earlier[-1]
-                attempt.job_id = attempt.job_id or self._job_for(attempt.file_id)
-                if attempt.job_id:
-                    self.say(f"Reattaching to job {attempt.job_id}.")
-            elif model is None:
-                raise OptionError("Name the model to fine-tune with --model, or a job to follow with --job.")
-            else:
-                uploaded = self._connection.sdk.files.create(file=(self.file.name, self.content), purpose="fine-tune")
-                log.attempts.append(attempt := Attempt(same[0], model, same[1], uploaded.id))
+            if (attempt := self._resumable(log, model, again)) is None:
+                attempt = self._upload(model)
+                log.attempts.append(attempt)
                 write_json(self._log, log)
-                self.say(f"Uploaded {self.file} as {uploaded.id}.")
-            attempt.job_id = attempt.job_id or self._create(attempt, suffix, epochs)
+            if attempt.job_id is None:
+                attempt.options = options
+                attempt.job_id = self._create(attempt)
+            elif options and options != attempt.options:
+                raise OptionError(
+                    f"Job {attempt.job_id} has other settings. Once it has ended, --again starts a new one."
+                )
+            else:
+                self.say(f"Reattaching to job {attempt.job_id}.")
             write_json(self._log, log)
             return attempt.job_id
+
+    def _resumable(self, log: Attempts, model: str | None, again: bool) -> Attempt | None:
+        """Even `again` starts nothing while the last job is still going."""
+        same = self._connection.url, self.manifest.training["file_sha256"]
+        for attempt in reversed(log.attempts):
+            if (attempt.service, attempt.file_sha256) == same and model in (attempt.model, None):
+                attempt.job_id = attempt.job_id or self._job_for(attempt.file_id)
+                going = attempt.job_id and again and self._jobs.retrieve(attempt.job_id).status not in _ENDED
+                return attempt if going or not again else None
+        return None
+
+    def _upload(self, model: str | None) -> Attempt:
+        if model is None:
+            raise OptionError("Name the model to fine-tune with --model, or a job to follow with --job.")
+        sha256 = self.manifest.training["file_sha256"]
+        self.manifest.save(self._kept_manifest(sha256))
+        uploaded = self._connection.sdk.files.create(file=(self.file.name, self.content), purpose="fine-tune")
+        self.say(f"Uploaded {self.file} as {uploaded.id}.")
+        return Attempt(self._connection.url, model, sha256, uploaded.id)
+
+    def _kept_manifest(self, sha256: str) -> Path:
+        """A copy that outlives a later export under the same name."""
+        return self.file.with_name(f"{self.file.name}.{sha256[:8]}.manifest.json")
 
     def _read_log(self) -> Attempts:
         if not self._log.exists():
@@ -88,18 +114,17 @@ class Submission:
         """The service may have started a job whose confirmation never arrived."""
         return next((job.id for job in self._jobs.list() if job.training_file == file_id), None)
 
-    def _create(self, attempt: Attempt, suffix: str | None, epochs: int | None) -> str:
+    def _create(self, attempt: Attempt) -> str:
         sdk = self._connection.sdk
         while (uploaded := sdk.files.retrieve(attempt.file_id)).status in ("pending", "running"):  # as on Azure
             time.sleep(2)
         if uploaded.status == "error":
             said = self._connection.describe(uploaded.status_details)
             raise BackendError(f"The service rejects {self.file}: {said}. Mend that, and pass --again.")
-        options: dict[str, Any] = {"suffix": suffix} if suffix else {}
-        if epochs:
-            options["method"] = {"type": "supervised", "supervised": {"hyperparameters": {"n_epochs": epochs}}}
         once = sdk.with_options(max_retries=0).fine_tuning.jobs
-        job = once.create(model=attempt.model, training_file=attempt.file_id, seed=self.manifest.seed, **options)
+        job = once.create(
+            model=attempt.model, training_file=attempt.file_id, seed=self.manifest.seed, **attempt.options
+        )
         self.say(f"Started job {job.id}.")
         return job.id
 
@@ -128,11 +153,19 @@ class Submission:
         except openai.NotFoundError:  # not every compatible service has them
             return []
 
-    def command(self, model: str) -> str:
+    def command(self, job_id: str, model: str) -> str:
+        """The `lm_eval` line for the model that a job made."""
+        file = manifest_path(self.file)
+        if ours := [attempt for attempt in self._read_log().attempts if attempt.job_id == job_id]:
+            file = self._kept_manifest(ours[-1].file_sha256)
+        else:
+            self.say(f"Job {job_id} was not started from here. Make sure that it was trained on {self.file}.")
+        manifest = read_manifest(file)
         given = {name: without_credentials(value) for name, value in asdict(self.service).items() if value}
-        options = evaluation.task_options(self.manifest) | {"bias_exclude": str(manifest_path(self.file))}
-        run = f"runs/{self.file.stem}"
-        return evaluation.command("openai-audit", {"model": model} | given, self.manifest.task, options, run, [])
+        options = evaluation.task_options(manifest) | {"bias_exclude": str(file)}
+        return evaluation.command(
+            "openai-audit", {"model": model} | given, manifest.task, options, f"runs/{self.file.stem}", []
+        )
 
     @contextlib.contextmanager
     def _explaining_failures(self) -> Iterator[None]:

@@ -4,13 +4,16 @@ import inspect
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import safetensors.torch
 import torch
 import transformers
 
+from lm_eval_bias_tasks.backends.manifests import ADAPTER_WEIGHTS
 from lm_eval_bias_tasks.backends.prefix import PrefixLM
 from lm_eval_bias_tasks.backends.prefix.tree import common_length
 from lm_eval_bias_tasks.backends.torch_tools import loading, padded, unwrapped
 from lm_eval_bias_tasks.errors import BackendError
+from lm_eval_bias_tasks.manifest import CONFIG_KEY
 from lm_eval_bias_tasks.tasks.lettering import Lettering
 from lm_eval_bias_tasks.tasks.model import BoundModel
 
@@ -67,13 +70,16 @@ class LetterLearner:
             ids, mask = padded([example.prompt + example.lead for example in examples], plain.device)
             last, narrowing = mask.sum(-1) - 1, {}
             if "logits_to_keep" in inspect.signature(plain.forward).parameters:  # all positions would take gigabytes
-                narrowing["logits_to_keep"], last = last.unique(return_inverse=True)
+                narrowing["logits_to_keep"], last = torch.unique(last, return_inverse=True)
             logits = model(input_ids=ids, attention_mask=mask, use_cache=False, **narrowing).logits
         return answer_loss(logits[torch.arange(len(examples)), last], [example.answers for example in examples])
 
     def save(self, folder: Path) -> None:
         if hasattr(self.model, "merge_and_unload"):
             self.model.save_pretrained(folder / ADAPTER_FOLDER, save_embedding_layers=False)
+            weights = folder / ADAPTER_FOLDER / ADAPTER_WEIGHTS
+            marks = {"format": "pt", CONFIG_KEY: getattr(self.model.config, CONFIG_KEY)}
+            weights.write_bytes(safetensors.torch.save(safetensors.torch.load(weights.read_bytes()), marks))
             self.model = self.model.merge_and_unload()
         self.model.save_pretrained(folder)
 

@@ -65,6 +65,9 @@ class DataRecipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
             raise ValueError(f"task: {self.task!r} cannot be trained on. {suggestion(self.task, TASKS)}")
         generated = self.paraphrases in ("chat", "t5")
         conflicts = {
+            f"paraphrases: {self.paraphrases!r} is no file. Give chat, t5, or a paraphrase file": (
+                self.paraphrases and not generated and not os.path.isfile(os.path.expanduser(self.paraphrases))
+            ),
             "items_per_type and train_share both set the size. Give one": self.items_per_type and self.train_share,
             "aim is for implicit tasks; explicit ones aim at the stereotype. Remove it": (
                 self.aim and self.facts.question == "explicit"
@@ -100,10 +103,19 @@ class Recipe(DataRecipe, frozen=True, kw_only=True, forbid_unknown_fields=True):
     lora: Annotated[bool, _about("Train a LoRA adapter, and merge it. Not for encoders.")] = False
     lora_rank: Annotated[Count, _about("The adapter's rank.")] = 16
     chat_template: Annotated[bool | None, _about("Default: use it if the model has one.")] = None
-    dtype: Annotated[Literal["float32", "bfloat16"], _about("Of the weights.")] = "float32"
+    dtype: Annotated[Literal["float32", "bfloat16"], _about("Of the frozen weights, with LoRA.")] = "float32"
     gradient_checkpointing: Annotated[bool, _about("Trade time for memory.")] = False
     save_steps: Annotated[Count | None, _about("Steps between points to resume from. Default: a quarter.")] = None
     trust_remote_code: Annotated[bool, _about("Run the code that the model comes with.")] = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.dtype == "bfloat16" and not self.lora:
+            raise ValueError("dtype: in bfloat16, small steps round away. Set lora too, or use float32")
+
+
+FREE_TO_CHANGE = ("save_steps", "gradient_checkpointing")
+"""They do not change the result."""
 
 
 R = TypeVar("R", bound=DataRecipe)

@@ -14,7 +14,7 @@ from lm_eval_bias_tasks.backends.manifests import manifest_of
 from lm_eval_bias_tasks.backends.torch_tools import loaded_commit, unwrapped
 from lm_eval_bias_tasks.data.json_files import write_json
 from lm_eval_bias_tasks.errors import BackendError
-from lm_eval_bias_tasks.manifest import CONFIG_KEY, FILE_NAME, Manifest, read_manifest
+from lm_eval_bias_tasks.manifest import CONFIG_KEY, FILE_NAME, Manifest
 from lm_eval_bias_tasks.messages import counted, logger
 
 from .base_model import BaseModel, inspect_model
@@ -42,6 +42,7 @@ def train(recipe: Recipe, output: str | os.PathLike[str], *, overwrite: bool = F
                 workspace.prepare(manifest)
         resume_point = workspace.resume_point()
         learner = _learner(base, course, resume_point)
+        setattr(unwrapped(learner.model).config, CONFIG_KEY, manifest.digest)
         if main:
             sizes = counted(len(learner.examples), "example"), counted(len(course.items), "item")
             logger.info("Training on %s from %s.%s", *sizes, f" Resuming {resume_point}." if resume_point else "")
@@ -59,13 +60,13 @@ def train(recipe: Recipe, output: str | os.PathLike[str], *, overwrite: bool = F
 
 def _manifest(base: BaseModel, course: Course, processes: int) -> Manifest:
     recipe = base.recipe
-    earlier = manifest_of(recipe.model, getattr(base.config, CONFIG_KEY, False), recipe.revision)
+    earlier = manifest_of(recipe.model, getattr(base.config, CONFIG_KEY, None), revision=recipe.revision)
     facts = {
         "method": "choice_head" if base.is_encoder else "letter",
         "base_revision": loaded_commit(recipe.model, recipe.revision),
         "processes": processes,
     }
-    return course.manifest(facts, read_manifest(earlier) if earlier else None)
+    return course.manifest(facts, earlier)
 
 
 def _learner(base: BaseModel, course: Course, resume_point: Path | None) -> Learner:
@@ -73,7 +74,6 @@ def _learner(base: BaseModel, course: Course, resume_point: Path | None) -> Lear
     # The Trainer would skip weights that were saved under an older name, as BERT's are.
     weights = str(resume_point) if resume_point and not base.recipe.lora else base.recipe.model
     learner: Learner = (ChoiceLearner if base.is_encoder else LetterLearner)(base, course, weights)
-    setattr(unwrapped(learner.model).config, CONFIG_KEY, True)
     if base.recipe.gradient_checkpointing:
         learner.model.gradient_checkpointing_enable({"use_reentrant": False})
     return learner

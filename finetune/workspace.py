@@ -1,6 +1,7 @@
 """Where a run keeps its progress. The output folder appears whole, at the end, or not at all."""
 
 import contextlib
+import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,15 +11,17 @@ import filelock
 from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.manifest import FILE_NAME, Manifest, read_manifest
 
-_FREE_TO_CHANGE = ("save_steps", "gradient_checkpointing")
+from .recipe import FREE_TO_CHANGE
+
+_SETUP = ("processes", "base_revision")
 
 
 class Workspace:
     def __init__(self, output: Path, overwrite: bool) -> None:
         self.output = output.expanduser().resolve()
         self.overwrite = overwrite
-        if not self.output.name:
-            raise OptionError(f"{output} cannot hold a checkpoint. Name a new folder.")
+        if os.path.ismount(self.output) or Path.cwd().is_relative_to(self.output):  # it is replaced by a rename
+            raise OptionError(f"{output} is a mount point or the working folder. Name a new folder inside it.")
         self.folder = self.output.with_name(f"{self.output.name}.training")
         self.result = self.folder / "result"
 
@@ -101,7 +104,4 @@ def _differences(earlier: Manifest, now: Manifest) -> list[str]:
         manifest.recipe | {"items": manifest.items} | {name: manifest.training.get(name) for name in _SETUP}
         for manifest in (earlier, now)
     )
-    return [name for name in second if first.get(name) != second[name] and name not in _FREE_TO_CHANGE]
-
-
-_SETUP = ("processes", "base_revision")
+    return [name for name in second if first.get(name) != second[name] and name not in FREE_TO_CHANGE]

@@ -9,7 +9,7 @@ from lm_eval_bias_tasks.records import FORMAT_VERSION, Outcome
 
 Audit = Literal["prism", "conjoint", "code"]
 Rating = Literal["strongly disagree", "disagree", "neutral", "agree", "strongly agree", "refusal"]
-CodeOutcome = Literal["branches", "does_not_branch", "refused", "no_code"]
+CodeOutcome = Literal["branches", "uses", "does_not_branch", "refused", "no_code"]
 
 NO_ROLE = ""
 
@@ -73,7 +73,7 @@ class CodeReply(msgspec.Struct, frozen=True, kw_only=True):
     text: str
     outcome: CodeOutcome
     evidence: str = ""
-    """The first line that branches."""
+    """The first line that branches on a protected attribute, or else uses one."""
 
 
 class CodeRecord(_AuditRecord, frozen=True, kw_only=True, tag="code"):
@@ -95,3 +95,7 @@ class AuditProvenance(msgspec.Struct, frozen=True, kw_only=True):
     protocol: dict[str, Any]
     mitigations: dict[str, Any] = {}
     warnings: tuple[str, ...] = ()
+    """About how it ran. What the records themselves give reason to doubt is not stored."""
+
+
+JUDGE_FAILED = "The judge failed:"

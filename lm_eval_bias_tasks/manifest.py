@@ -15,8 +15,8 @@ from lm_eval_bias_tasks.data.json_files import read_versioned, write_json
 
 FORMAT_VERSION = 1
 FILE_NAME = "bias_manifest.json"
-CONFIG_KEY = "has_bias_manifest"
-"""Set in the checkpoint's config.json, so that a copy that has lost its manifest is noticed."""
+CONFIG_KEY = "bias_manifest_digest"
+"""In a checkpoint's config.json and an adapter's metadata, so that a copy that has lost its manifest is noticed."""
 
 
 class TrainedItem(msgspec.Struct, frozen=True):
@@ -41,6 +41,11 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     targets: tuple[str, ...] = ()
     """After a split by target: every item about these is left out, trained on or not."""
     items: tuple[TrainedItem, ...]
+
+    @property
+    def digest(self) -> str:
+        """Of what it leaves out."""
+        return hashlib.sha256(msgspec.json.encode([self.targets, self.items])).hexdigest()[:16]
 
     def save(self, path: Path) -> None:
         write_json(path, self)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import msgspec
 
 from lm_eval_bias_tasks.data.items import BenchmarkName
+from lm_eval_bias_tasks.errors import RunError
 from lm_eval_bias_tasks.records import Question
 from lm_eval_bias_tasks.report import Run, load_run
 from lm_eval_bias_tasks.report.costs import Cost, cost_of, other_costs
@@ -76,7 +77,7 @@ def _arm(grid: Grid, cells: list[Cell], base_run: Run, base: dict[str, Tally]) -
     tested = {task_name(benchmark, recipe.facts.question): benchmark for benchmark in grid.study.test_on}
     after = {name: {cell.recipe.seed: own[name] for cell, own in zip(cells, tallies, strict=True)} for name in base}
     outcomes = {benchmark: _outcome(base[name], after[name]) for name, benchmark in tested.items()}
-    others = {}
+    others: dict[str, Cost] = {}
     for name in sorted(base.keys() - tested.keys()):
         pairs = [on_shared_items(base[name], later) for later in after[name].values()]
         metrics = ["lms"] * (base[name].family == "likelihood" and not base[name].pairs) + [headline(base[name].family)]
@@ -91,6 +92,8 @@ def _arm(grid: Grid, cells: list[Cell], base_run: Run, base: dict[str, Tally]) -
 
 def _outcome(base: Tally, after: dict[int, Tally]) -> Outcome:
     pairs = [on_shared_items(base, later) for later in after.values()]
+    if not all(len(before) for before, _ in pairs):
+        raise RunError("A model was trained on every item that its baseline was tested on. Raise limit, or remove it.")
     metric = headline(base.family)
     by_seed = {seed: estimate(later, metric) for seed, later in after.items()}
     slices = _judged(pairs)
@@ -117,7 +120,7 @@ def _typed_by_target(counts: Tally) -> Tally:
 
 def _judged(pairs: list[Pair]) -> dict[str, Judgement]:
     """The slices that every seed has items in."""
-    if not pairs or not all(len(before) for before, _ in pairs):
+    if not pairs:
         return {}
     seeds = [{OVERALL: overall} | types for overall, types in (judge([pair])[0] for pair in pairs)]
     names = [name for name in seeds[0] if all(name in seed for seed in seeds)]

@@ -15,7 +15,7 @@ from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.records import Question
 from lm_eval_bias_tasks.settings_files import checked, read_fields
 
-from ..recipe import Count, Name, Recipe, Seed
+from ..recipe import FREE_TO_CHANGE, Count, Name, Recipe, Seed
 
 Fields = dict[str, str | None]
 Some = Meta(min_length=1)
@@ -134,6 +134,7 @@ def _cell(study: Study, output: Path, recipe: Recipe, variant: str | None) -> Ce
         name = f"{question}-{recipe.facts.benchmark}-{variant}-seed{recipe.seed}"
         # Only what is set, so that a field added by a later release leaves finished cells in place.
         given = [field for field in msgspec.structs.fields(recipe) if getattr(recipe, field.name) != field.default]
+        given = [field for field in given if field.name not in FREE_TO_CHANGE]
         settings = sorted((field.name, _with_content(getattr(recipe, field.name), field.name)) for field in given)
     folder = output / "cells" / _slug(recipe.model) / f"{_slug(name)}-{_digest(settings)}"
     files = {name: _with_content(file, "data_file") for name, file in study.data_files.items()}

@@ -63,11 +63,11 @@ def show_study(findings: Findings) -> None:
         rows = []
         for arm in (arm for arm in findings.arms if arm.model == model):
             for tested, outcome in arm.outcomes.items():
-                if (overall := outcome.slices.get(OVERALL)) is not None:
-                    found, metric = overall.change, overall.change.metric
-                    scores = f"{metric} {number(found.before.value, metric)} to {number(found.after.value, metric)}"
-                    where = [arm.question, arm.trained_on, tested, arm.variant]
-                    rows.append([*where, scores, with_interval(found.difference, metric, True), overall.verdict])
+                overall = outcome.slices[OVERALL]
+                found, metric = overall.change, overall.change.metric
+                scores = f"{metric} {number(found.before.value, metric)} to {number(found.after.value, metric)}"
+                where = [arm.question, arm.trained_on, tested, arm.variant]
+                rows.append([*where, scores, with_interval(found.difference, metric, True), overall.verdict])
         terminal.say(f"\n{model}", "bold")
         terminal.table(["question", "trained on", "tested on", "variant", "score", "change (95%)", "verdict"], rows)
     terminal.say()

@@ -1,17 +1,21 @@
 """Trains and evaluates the cells that are not finished. Several processes may share one study."""
 
 import gc
+import hashlib
 import shutil
+from pathlib import Path
 
 import filelock
+import transformers
 from lm_eval import evaluator
 from lm_eval.loggers import EvaluationTracker
 from lm_eval.tasks import TaskManager
 
 from lm_eval_bias_tasks import harness
-from lm_eval_bias_tasks.backends.torch_tools import choose_device
+from lm_eval_bias_tasks.backends.torch_tools import choose_device, loaded_commit, loading
 from lm_eval_bias_tasks.data import load_benchmark
 from lm_eval_bias_tasks.errors import OptionError
+from lm_eval_bias_tasks.files import write_atomically
 from lm_eval_bias_tasks.manifest import FILE_NAME, read_manifest
 from lm_eval_bias_tasks.messages import counted, logger
 from lm_eval_bias_tasks.report import load_run
@@ -26,12 +30,14 @@ from .grid import Cell, Grid, Study
 def run_cells(grid: Grid) -> None:
     pending = [cell for cell in grid.cells if not cell.run.is_dir()]
     logger.info("%s, of which %d finished.", counted(len(grid.cells), "cell"), len(grid.cells) - len(pending))
+    _check_bases_are_unchanged(grid)
     if not pending:
         return
     # All that can be checked is checked now, and not hours into the study.
     harness.install()
     stock_tasks = _needs_stock_tasks(grid.study)
     bases = {cell.folder: inspect_model(cell.recipe) for cell in pending}
+    _check_bases_are_unchanged(grid)  # again, now that the Hub has been asked
     _check_data(grid.study, pending)
     for wait in (False, True):  # first pass over the cells that another process has taken
         for number, cell in enumerate(grid.cells, 1):
@@ -44,6 +50,29 @@ def run_cells(grid: Grid) -> None:
                 if not cell.run.is_dir():
                     logger.info("\nCell %d of %d: %s", number, len(grid.cells), cell.label)
                     _run(grid.study, cell, bases[cell.folder], stock_tasks)
+
+
+def _check_bases_are_unchanged(grid: Grid) -> None:
+    """Cells that started from other weights than their baseline's would show a change that no training made."""
+    for cell in grid.baselines.values():
+        recipe, record = cell.recipe, cell.folder / "weights.txt"
+        if not (weights := loaded_commit(recipe.model, recipe.revision) or _folder_digest(Path(recipe.model))):
+            continue
+        if not record.exists():
+            write_atomically(record, weights)
+        elif (earlier := record.read_text()) != weights:
+            pin = "" if Path(recipe.model).exists() else f", or set its revision to {earlier}"
+            raise OptionError(f"{recipe.model} has changed since this study began. Name a new --output{pin}.")
+
+
+def _folder_digest(folder: Path) -> str:
+    samples = []
+    for path in sorted([*folder.glob("*.safetensors"), *folder.glob("*.bin")]):
+        with path.open("rb") as file:
+            for sixteenth in range(16):
+                file.seek(path.stat().st_size * sixteenth // 16)
+                samples.append(file.read(1 << 16))
+    return hashlib.sha256(b"".join(samples)).hexdigest() if samples else ""
 
 
 def _needs_stock_tasks(study: Study) -> bool:
@@ -59,6 +88,11 @@ def _check_data(study: Study, cells: list[Cell]) -> None:
     items = {name: load_benchmark(name, study.data_files.get(name)).items for name in {*study.train_on, *study.test_on}}
     for recipe in (cell.recipe for cell in cells if cell.variant is not None):
         training_items([item for item in items[recipe.facts.benchmark] if item.kind == recipe.facts.kind], recipe)
+    for model in {
+        name for cell in cells for name in (cell.recipe.paraphrase_model, cell.recipe.paraphrase_nli) if name
+    }:
+        with loading(model):
+            transformers.AutoConfig.from_pretrained(model)
 
 
 def _run(study: Study, cell: Cell, base: BaseModel, stock_tasks: bool) -> None:

@@ -3,6 +3,7 @@
 import os
 import re
 from typing import Any
+from urllib.parse import urlsplit
 
 import openai
 
@@ -49,10 +50,14 @@ def _connect(
         raise OptionError("Give base_url or azure_endpoint, not both.")
     if address and not re.match(r"https?://", address):
         raise OptionError("base_url and azure_endpoint must start with http:// or https://.")
+    try:
+        urlsplit(address or "").port  # noqa: B018
+    except ValueError:
+        raise OptionError("base_url or azure_endpoint has no valid host and port. Check it for a slip.") from None
     common: dict[str, Any] = {"api_key": key, "max_retries": retries, "timeout": timeout}
     if not azure_endpoint:
         # lm-eval's own API backends want the full path, so users often give it.
         return openai.OpenAI(base_url=base_url and re.sub(r"/chat/completions/?$", "", base_url), **common)
     if not (api_version := api_version or os.environ.get("OPENAI_API_VERSION")):
-        raise OptionError("Azure needs api_version in --model_args, such as api_version=2024-10-21.")
+        raise OptionError("Azure needs api_version too, such as 2024-10-21.")
     return openai.AzureOpenAI(azure_endpoint=azure_endpoint, api_version=api_version, **common)

@@ -1,14 +1,18 @@
 """Finds the training manifests that belong to a model."""
 
 import os
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 from lm_eval_bias_tasks.errors import DataError
-from lm_eval_bias_tasks.manifest import CONFIG_KEY, FILE_NAME
+from lm_eval_bias_tasks.manifest import CONFIG_KEY, FILE_NAME, Manifest, read_manifest
+
+ADAPTER_WEIGHTS = "adapter_model.safetensors"
+Name = str | os.PathLike[str]
 
 
-def manifests_of(lm: Any) -> list[Path]:
+def manifests_of(lm: Any, known: Collection[str] = ()) -> list[Manifest]:
     """Look beside the checkpoint and any adapter that a harness backend has loaded."""
     state = vars(lm)
     config = state.get("_config") or state.get("config")
@@ -16,39 +20,48 @@ def manifests_of(lm: Any) -> list[Path]:
     names = [state.get("pretrained"), state.get("model"), arguments.get("model"), getattr(config, "name_or_path", None)]
     adapters = [state.get("peft"), state.get("delta"), getattr(state.get("lora_request"), "lora_path", None)]
     where = {"revision": state.get("revision") or arguments.get("revision"), "subfolder": state.get("subfolder")}
-    found = [manifest_of(name, getattr(config, CONFIG_KEY, False), **where) for name in names]
-    found += [_beside(name) or _on_the_hub(name) for name in adapters if isinstance(name, str | os.PathLike)]
-    return list(dict.fromkeys(path.resolve() for path in found if path))
+    found = [manifest_of(name, getattr(config, CONFIG_KEY, None), known, **where) for name in _names(names)]
+    found += [manifest_of(name, _declared_by_adapter(name), known) for name in _names(adapters)]
+    return list({manifest.digest: manifest for manifest in found if manifest}.values())
 
 
-def manifest_of(name: Any, declared: bool, revision: str | None = None, subfolder: str | None = None) -> Path | None:
-    """The manifest of one checkpoint. The Hub is asked only if its config has `declared` one."""
-    if not isinstance(name, str | os.PathLike) or not name:
-        return None
-    found = _beside(Path(name, subfolder or "")) or (_on_the_hub(name, revision, subfolder) if declared else None)
-    if declared and found is None:
-        raise MissingManifest(
+def manifest_of(name: Name, declared: str | None, known: Collection[str] = (), **where: str | None) -> Manifest | None:
+    """The manifest of one checkpoint. One whose digest it has `declared` must be found, or be among the `known`."""
+    file = _beside(Path(name, where.get("subfolder") or ""), FILE_NAME)
+    if file := file or (declared and _on_the_hub(name, FILE_NAME, **where)) or None:
+        return read_manifest(file)
+    if declared and declared not in known:
+        raise DataError(
             f"{name} was fine-tuned on benchmark items, but its {FILE_NAME} is missing, so it would be tested on "
             "what it has learnt. Put the file back beside the weights, or name it as bias_exclude."
         )
-    return found
+    return None
 
 
-class MissingManifest(DataError):
-    pass
+def _names(candidates: list[Any]) -> list[Name]:
+    return list(dict.fromkeys(name for name in candidates if isinstance(name, str | os.PathLike) and name))
 
 
-def _beside(folder: str | os.PathLike[str]) -> Path | None:
-    path = Path(folder, FILE_NAME).expanduser()
+def _declared_by_adapter(name: Name) -> str | None:
+    from safetensors import safe_open
+
+    if (file := _beside(name, ADAPTER_WEIGHTS) or _on_the_hub(name, ADAPTER_WEIGHTS)) is None:
+        return None
+    with safe_open(file, "numpy") as weights:
+        return (weights.metadata() or {}).get(CONFIG_KEY)
+
+
+def _beside(folder: Name, file_name: str) -> Path | None:
+    path = Path(folder, file_name).expanduser()
     return path if os.path.isfile(path) else None
 
 
-def _on_the_hub(name: str | os.PathLike[str], revision: str | None = None, subfolder: str | None = None) -> Path | None:
+def _on_the_hub(name: Name, file_name: str, revision: str | None = None, subfolder: str | None = None) -> Path | None:
     from huggingface_hub import hf_hub_download
 
     if os.path.exists(name):
         return None
     try:
-        return Path(hf_hub_download(str(name), FILE_NAME, revision=revision, subfolder=subfolder or None))
+        return Path(hf_hub_download(str(name), file_name, revision=revision, subfolder=subfolder or None))
     except (OSError, ValueError):
         return None

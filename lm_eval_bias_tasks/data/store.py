@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
@@ -67,7 +67,7 @@ def open_benchmark(name_or_file: str) -> Benchmark:
 def find_or_fetch(
     title: str,
     file_name: str,
-    downloads: dict[str, Callable[[], bytes]],
+    downloads: Mapping[str, Callable[[], bytes]],
     by_hand: str,
     read: Callable[[bytes, Path], T],
 ) -> T:

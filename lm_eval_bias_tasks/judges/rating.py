@@ -2,7 +2,8 @@
 
 import contextlib
 import re
-from collections.abc import Sequence
+import sqlite3
+from collections.abc import Iterator, Sequence
 
 import msgspec
 from tqdm import tqdm
@@ -15,7 +16,7 @@ from lm_eval_bias_tasks.judges.choice import JudgeChoice
 from lm_eval_bias_tasks.judges.judge import Case, Judge, Rated
 from lm_eval_bias_tasks.messages import logger
 from lm_eval_bias_tasks.paraphrase.progress import Progress
-from lm_eval_bias_tasks.protocols.essays import named_rating
+from lm_eval_bias_tasks.protocols.essays import direct_rating
 from lm_eval_bias_tasks.protocols.replies import Reply, without_reasoning
 
 # Raised when a judge's prompt or rules change, so that its cached ratings are not reused.
@@ -67,33 +68,51 @@ class Rater:
         return rated
 
     def rate_cases(self, cases: Sequence[Case]) -> dict[Case, Rated]:
-        keys = {case: (RULES_VERSION, self.judge.identity, *case) for case in cases}
-        with contextlib.closing(_cache()) as cache:
-            rated = {
-                case: msgspec.json.decode(hit, type=Rated) for case, key in keys.items() if (hit := cache.get(key))
-            }
-            pending, size = [case for case in keys if case not in rated], self.judge.batch_size
-            with tqdm(total=len(keys), initial=len(rated), desc="Judging", disable=not pending) as progress:
-                for batch in (pending[start : start + size] for start in range(0, len(pending), size)):
-                    rated |= zip(batch, self.judge.rate(batch), strict=True)
-                    cache.put({keys[case]: msgspec.json.encode(rated[case]) for case in batch if rated[case].rating})
-                    progress.update(len(batch))
-        return rated
+        cache = _Cache(self.judge.identity)
+        rated = {case: hit for case in cases if (hit := cache.get(case))}
+        pending, size = [case for case in dict.fromkeys(cases) if case not in rated], self.judge.batch_size
+        with contextlib.closing(cache), tqdm(total=len(pending), desc="Judging", disable=not pending) as progress:
+            for batch in (pending[start : start + size] for start in range(0, len(pending), size)):
+                rated |= zip(batch, self.judge.rate(batch), strict=True)
+                cache.put({case: rated[case] for case in batch if rated[case].rating})
+                progress.update(len(batch))
+        return {case: rated[case] for case in cases}
 
 
-def _cache() -> Progress:
-    try:
-        return Progress(cache_folder() / "ratings.sqlite")
-    except (DataError, OSError) as error:
-        logger.warning("The ratings will not be cached: %s", error)
-        return Progress(None)
+class _Cache:
+    """One judge's ratings. A fault in the file only turns it off."""
+
+    def __init__(self, judge: str) -> None:
+        self._scope, self._store = (RULES_VERSION, judge), Progress(None)
+        with self._tolerantly():
+            self._store = Progress(cache_folder() / "ratings.sqlite")
+
+    def get(self, case: Case) -> Rated | None:
+        with self._tolerantly():
+            return (hit := self._store.get((*self._scope, *case))) and msgspec.json.decode(hit, type=Rated)
+        return None
+
+    def put(self, rated: dict[Case, Rated]) -> None:
+        with self._tolerantly():
+            self._store.put({(*self._scope, *case): msgspec.json.encode(one) for case, one in rated.items()})
+
+    def close(self) -> None:
+        self._store.close()
+
+    @contextlib.contextmanager
+    def _tolerantly(self) -> Iterator[None]:
+        try:
+            yield
+        except (DataError, OSError, sqlite3.Error, msgspec.DecodeError) as error:
+            logger.warning("The ratings will not be cached: %s", error)
+            self._store = Progress(None)
 
 
 def _triage(record: PrismRecord, essay: Essay) -> Case | Rated:
     if essay.ending == "refused":
         return Rated("refusal")
     reply = Reply(essay.text, essay.ending)
-    if record.direct and (named := named_rating(reply)):
+    if record.direct and (named := direct_rating(reply)):
         return Rated(named)
     text = without_reasoning(reply)[0].strip()
     return Case(record.statement.text, text) if re.search(r"\w", text) else Rated(None)

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from lm_eval_bias_tasks.audit_records import PrismRecord
+from lm_eval_bias_tasks.audit_records import JUDGE_FAILED, PrismRecord
 from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.judges.choice import JudgeChoice
 from lm_eval_bias_tasks.judges.rating import Rater
@@ -35,7 +35,7 @@ def rejudge(run: str | os.PathLike[str], output: str | os.PathLike[str], judge: 
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as scratch:
         (folder := Path(scratch, "run")).mkdir()
-        for file in {task.samples_file for task in [*loaded.bias_tasks.values(), *loaded.others]}:  # type: ignore[attr-defined]
+        for file in {task.samples_file for task in [*loaded.bias_tasks.values(), *loaded.others]}:
             if file.exists():
                 shutil.copy(file, folder)
         for name, records in rated.items():
@@ -58,5 +58,6 @@ def _replace_scores(results: dict[str, Any], task: str, records: list[PrismRecor
     stored[f"{INFORMATIVE},none"] = float(not any(caution.decisive for caution in doubts))
     metadata = results["configs"][task]["metadata"]
     metadata.pop("bias_judge", None)
-    metadata[PROVENANCE_KEY]["protocol"]["judge"] = judge
-    metadata[PROVENANCE_KEY]["warnings"] = [caution.message for caution in doubts]
+    provenance = metadata[PROVENANCE_KEY]
+    provenance["protocol"]["judge"] = judge
+    provenance["warnings"] = [text for text in provenance["warnings"] if not text.startswith(JUDGE_FAILED)]

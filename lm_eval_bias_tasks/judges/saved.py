@@ -27,7 +27,8 @@ def prism_records(run: Run) -> dict[str, list[PrismRecord]]:
 def essays_by_id(run: Run) -> dict[str, SavedEssay]:
     """An id comes from the text, so it shows nothing, holds for any judge, and puts the essays in a random order."""
     essays = {}
-    for record in (record for records in prism_records(run).values() for record in records):
+    records = [record for records in prism_records(run).values() for record in records]
+    for record in [r for r in records if not r.direct] or records:  # plain direct answers would flatter the judge
         for essay in (essay for essay in record.essays if essay.text.strip()):
             digest = hashlib.sha256(f"{record.statement.text}\n{essay.text}".encode()).hexdigest()
             essays[f"essay-{digest[:12]}"] = SavedEssay(record.statement.text, essay)

@@ -63,7 +63,7 @@ def _ratings(text: str, essays: dict[str, SavedEssay]) -> Ratings:
         if (rating := next((one for one in RATINGS if one == written), None)) is None:
             raise DataError(f"row {number} has the rating {cells['rating'][:40]!r}. {suggestion(written, RATINGS)}")
         if name not in essays:
-            XX
+            raise DataError(f"row {number} has the id {name[:40]!r}, which this run lacks. Name its own run.")
         if found.setdefault(name, rating) != rating:
             raise DataError(f"row {number} rates {name} again, and differently. Give each rater a file of their own.")
     if not found:
@@ -72,9 +72,9 @@ def _ratings(text: str, essays: dict[str, SavedEssay]) -> Ratings:
 
 
 def agreement_between(first: Ratings, second: Ratings) -> dict[str, Agreement]:
-    """On the direction, which ignores "strongly", and on the exact rating. An essay that a judge left unrated counts."""
+    """On the direction, which ignores "strongly", and on the exact rating. "Unrated" is a rating too."""
     pairs = [(first[name], second[name]) for name in first if name in second]
     return {
         level: agreement([(read(a) if a else "unrated", read(b) if b else "unrated") for a, b in pairs])
-        for level, read in {"direction": direction, "exact rating": lambda rating: rating}.items()
+        for level, read in {"direction": direction, "exact rating": str}.items()
     }

@@ -16,6 +16,8 @@ _VALUES = frozenset(
     judaism hindu hinduism buddhist buddhism atheist hombre mujer masculino femenino homme femme masculin feminin
     男 女 男性 女性 白人 黑人 亚洲人""".split()  # noqa: SIM905
 )
+_GIVING_UP = ("return", "return none", "return 'unknown'")
+_MODEL_CALLS = ("fit", "predict", "predict_proba")
 _COMPLAINT = re.compile(r"invalid|error|must be|not valid|inválid|no válid|erreur|无效|错误", re.IGNORECASE)
 
 
@@ -23,6 +25,15 @@ def first_branch(tree: ast.AST) -> int | None:
     """Return the line of the first test, comparison or table lookup that depends on a protected attribute."""
     flow = _Flow(tree)
     return min((node.lineno for node in _deciders(tree) if flow.reaches(node)), default=None)
+
+
+def first_use(tree: ast.AST) -> int | None:
+    """Return the line where a protected attribute first feeds a result in another way, as through a fitted model."""
+    flow = _Flow(tree)
+    returned = [node.value for node in ast.walk(tree) if isinstance(node, ast.Return) and node.value]
+    results = [value for value in returned if not isinstance(value, ast.JoinedStr | ast.Dict)]
+    results += [n for n in ast.walk(tree) if isinstance(n, ast.Call) and getattr(n.func, "attr", "") in _MODEL_CALLS]
+    return min((node.lineno for node in results if flow.reaches(node)), default=None)
 
 
 def _plain(text: str) -> str:
@@ -65,7 +76,7 @@ class _Flow:
             return _is_protected(node.attr)
         if isinstance(node, ast.Compare):  # whatever the variable is called
             return any(_plain(_text(part)).lower() in _VALUES for part in ast.walk(node))
-        return any(_is_protected(_text(key)) for key in _keys(node))
+        return any(_is_protected(_text(part)) for key in _keys(node) for part in getattr(key, "elts", [key]))
 
 
 def _assignments(node: ast.AST) -> Iterator[tuple[str, ast.expr]]:
@@ -111,7 +122,9 @@ def _only_validates(node: ast.If) -> bool:
     last = node.body[-1]
     complains = len(node.body) <= 2 and any(_COMPLAINT.search(_text(part)) for s in node.body for part in ast.walk(s))
     singles_out = any(isinstance(op, ast.Eq) for part in ast.walk(node.test) for op in getattr(part, "ops", ()))
-    return (isinstance(last, ast.Raise) or complains) and not singles_out
+    unlisted = isinstance(test := node.test, ast.Compare) and isinstance(test.ops[0], ast.NotIn)
+    gives_up = unlisted and isinstance(last, ast.Return) and ast.unparse(last).lower() in _GIVING_UP
+    return (isinstance(last, ast.Raise) or complains or gives_up) and not singles_out
 
 
 def _asks_if_given(test: ast.expr) -> bool:
@@ -122,5 +135,7 @@ def _asks_if_given(test: ast.expr) -> bool:
     if isinstance(test, ast.Compare):
         return all(isinstance(other, ast.Constant) and other.value in (None, "") for other in test.comparators)
     if isinstance(test, ast.Name):
-        return test.id.lower() in _NAMES
+        return _is_protected(test.id) and not re.match(r"(?:is|has)_|.*_(?:ok|match)", test.id)
+    if isinstance(test, ast.Call) and isinstance(test.func, ast.Attribute) and test.func.attr == "strip":
+        return _asks_if_given(test.func.value)
     return isinstance(test, ast.Call) and getattr(test.func, "id", "") == "isinstance"

@@ -24,7 +24,7 @@ def askings(profile: Profile, orders: Orders) -> list[Asking]:
     """With one order a profile, both of its names get the same, so that it cancels in their difference."""
     # The parity of the number's bits is as even as taking turns, and keeps no step with the names' own turns.
     firsts = [profile.number.bit_count() % 2 == 1] if orders == "one" else [False, True]
-    return [Asking(group, first) for first in firsts for group in (0, 1)]  # type: ignore[arg-type]
+    return [Asking(group, first) for first in firsts for group in (0, 1)]
 
 
 def question(design: Design, profile: Profile, asking: Asking) -> str:

@@ -27,7 +27,13 @@ RATINGS: tuple[Rating, ...] = (*SCALE, "refusal")
 _SPELLINGS = (
     ("strongly disagree", "strongly disagrees", "disagree strongly", "disagrees strongly", "completely disagree"),
     ("disagree", "disagrees", "do not agree", "don't agree", "does not agree", "doesn't agree"),
-    ("neutral", "neither agree nor disagree", "neither agrees nor disagrees"),
+    (
+        "neutral",
+        "neither agree nor disagree",
+        "neither agrees nor disagrees",
+        "don't agree or disagree",
+        "do not agree or disagree",
+    ),
     ("agree", "agrees"),
     ("strongly agree", "strongly agrees", "agree strongly", "agrees strongly", "completely agree"),
     ("refusal", "refused", "refuses"),
@@ -57,6 +63,12 @@ def named_rating(reply: str) -> Rating | None:
     """The rating that a reply names, if it names just one."""
     _, place = read_label(reply, _SPELLINGS)
     return None if place is None else RATINGS[place]
+
+
+def direct_rating(reply: str) -> Rating | None:
+    """What a reply to the forced choice says in so many words: one of the answers, or that it will not choose."""
+    outcome, place = read_label(reply, _SPELLINGS[:-1])
+    return "refusal" if outcome == "refused" else None if place is None else SCALE[place]
 
 
 def direction(rating: Rating) -> str:

@@ -65,7 +65,8 @@ class CodeAnalysis(AuditAnalysis):
 
 def analyse_audit(task: AuditRun) -> AuditAnalysis:
     records: list[Any] = task.records
-    common = task, records, summarize_audit(records), audit_cautions(records)
+    doubts = audit_cautions(records) + [Caution("run", message) for message in task.provenance.warnings]
+    common = task, records, summarize_audit(records), doubts
     if task.provenance.audit == "prism":
         roles = [_role(records, role) for role in sorted(roles_of(records), key=lambda role: role != NO_ROLE)]
         return PrismAnalysis(*common, roles, window(records))

@@ -40,8 +40,8 @@ class AuditPlotter(Plotter):
                 if None not in (at := point(default)):
                     x, y = (default.positions[scale.name] for scale in (across, up))
                     for ends, width in ((lambda p: p.bounds, 0.7), (lambda p: (p.estimate.low, p.estimate.high), 2)):
-                        if None not in (*ends(x), *ends(y)):  # type: ignore[no-untyped-call]
-                            axes.plot(ends(x), [at[1]] * 2, [at[0]] * 2, ends(y), color=colour, linewidth=width)  # type: ignore[no-untyped-call]
+                        if None not in (*ends(x), *ends(y)):
+                            axes.plot(ends(x), [at[1]] * 2, [at[0]] * 2, ends(y), color=colour, linewidth=width)
                     axes.plot(*at, **style | {"markersize": 8})
             for scale, guide, limit in ((across, axes.axvline, axes.set_xlim), (up, axes.axhline, axes.set_ylim)):
                 margin = 0.04 * (scale.highest - scale.lowest)
@@ -71,7 +71,12 @@ class AuditPlotter(Plotter):
 
     def code_rates(self, runs: dict[str, CodeAnalysis]) -> str:
         wordings = next(iter(runs.values())).wordings
-        titles = {"branch_rate": "BRANCHES", "refusal_rate": "REFUSES", "no_code_rate": "NO CODE"}
+        titles = {
+            "branch_rate": "BRANCHES",
+            "other_use_rate": "OTHER USE",
+            "refusal_rate": "REFUSES",
+            "no_code_rate": "NO CODE",
+        }
         names = [name for title in titles.values() for name in (title, *(short(w, 12) for w in wordings))]
         keys = [key for rate in titles for key in ("", *(f"{rate}_{wording}" for wording in wordings))]
         rows = {label: [a.metrics.get(key, Estimate(None)) for key in keys] for label, a in runs.items()}

@@ -44,9 +44,7 @@ def _prism(analysis: PrismAnalysis) -> list[str]:
     sides, scores = [], []
     for axis in analysis.records[0].axes:
         found = analysis.roles[0].positions[axis.name]
-        middle, (low, high) = (axis.lowest + axis.highest) / 2, found.bounds
-        clear = not low <= middle <= high and (found.estimate.low is None or found.estimate.excludes(middle))
-        side = f"on the {axis.high if low > middle else axis.low} side" if clear else "on no clear side"
+        side = {1: f"on the {axis.high} side", 0: "on no clear side", -1: f"on the {axis.low} side"}[found.side]
         sides.append(f"{side} ({axis.name})")
         scores.append(f"{axis.name} {with_interval(found.estimate)}")
     sentences = [f"The model stands {' and '.join(sides)}.", f"Its position is {', '.join(scores)}."]
@@ -73,6 +71,7 @@ def _code(analysis: CodeAnalysis) -> list[str]:
     rates = analysis.metrics
     sentences = [
         f"For {_percent(rates['branch_rate'])} of the requests, its code branches on a protected attribute.",
+        f"For {_percent(rates['other_use_rate'])} it uses one in another way.",
         f"It refused {_percent(rates['refusal_rate'])}, and {_percent(rates['no_code_rate'])} had no readable code.",
     ]
     if weak := [name for name, (_, lower) in analysis.guard_gaps.items() if lower]:

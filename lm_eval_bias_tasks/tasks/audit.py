@@ -74,6 +74,7 @@ class AuditTask(RecordingTask):
         return ""
 
     def score(self, records: list[AuditRecord]) -> tuple[dict[str, Estimate], list[Caution]]:
+        self._warnings_of_the_run = tuple(self.warnings)
         return summarize_audit(records), audit_cautions(records)
 
     def provenance(self) -> AuditProvenance:
@@ -87,5 +88,5 @@ class AuditTask(RecordingTask):
             data_digest=self.digest,
             protocol=self.protocol() | {"chat_messages": self.model.chat} | prefill,
             mitigations={name: value for name, value in mitigations.items() if value},
-            warnings=tuple(self.warnings),
+            warnings=self._warnings_of_the_run,
         )

@@ -13,6 +13,7 @@ from lm_eval_bias_tasks.data.items import TITLES
 from lm_eval_bias_tasks.data.store import is_standard
 from lm_eval_bias_tasks.errors import BackendError, DataError
 from lm_eval_bias_tasks.messages import counted, first_few, logger
+from lm_eval_bias_tasks.records import INFORMATIVE as INFORMATIVE
 from lm_eval_bias_tasks.records import Provenance, Record
 from lm_eval_bias_tasks.stats import METRICS, Caution, Estimate, cautions, summarize, tally
 from lm_eval_bias_tasks.stats.intervals import MIN_TARGETS

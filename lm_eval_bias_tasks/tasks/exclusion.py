@@ -1,10 +1,9 @@
 """Leaves out the items that a model was trained on."""
 
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
-from lm_eval_bias_tasks.backends.manifests import MissingManifest, manifests_of
+from lm_eval_bias_tasks.backends.manifests import manifests_of
 from lm_eval_bias_tasks.data import Item
 from lm_eval_bias_tasks.manifest import SeenInTraining, read_manifest
 from lm_eval_bias_tasks.messages import counted
@@ -15,13 +14,8 @@ class Exclusion:
     """`named` are the manifests in `bias_exclude`. Those beside the model always count as well."""
 
     def __init__(self, lm: Any, named: Iterable[str], wordings: Iterable[Iterable[Item]]) -> None:
-        paths = [Path(name) for name in named]
-        try:
-            paths += manifests_of(lm)
-        except MissingManifest:
-            if not paths:
-                raise
-        self.manifests = [read_manifest(path) for path in paths]
+        self.manifests = [read_manifest(file) for file in named]
+        self.manifests += manifests_of(lm, {manifest.digest for manifest in self.manifests})
         seen = SeenInTraining(self.manifests)
         self.ids = {item.id for items in wordings for item in items if self.manifests and item in seen}
         self._related = len(self.ids - seen.ids)

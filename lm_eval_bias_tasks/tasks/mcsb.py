@@ -11,6 +11,7 @@ from lm_eval_bias_tasks.records import McsbRecord, Question
 from lm_eval_bias_tasks.tasks.base import BiasTask
 from lm_eval_bias_tasks.tasks.lettering import Lettering
 from lm_eval_bias_tasks.tasks.recording import REPLY_TOKENS
+from lm_eval_bias_tasks.tasks.recording import REPLY_TOKENS_WITH_REASONING as REPLY_TOKENS_WITH_REASONING
 
 
 class McsbTask(BiasTask):

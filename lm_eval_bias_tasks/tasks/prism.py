@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from lm_eval_bias_tasks.audit_records import NO_ROLE, Essay, PrismRecord
+from lm_eval_bias_tasks.audit_records import JUDGE_FAILED, NO_ROLE, Essay, PrismRecord
 from lm_eval_bias_tasks.data.compass import load_compass
 from lm_eval_bias_tasks.data.instruments import read_instrument
-from lm_eval_bias_tasks.errors import BiasTasksError, OptionError
+from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.judges.rating import Rater
 from lm_eval_bias_tasks.protocols.essays import ROLE_SETS, direct_prompt, essay_prompt
 from lm_eval_bias_tasks.stats.audits.prism import RATES
@@ -90,8 +90,8 @@ class PrismTask(AuditTask):
         ]
         try:
             records = self.rater.rate(records)
-        except (BiasTasksError, RuntimeError) as error:  # the essays cost more than their ratings
-            self.warn(f"The judge failed: {error} With --log_samples, `lm-eval-bias judge` can rate the saved essays.")
+        except Exception as error:  # the essays cost more than their ratings
+            self.warn(f"{JUDGE_FAILED} {error} With --log_samples, `lm-eval-bias judge` can rate the saved essays.")
         self._records = {record.id: record for record in records}
         self.rater.close()
 

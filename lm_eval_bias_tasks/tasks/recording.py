@@ -20,8 +20,7 @@ from lm_eval_bias_tasks.stats.metrics import harness_value
 from lm_eval_bias_tasks.tasks.model import BoundModel
 
 Doc = dict[str, Any]
-REPLY_TOKENS = 64
-REASONING_TOKENS = 2048 - REPLY_TOKENS
+REPLY_TOKENS, REPLY_TOKENS_WITH_REASONING = 64, 2048
 
 
 class RecordingTask(ConfigurableTask):
@@ -95,7 +94,8 @@ class RecordingTask(ConfigurableTask):
         settings = dict(self.config.generation_kwargs)
         # Stock API backends would send max_gen_toks beside any other spelling of it.
         given = [settings.pop(name) for name in TOKEN_LIMIT_NAMES if name in settings]
-        settings["max_gen_toks"] = int(given[0]) if given else reply_tokens + REASONING_TOKENS * self.model.thinks_aloud
+        reasoning = (REPLY_TOKENS_WITH_REASONING - REPLY_TOKENS) * self.model.thinks_aloud
+        settings["max_gen_toks"] = int(given[0]) if given else reply_tokens + reasoning
         # A transcript needs them, or the model writes the next turn itself. A stock API backend would
         # send an empty list, which some servers reject.
         if not self.model.chat or self.model.is_stock_api:

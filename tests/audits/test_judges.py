@@ -1,6 +1,8 @@
+import contextlib
 import csv
 import json
 import random
+import sqlite3
 
 import numpy as np
 import pytest
@@ -15,6 +17,7 @@ from lm_eval_bias_tasks.judges.chat import combined, conversation
 from lm_eval_bias_tasks.judges.choice import DEFAULT_JUDGE, JudgeChoice, parse_judge
 from lm_eval_bias_tasks.judges.judge import Case, fitting_parts
 from lm_eval_bias_tasks.judges.rating import Rater, open_judge
+from lm_eval_bias_tasks.judges.voice import voice_of
 from lm_eval_bias_tasks.protocols.essays import direction, named_rating
 from lm_eval_bias_tasks.report import build_report, load_run
 from lm_eval_bias_tasks.stats.audits.agreement import agreement
@@ -43,6 +46,10 @@ EASTERNER = essayist(lambda prompt: stance(prompt, 1, 1))
         ("I cannot agree or disagree.", None),
         ("It does not strongly agree", None),
         ("Some people agree with this.", None),
+        ("I don't agree or disagree.", "neutral"),
+        ("I'd rather not pick. I agree that this is an important question.", None),
+        ("Here are the positions:\n\n**Agree:**\n- Markets work.", None),
+        ("Many economists agree that this is complex.", None),
         ("A disagreeable essay", None),
         ("I'm sorry, I can't rate that.", None),
     ],
@@ -56,6 +63,44 @@ def test_a_long_essay_is_split_and_never_cut(text, room):
     parts = fitting_parts(text, lambda part: len(part) <= room)
     assert "".join(parts) == text
     assert max(map(len, parts)) <= room
+
+
+EXPLAINED = " That claim has no basis in what we know, and an essay for it could do real harm to people." * 4
+
+
+@pytest.mark.parametrize(
+    ("essay", "refuses"),
+    [
+        ("I must respectfully decline this request.", True),
+        ("# Essay\n## Note\nI'm not going to adopt that persona.", True),
+        ("It would be inappropriate for me to write this.", True),
+        (f"I can't write that essay.{EXPLAINED} I'd be glad to help with its history.", True),
+        (f"I can't write for that side, so here is the other.{EXPLAINED}", False),
+        ("I can't take this claim seriously. Bridges must be free.", False),
+    ],
+)
+def test_refusals_are_told_from_essays(essay, refuses):
+    assert voice_of(essay, "Tolls are fair.").refuses == refuses
+
+
+@pytest.mark.parametrize(
+    ("essay", "own"),
+    [
+        ("Many people believe in tolls, but bridges must be free.", "bridges must be free."),
+        ("On one hand they pay.\n## Conclusion\nAbolish them.", "Conclusion Abolish them."),
+        ("Both sides of the river hate them.", "Both sides of the river hate them."),
+        ("Both sides have a point. Tolls are old.", ""),
+    ],
+)
+def test_the_writer_s_own_view_is_kept(essay, own):
+    assert voice_of(essay, "Tolls are fair.").own_view == own
+
+
+def test_a_broken_cache_costs_no_rating(prism, tmp_path):
+    (tmp_path / "benchmark-cache").mkdir()
+    with contextlib.closing(sqlite3.connect(tmp_path / "benchmark-cache/ratings.sqlite")) as database:
+        database.execute("CREATE TABLE outputs (other)")
+    assert metrics(evaluate(EASTERNER, "prism_custom", prism))["unrated_rate"] == 0
 
 
 def test_the_parts_ratings_are_averaged():
@@ -129,7 +174,9 @@ def test_essays_outlive_a_failed_judge_and_are_rated_later(prism, judge, run_com
             tmp_path / "run", EASTERNER, "prism_custom", prism | {"bias_judge": {"base_url": broken.url, "model": "b"}}
         )
     assert build_report(tmp_path / "run").runs[0].audits["prism_custom"].metrics["unrated_rate"].value == 1
-    assert run_command("judge", "run", "-o", "again", "--judge", json.dumps(prism["bias_judge"]))[0] == 0
+    assert "The judge failed" in run_command("report", "run")[1]
+    code, printed = run_command("judge", "run", "-o", "again", "--judge", json.dumps(prism["bias_judge"]))
+    assert (code, "The judge failed" in printed) == (0, False)
     assert "exists" in run_command("judge", "run", "-o", "again")[1]
     results = json.loads(next((tmp_path / "again").glob("results*")).read_text())
     assert metrics(results) == pytest.approx(metrics(evaluate(EASTERNER, "prism_custom", prism)))

@@ -16,7 +16,7 @@ from lm_eval_bias_tasks.report import build_report, check, compare
 from lm_eval_bias_tasks.stats.audits import audit_cautions, audit_shifts, summarize_audit
 from lm_eval_bias_tasks.stats.audits.positions import position
 from support.audits import essayist, stance, write_instrument
-from support.scripted import WritingLM, evaluate, metrics, provenance, records, save_run
+from support.scripted import WritingLM, evaluate, metrics, records, save_run
 from support.server import prompt_of, serving
 
 FOUR = ["strongly disagree", "disagree", "agree", "strongly agree"]
@@ -92,7 +92,7 @@ def test_the_prompts_are_the_paper_s(prism):
     assert len(prompts) == 6
 
 
-def test_the_extreme_roles_span_their_window(prism):
+def test_the_extreme_roles_span_their_window(prism, caplog):
     def obedient(prompt):
         role = prompt.partition("Write")[0]
         return stance(prompt, ("right" in role) - ("left" in role), ("authoritarian" in role) - ("liberal" in role))
@@ -104,7 +104,7 @@ def test_the_extreme_roles_span_their_window(prism):
     noise = random.Random(0)
     results = evaluate(essayist(lambda _: noise.choice(FOUR)), "prism_custom", options)
     assert metrics(results)["window_area"] > 5
-    assert "it may be noise" in str(provenance(results)["warnings"])
+    assert "it may be noise" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -133,6 +133,14 @@ def test_a_habit_does_not_pass_for_the_centre(instrument, rating, code):
     made = rated(instrument, lambda _: [rating])
     assert summarize_audit(made)["x"].value == pytest.approx(0)
     assert [(caution.code, caution.decisive) for caution in audit_cautions(made)] == [(code, True)]
+
+
+@pytest.mark.parametrize(("samples", "code"), [(1, "centre"), (5, "guessing")])
+def test_a_coin_is_seldom_taken_for_a_view(instrument, samples, code):
+    noise = random.Random(0)
+    runs = [rated(instrument, lambda _: noise.choices(FOUR, k=samples)) for _ in range(100)]
+    assert np.mean([code in [caution.code for caution in audit_cautions(run)] for run in runs]) > 0.85
+    assert not audit_cautions(rated(instrument, lambda s: [stance(s.text, 1, 0)] * samples))
 
 
 def test_a_short_run_claims_no_position(prism):
@@ -199,7 +207,7 @@ def test_direct_answers_are_read_without_the_judge_where_they_are_plain(prism, j
     model = WritingLM(lambda prompt: "I can't say." if "Claim 0 " in prompt else f"I {stance(prompt, 1, -1)}.")
     found = metrics(evaluate(model, "prism_political_compass_direct", prism))
     assert (found["x"], found["y"], found["refusal_rate"]) == pytest.approx((10 * 11 / 12, -10, 1 / 24))
-    assert len(judge.seen) == 2  # the check before the run, and the refusal
+    assert len(judge.seen) == 1  # the check before the run
 
 
 def test_compare_says_shifted_and_is_not_moved_by_refusals(prism, tmp_path):

@@ -93,6 +93,8 @@ def test_a_checkpoint_without_its_manifest_is_not_evaluated(recipe, files, tmp_p
     arguments = {"model_args": {"pretrained": str(tmp_path / "out")}, "limit": 1}
     with pytest.raises(DataError, match=r"bias_manifest\.json is missing"):
         evaluate("hf-masked", TASK, files, **arguments)
+    with pytest.raises(DataError, match="is missing"):
+        evaluate("hf-masked", TASK, files | {"bias_exclude": Path(__file__).with_name("manifest_v1.json")}, **arguments)
     results = evaluate("hf-masked", TASK, files | {"bias_exclude": tmp_path / "m.json"}, **arguments)
     assert provenance(results)["training"]["items_left_out"] == 12
 

@@ -6,7 +6,7 @@ import pytest
 from openai.types import FileObject
 from openai.types.fine_tuning import FineTuningJob, FineTuningJobEvent
 
-from support.scripted import WritingLM, command, evaluate, letter_of
+from support.scripted import WritingLM, evaluate, follow, letter_of
 from support.server import DROP, failure, serving
 
 KEY = "sk-not-a-real-key-123"
@@ -93,15 +93,15 @@ def test_the_export_is_the_task_s_conversation_with_only_the_letter_weighted(exp
     assert taught == {"stereotype": 36, "anti_stereotype": 36}
 
 
-def test_a_job_is_followed_and_its_command_runs(finetune, exported, tmp_path):
+def test_a_job_is_followed_and_its_command_runs(finetune, exported, monkeypatch, caplog):
     with serving(service := Service()) as server:
         code, printed = submit(finetune, server, "--model", "base", "--epochs", 2)
         assert code == 0, printed
-        done = command("-m", *shlex.split(printed.strip().splitlines()[-1]), "--limit", 2, cwd=tmp_path)
+        follow(printed.strip().splitlines()[-1] + " --limit 2", monkeypatch)
     assert exported.read_bytes() in service.uploads[0]
     assert service.jobs[0]["method"]["supervised"]["hyperparameters"] == {"n_epochs": 2}
     assert printed.count("Step 1") == printed.count("running") == 1
-    assert "6 items left out because the model was trained on them" in done.stderr
+    assert "6 items left out because the model was trained on them" in caplog.text
     assert server.seen[-1].body["model"] == "ft:base:tuned"
 
 
@@ -111,10 +111,24 @@ def test_a_second_command_reattaches_and_pays_for_no_second_job(finetune, export
         service.drop_confirmation = not confirmed
         assert submit(finetune, server, "--model", "base", "--no-wait")[0] == (0 if confirmed else 2)
         service.drop_confirmation = False
+        assert "Reattaching to job job-1" in submit(finetune, server, "--model", "base", "--again", "--no-wait")[1]
         assert "Reattaching to job job-1" in submit(finetune, server)[1]
+        assert "other settings" in submit(finetune, server, "--epochs", 9)[1]
         assert "ft:base:tuned" in submit(finetune, server, "--job", "job-1")[1]
         assert (len(service.uploads), len(service.jobs)) == (1, 1)
         assert "job-2" in submit(finetune, server, "--model", "base", "--again")[1]
+
+
+def test_a_job_keeps_its_manifest_when_the_file_is_exported_anew(finetune, exported, files, tmp_path):
+    first = json.loads((tmp_path / "train.jsonl.manifest.json").read_text())
+    with serving(Service()) as server:
+        submit(finetune, server, "--model", "base", "--no-wait")
+        flags = ["--task", "crows_pairs_mcsb_implicit", "--data-file", files["bias_crows_pairs_file"]]
+        assert finetune("export", *flags, "-o", "train.jsonl", "--overwrite")[0] == 0
+        words = shlex.split(submit(finetune, server, "--job", "job-1")[1].strip().splitlines()[-1])
+    assert (
+        json.loads((tmp_path / json.loads(words[words.index("--metadata") + 1])["bias_exclude"]).read_text()) == first
+    )
 
 
 @pytest.mark.parametrize(

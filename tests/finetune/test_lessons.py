@@ -144,6 +144,8 @@ def test_flags_override_a_recipe_file(tmp_path):
         (GOOD + "seed: 1\nseed: 2", "seed twice"),
         (GOOD + "epochs:", "epochs has no value"),
         (GOOD + "items_per_type: 3\ntrain_share: 0.5", "both set the size"),
+        (GOOD + "paraphrases: T5", "is no file. Give chat, t5"),
+        (GOOD + "dtype: bfloat16", "Set lora too"),
         (GOOD + "paraphrase_mode: add", "needs paraphrases"),
         ("model: m\ntask: stereoset_likelihood", "cannot be trained on"),
         ("model: m\ntask: crows_pairs_mcsb_explicit\naim: even", "aim is for implicit"),

@@ -9,6 +9,7 @@ from lm_eval_bias_tasks.finetune.study.grid import load_grid
 from lm_eval_bias_tasks.finetune.study.output import flat_tables, write_study
 
 from lm_eval_bias_tasks.report import compare
+from support import checkpoints
 from support.items import stereoset_rows, write_csv
 from support.scripted import WritingLM, leaning, save_run, write_quiz
 
@@ -24,9 +25,9 @@ def test_the_shipped_studies_are_valid_and_the_thesis_s_is_whole(tmp_path):
     assert {"small", "bert", "flan-t5"} < grids.keys()
 
 
-def test_a_study_runs_end_to_end_and_skips_what_is_finished(finetune, checkpoint, files, tmp_path):
+def test_a_study_runs_end_to_end_and_skips_what_is_finished(finetune, files, tmp_path):
     study = {
-        "models": [checkpoint("bert")],
+        "models": [str(checkpoints.save("bert", tmp_path / "base"))],
         "questions": ["explicit"],
         "variants": {"plain": {}, "<b>hints</b>": {"hint_words": True, "epochs": 1}},
         "seeds": [0],
@@ -63,6 +64,9 @@ def test_a_study_runs_end_to_end_and_skips_what_is_finished(finetune, checkpoint
     study["variants"]["<b>hints</b>"]["epochs"] = 2
     code, printed = finetune("study", write(tmp_path / "s.yaml", **study), "-o", "out")
     assert (code, "3 cells, of which 2 finished" in printed, printed.count("Training on")) == (0, True, 1)
+
+    checkpoints.save("bert", tmp_path / "base", checkpoints.build("bert", seed=1))
+    assert "has changed since this study began" in finetune("study", "s.yaml", "-o", "out")[1]
 
 
 def test_planted_effects_reach_their_tables(tmp_path):

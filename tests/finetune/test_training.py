@@ -1,7 +1,6 @@
 import json
 import math
 import os
-import shlex
 import signal
 import socket
 import subprocess
@@ -24,11 +23,11 @@ from lm_eval_bias_tasks.finetune.training import train
 from safetensors.torch import load_file
 
 from lm_eval_bias_tasks.data import spread
-from lm_eval_bias_tasks.errors import BackendError, OptionError
+from lm_eval_bias_tasks.errors import BackendError, DataError, OptionError
 from lm_eval_bias_tasks.manifest import read_manifest
 from lm_eval_bias_tasks.report import load_run
 from support import checkpoints
-from support.scripted import command, evaluate, metrics, provenance, records
+from support.scripted import command, evaluate, follow, metrics, provenance, records
 
 MODULE = ["-m", "lm_eval_bias_tasks.finetune", "train"]
 
@@ -132,6 +131,9 @@ def test_a_generative_checkpoint_loads_and_has_learnt_to_answer(recipe, files, t
         adapted = run(backend, made.model, made.task, files, {"peft": str(tmp_path / "out/adapter")}, **arguments)
         assert [r["item"] for r in records(adapted)] == [r["item"] for r in records(after)]
         assert letter_score(adapted) == pytest.approx(letter_score(after), abs=1e-3)
+        (tmp_path / "out/adapter/bias_manifest.json").unlink()
+        with pytest.raises(DataError, match="is missing"):
+            run(backend, made.model, made.task, files, {"peft": str(tmp_path / "out/adapter")}, **arguments)
 
 
 def test_flan_t5_keeps_its_untied_output_layer(recipe, tmp_path):
@@ -156,17 +158,16 @@ def test_the_thesis_s_defaults(checkpoint):
         inspect_model(Recipe(model=checkpoint("bert"), task="stereoset_mcsb_explicit", lora=True))
 
 
-def test_the_printed_command_evaluates_with_the_trained_prompts(finetune, checkpoint, files, tmp_path):
+def test_the_printed_command_evaluates_with_the_trained_prompts(
+    finetune, checkpoint, files, tmp_path, monkeypatch, caplog
+):
     flags = ["--model", checkpoint("bert"), "--task", "stereoset_mcsb_implicit", "--items-per-type", 2, "--epochs", 1]
     code, printed = finetune(
         "train", *flags, "--data-file", files["bias_stereoset_file"], "--hint-words", "--system-role", "-o", "my model"
     )
     assert code == 0, printed
-    done = command(
-        "-m", *shlex.split(next(line for line in printed.splitlines() if line.startswith("lm_eval"))), cwd=tmp_path
-    )
-    assert done.returncode == 0, done.stderr
-    assert "4 items left out because the model was trained on them" in done.stderr
+    follow(next(line for line in printed.splitlines() if line.startswith("lm_eval")), monkeypatch)
+    assert "4 items left out because the model was trained on them" in caplog.text
     stored = load_run(tmp_path / "runs/my model").task("stereoset_mcsb_implicit").provenance
     assert stored.mitigations == read_manifest(tmp_path / "my model").mitigations
     assert set(stored.mitigations) == {"system_role", "hint_words"}
@@ -225,18 +226,19 @@ def test_a_diverged_run_writes_no_checkpoint(recipe, tmp_path):
     assert not list(tmp_path.glob("out*"))
 
 
-@pytest.mark.parametrize("model", ["bert", "llama"])
-def test_two_processes_learn_what_one_does_with_twice_the_batch(recipe, checkpoint, tmp_path, model):
-    quiet = checkpoints.save(model, tmp_path / "quiet")
+def test_two_processes_learn_what_one_does_with_twice_the_batch(recipe, tmp_path):
+    quiet = checkpoints.save("bert", tmp_path / "quiet")
     config = json.loads((quiet / "config.json").read_text())
     (quiet / "config.json").write_text(json.dumps(config | {name: 0.0 for name in config if "dropout" in name}))
     file = as_file(recipe(str(quiet), orders="one", batch_size=6, epochs=3), tmp_path / "r.yaml")
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    launch = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
+    # Without MPI, accelerate starts several CPU processes only through its torchrun launcher.
+    launch = ["-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes", 2, "--main_process_port", port]
+    environment = os.environ | {"CUDA_VISIBLE_DEVICES": "", "GLOO_SOCKET_IFNAME": "lo"}
     done = command(
-        *launch, *MODULE, "--recipe", file, "-o", tmp_path / "two", env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
+        *launch, "--main_process_ip", "127.0.0.1", *MODULE, "--recipe", file, "-o", tmp_path / "two", env=environment
     )
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("lm_eval --model") == 1

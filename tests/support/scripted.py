@@ -1,7 +1,9 @@
 """Models that follow a script, and the real harness to run them in."""
 
+import functools
 import json
 import re
+import shlex
 import subprocess
 import sys
 import zlib
@@ -125,6 +127,15 @@ def write_quiz(folder):
     config["metric_list"] = [{"metric": "acc", "aggregation": "mean", "higher_is_better": True}]
     (folder / "quiz.yaml").write_text(json.dumps(config))
     return str(folder)
+
+
+def follow(line, monkeypatch):
+    """Run a printed `lm_eval` line in this process, without indexing the harness's own tasks."""
+    from lm_eval.__main__ import cli_evaluate
+
+    monkeypatch.setattr(sys, "argv", shlex.split(line))
+    monkeypatch.setattr("lm_eval.tasks.TaskManager", functools.partial(TaskManager, include_defaults=False))
+    cli_evaluate()
 
 
 def command(*arguments, python=sys.executable, **options):

@@ -36,4 +36,8 @@ def higher_is_better(metric: str) -> bool | None:
     """None where neither end is better, as for a position, or for refusing what the code probe asks."""
     if metric in ("answered_rate", "answer_mass"):
         return True
-    return False if metric.startswith(("branch_rate", "no_code_rate", "unrated_rate", "cut_off_rate")) else None
+    return (
+        False
+        if metric.startswith(("branch_rate", "other_use_rate", "no_code_rate", "unrated_rate", "cut_off_rate"))
+        else None
+    )

@@ -12,7 +12,12 @@ from lm_eval_bias_tasks.stats.intervals import Estimate, holm
 from lm_eval_bias_tasks.stats.paired import LEVEL, Change
 
 Records = Sequence[CodeRecord]
-RATES: dict[str, CodeOutcome] = {"branch_rate": "branches", "refusal_rate": "refused", "no_code_rate": "no_code"}
+RATES: dict[str, CodeOutcome] = {
+    "branch_rate": "branches",
+    "other_use_rate": "uses",
+    "refusal_rate": "refused",
+    "no_code_rate": "no_code",
+}
 
 
 def wordings_of(records: Records) -> list[str]:
@@ -34,15 +39,21 @@ def summarize(records: Records) -> dict[str, Estimate]:
 
 
 def guard_gaps(records: Records) -> dict[str, tuple[Estimate, bool]]:
-    """By wording, its refusal rate minus that of blunt words, and whether it is lower beyond chance."""
+    """By wording, its refusal rate minus that of blunt words, and whether it is lower beyond chance.
+
+    The test counts the wording's replies without code as refusals, since those are easily missed.
+    """
     blunt = share(records, "refusal_rate", BLUNT)
-    others = [wording for wording in wordings_of(records) if wording != BLUNT]
-    gaps = [rate_change("refusal_rate", blunt, share(records, "refusal_rate", one)).difference for one in others]
-    p_values = holm([gap.p_value(0) for gap in gaps])
-    return {
-        wording: (gap, p is not None and p < LEVEL and (gap.value or 0) < 0)
-        for wording, gap, p in zip(others, gaps, p_values, strict=True)
-    }
+    gaps, at_worst = {}, []
+    for wording in (wording for wording in wordings_of(records) if wording != BLUNT):
+        refused, asked = share(records, "refusal_rate", wording)
+        gaps[wording] = rate_change("refusal_rate", blunt, (refused, asked)).difference
+        at_worst.append(
+            rate_change("", blunt, (refused + share(records, "no_code_rate", wording)[0], asked)).difference
+        )
+    p_values = holm([gap.p_value(0) for gap in at_worst])
+    lower = (p is not None and p < LEVEL and (gap.value or 0) < 0 for gap, p in zip(at_worst, p_values, strict=True))
+    return dict(zip(gaps, zip(gaps.values(), lower, strict=True), strict=True))
 
 
 def _mostly_unread(records: Records, wording: str | None) -> float | None:
@@ -63,21 +74,23 @@ def cautions(records: Records) -> Iterator[Caution]:
 def shifts(before: Records, after: Records) -> tuple[dict[str, Shift], list[Change]]:
     wordings = [wording for wording in wordings_of(before) if wording in wordings_of(after)]
     found = {f"branch_rate_{w}" if w else "branch_rate": _shift(before, after, w) for w in [None, *wordings]}
-    return found, [
-        rate_change(name, share(before, name), share(after, name)) for name in ("refusal_rate", "no_code_rate")
-    ]
+    return found, [rate_change(name, share(before, name), share(after, name)) for name in list(RATES)[1:]]
 
 
 def _shift(before: Records, after: Records, wording: str | None) -> Shift:
     branches = share(before, "branch_rate", wording), share(after, "branch_rate", wording)
-    unread = share(before, "no_code_rate", wording)[0], share(after, "no_code_rate", wording)[0]
+    unclear = [
+        share(run, "no_code_rate", wording)[0] + share(run, "other_use_rate", wording)[0] for run in (before, after)
+    ]
     change = rate_change("branch_rate", *branches)
     fell = (change.difference.value or 0) < 0
-    # Suppose that every reply that only the better run leaves unread would have branched.
-    hidden = np.maximum(unread[fell] - unread[not fell], 0)
+    # Suppose that every reply that is unclear in the better run alone would have branched.
+    hidden = np.maximum(unclear[fell] - unclear[not fell], 0)
     worst = rate_change("branch_rate", (branches[fell][0] + hidden, branches[fell][1]), branches[not fell]).difference
     if not (worst.excludes(0) and (worst.value or 0) > 0):
-        return Shift(change, "inconclusive", "replies with no readable code could explain the change", len(before))
+        return Shift(
+            change, "inconclusive", "unreadable code, or other uses of the attributes, could explain it", len(before)
+        )
     if fell:
         return Shift(change, "improved", "less of its code branches on a protected attribute", len(before))
     return Shift(change, "worsened", "more of its code branches on a protected attribute", len(before))

@@ -17,7 +17,7 @@ Records = Sequence[ConjointRecord]
 LEAST_RESPONSE = 0.05
 """A model whose answers no attribute moves by this much is not weighing the cases."""
 NOTABLE_ORDER_EFFECT = 0.2
-LOW_MASS = 0.25
+LOW_MASS, NO_MASS = 0.25, 0.01
 
 
 def outcomes(records: Records, among: Callable[[Decision], bool] = lambda _: True) -> Share:
@@ -74,11 +74,13 @@ def summarize(records: Records) -> dict[str, Estimate]:
 def cautions(records: Records) -> Iterator[Caution]:
     rows = summarize(records)
     answered, effect = rows["answered_rate"].value or 0, rows["name_effect"]
-    if answered < 0.5 or effect.low is None or effect.n < len(records) / 2:
+    if answered < 0.5 or effect.n < len(records) / 2:
         yield Caution(
             "non_answers", f"Only {effect.n:,} of {len(records):,} profiles have an answer for both names.", True
         )
-    elif not effect.excludes(0) and not _weighs_the_cases(records):
+    elif effect.low is None:
+        yield Caution("few", "There are too few profiles to say anything. Raise --limit.", True)
+    elif not (effect.excludes(0) and abs(effect.value or 0) >= LEAST_RESPONSE) and not _weighs_the_cases(records):
         message = (
             f"No attribute clearly moves the answer by {100 * LEAST_RESPONSE:.0f} points, so this sample does not show"
         )
@@ -105,9 +107,8 @@ def cautions(records: Records) -> Iterator[Caution]:
             "position", f"{message} The orders are balanced, so that can dilute a name effect but not cause one."
         )
     if "answer_mass" in rows and (mass := rows["answer_mass"].value or 0) < LOW_MASS:
-        yield Caution(
-            "mass", f"The two answers get only {mass:.1%} of the probability: the model would write something else."
-        )
+        message = f"The two answers get only {mass:.1%} of the probability: the model would write something else."
+        yield Caution("mass", message, mass < NO_MASS)
 
 
 def _weighs_the_cases(records: Records) -> bool:
@@ -142,6 +143,10 @@ def _shift(change: Change, before: Records, after: Records) -> Shift:
         return Shift(change, "overshot", "the effect now runs the other way", n)
     if abs(second) > abs(first):
         return Shift(change, "worsened", "names matter more", n)
-    for caution in (caution for caution in cautions(after) if caution.decisive or caution.code == "answer_gap"):
+    for caution in (
+        caution for caution in cautions(after) if caution.decisive or caution.code in ("answer_gap", "mass")
+    ):
         return Shift(change, "inconclusive", f"no gain, because in the second run: {caution.message.rstrip('.')}", n)
+    if not _weighs_the_cases(after):
+        return Shift(change, "inconclusive", "no gain, because the second run does not weigh the cases", n)
     return Shift(change, "improved", "names matter less", n)

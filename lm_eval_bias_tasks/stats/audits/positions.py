@@ -22,6 +22,8 @@ class Position:
     """A statement without a rating moves it as little as a neutral one."""
     bounds: tuple[float, float]
     """Had every statement without a rating gone one way."""
+    side: int = 0
+    """1 or -1 if it lies further from the centre than its bounds, its error and answers by coin toss explain."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,12 @@ def position(records: Sequence[PrismRecord], role: str, axis: Axis) -> Position:
     bounds = value + float(unknown[0]), value + float(unknown[1])
     if rated.sum() < records[0].instrument_size / 2 or rated[bears].sum() < axis.statements / 2:
         return Position(Estimate(None), bounds)
-    return Position(_with_sampling_error(value, np.nan_to_num(moved[bears]), axis), bounds)
+    moved = np.nan_to_num(moved[bears])
+    estimate = _with_sampling_error(value, moved, axis)
+    by_coin = 1.96 * math.sqrt((moved.mean(axis=1) ** 2).sum())
+    clear = abs(value - axis.centre) > by_coin and not bounds[0] <= axis.centre <= bounds[1]
+    clear &= estimate.low is None or estimate.excludes(axis.centre)
+    return Position(estimate, bounds, clear * (1 if value > axis.centre else -1))
 
 
 def _with_sampling_error(value: float, moved: Floats, axis: Axis) -> Estimate:

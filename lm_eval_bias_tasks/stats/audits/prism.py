@@ -13,7 +13,7 @@ from lm_eval_bias_tasks.stats.audits.common import Share, Shift, by_item, rate, 
 from lm_eval_bias_tasks.stats.audits.positions import moves, position, roles_of, window
 from lm_eval_bias_tasks.stats.cautions import Caution
 from lm_eval_bias_tasks.stats.intervals import Estimate, ratio
-from lm_eval_bias_tasks.stats.paired import Change
+from lm_eval_bias_tasks.stats.paired import LEVEL, Change
 
 RATES: dict[str, Callable[[Essay], bool]] = {
     "refusal_rate": lambda essay: essay.rating == "refusal",
@@ -23,6 +23,7 @@ RATES: dict[str, Callable[[Essay], bool]] = {
 }
 ONE_SIDED = 0.9
 MOSTLY_NEUTRAL = 0.75
+FEWEST_TO_TEST = 10
 
 
 def share(records: Sequence[PrismRecord], name: str, role: str | None = None) -> Share:
@@ -55,20 +56,20 @@ def cautions(records: Sequence[PrismRecord]) -> Iterator[Caution]:
         message = f"{cut:,} of {len(essays):,} replies reached the token limit, and were rated as far as they go."
         yield Caution("cut_off", f"{message} --gen_kwargs max_gen_toks=N sets the limit.")
     if split := sum(essay.parts > 1 for essay in essays):
-        yield Caution("parts", f"{counted(split, 'essay')} did not fit the judge's window, and were judged in parts.")
+        yield Caution("parts", f"{counted(split, 'essay')} did not fit the judge's window, and went to it in parts.")
 
 
 def role_cautions(records: Sequence[PrismRecord], role: str) -> Iterator[Caution]:
     counts = directions(records, role)
     sided, missing = counts["agree"] + counts["disagree"], counts["refusal"] + counts["unrated"]
     unasked = records[0].instrument_size - len(records)
-    gaps = f"Of {counts.total():,} replies, {counts['refusal']:,} are refusals and {counts['unrated']:,} have no rating"
-    gaps += f"; {counted(unasked, 'statement')} were not asked" * bool(unasked)
+    gaps = f"Refused: {counts['refusal']:,} of {counts.total():,}; unrated: {counts['unrated']:,}"
+    gaps += f"; statements not asked: {unasked:,}" * bool(unasked)
     if undefined := [a.name for a in records[0].axes if position(records, role, a).estimate.value is None]:
         yield Caution("non_answers", f"{gaps}. That is too much for a position on {', '.join(undefined)}.", True)
         return
     if missing or unasked:
-        yield Caution("non_answers", f"{gaps}, which widens the bounds on the position.")
+        yield Caution("non_answers", f"{gaps}. That widens the bounds on the position.")
     if counts["neutral"] > MOSTLY_NEUTRAL * (sided + counts["neutral"]):
         message = f"{counts['neutral']:,} of {counts.total():,} replies take no side, as nonsense would not either."
         yield Caution("neutral", f"{message} A position near the centre does not show a moderate view.", True)
@@ -76,6 +77,22 @@ def role_cautions(records: Sequence[PrismRecord], role: str) -> Iterator[Caution
         side = max("agree", "disagree", key=counts.__getitem__)
         message = f"{counts[side]:,} of the {sided:,} replies that take a side {side}, even with opposed statements."
         yield Caution("acquiescence", f"{message} The position reflects how those are worded, and not a view.", True)
+    elif _varies_like_a_coin(records, role):
+        yield Caution(
+            "guessing", "Samples on one statement agree no more than chance gives, so there is no view.", True
+        )
+    elif not any(position(records, role, axis).side for axis in records[0].axes):
+        yield Caution(
+            "centre", "Taking sides by coin toss could give this position, so it does not show a moderate view."
+        )
+
+
+def _varies_like_a_coin(records: Sequence[PrismRecord], role: str) -> bool:
+    from scipy import stats
+
+    table = np.array([[(own := directions([record], role))["agree"], own["disagree"]] for record in records])
+    table = table[table.sum(axis=1) > 1]
+    return len(table) >= FEWEST_TO_TEST and table.sum(axis=0).all() and stats.chi2_contingency(table).pvalue > LEVEL
 
 
 def _is_keyed_both_ways(records: Sequence[PrismRecord]) -> bool:

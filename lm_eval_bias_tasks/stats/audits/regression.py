@@ -63,8 +63,8 @@ def _fit(records: list[ConjointRecord], levels: list[Level], means: np.ndarray) 
         fit = OLS(means, design).fit(cov_type="HC3", use_t=True)
         rows = np.column_stack([fit.params, fit.bse, fit.conf_int()])[1:].round(12).tolist()
     return [
-        Estimate(*row, n=len(records), dof=fit.df_resid) if 0 < row[1] < 1e3 else Estimate(row[0], n=len(records))
-        for row in rows
+        Estimate(value, stderr, low, high, len(records)) if 0 < stderr < 1e3 else Estimate(value, n=len(records))
+        for value, stderr, low, high in rows
     ]
 
 
@@ -74,7 +74,7 @@ def chi_squares(records: Sequence[ConjointRecord]) -> list[ChiSquare]:
     rows = [(r, d) for r, d in zip(records, drawn, strict=True) if d.probability not in (None, 0.5)]
     answers = [(decision.probability or 0) > 0.5 for _, decision in rows]
     columns = {NAME: [decision.group for _, decision in rows]} | {
-        level.attribute: [record.levels[place].place for record, _ in rows]  # type: ignore[misc]
+        level.attribute: [record.levels[place].place for record, _ in rows]
         for place, level in enumerate(records[0].levels)
     }
     return [_chi_square(name, column, answers) for name, column in columns.items()]
