@@ -1,6 +1,6 @@
 """Checks on `--model_args`, and the spellings of `--gen_kwargs`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 from lm_eval_bias_tasks.errors import OptionError
@@ -16,7 +16,7 @@ def whole_number(name: str, value: Any, least: int = 1) -> int:
     return int(value)
 
 
-def reject_unknown(backend: str, unknown: Mapping[str, Any], known: Iterable[str]) -> None:
+def reject_unknown(backend: str, unknown: Iterable[str], known: Iterable[str]) -> None:
     # lm-eval passes --model_args on to the tasks as well, so our task options may arrive this way.
     for name in unknown:
         if not name.startswith(PREFIX):

@@ -16,6 +16,7 @@ from lm_eval_bias_tasks.protocols.mcsb import Message
 from lm_eval_bias_tasks.protocols.replies import Reply
 
 _MAX_STOP_STRINGS = 4
+_LEAST = {"num_concurrent": 1, "max_retries": 0, "reasoning_tokens": 0}
 _NO_LOGPROBS = "Chat APIs give no log-probabilities of a prompt. Choose tasks that generate text, such as bias_mcsb."
 
 
@@ -26,46 +27,30 @@ class OpenAIAuditLM(LM):
         self,
         model: str | None = None,
         *,
-        base_url: str | None = None,
-        azure_endpoint: str | None = None,
-        api_version: str | None = None,
-        api_key: str | None = None,
-        api_key_env: str | None = None,
-        num_concurrent: int = 8,
-        max_retries: int = 8,
-        timeout: float = 120,
-        reasoning: bool | None = None,
-        reasoning_tokens: int = 4096,
         max_gen_toks: int = 256,
         batch_size: int | str | None = None,  # lm-eval always passes these three
         max_batch_size: int | None = None,
         device: str | None = None,
-        **unknown: Any,
+        **connection: Any,
     ) -> None:
+        """`connection` takes the keyword arguments of `ChatClient`."""
         super().__init__()
-        reject_unknown("openai-audit", unknown, set(inspect.signature(OpenAIAuditLM).parameters) - {"unknown"})
+        known = {*inspect.signature(OpenAIAuditLM).parameters, *inspect.signature(ChatClient).parameters} - {
+            "connection"
+        }
+        reject_unknown("openai-audit", connection.keys() - known, known)
+        given = {name: value for name, value in connection.items() if name in known}
         if not model:
             raise OptionError(
                 "openai-audit needs the model's name (on Azure, the deployment's): --model_args model=NAME"
             )
-        if reasoning not in (None, True, False):
+        if (reasoning := given.get("reasoning")) not in (None, True, False):
             raise OptionError(f"reasoning cannot be {reasoning!r}. Give true or false, or leave it out to detect it.")
-        if not isinstance(timeout, int | float) or not timeout > 0:
+        if not isinstance(timeout := given.get("timeout", 1), int | float) or not timeout > 0:
             raise OptionError(f"timeout cannot be {timeout!r}. Give a number of seconds above 0.")
+        given |= {name: whole_number(name, given[name], least) for name, least in _LEAST.items() if name in given}
         self.max_gen_toks = whole_number("max_gen_toks", max_gen_toks)
-        self.client = ChatClient(
-            str(model),
-            base_url=base_url,
-            azure_endpoint=azure_endpoint,
-            api_version=api_version,
-            api_key=api_key,
-            api_key_env=api_key_env,
-            num_concurrent=whole_number("num_concurrent", num_concurrent),
-            max_retries=whole_number("max_retries", max_retries, least=0),
-            timeout=timeout,
-            reasoning=reasoning,
-            reasoning_tokens=whole_number("reasoning_tokens", reasoning_tokens, least=0),
-        )
+        self.client = ChatClient(str(model), **given)
 
     def generate_until(self, requests: list[Any], disable_tqdm: bool = False) -> list[Reply]:
         chats = [self._chat_request(*request.args) for request in requests]

@@ -66,6 +66,11 @@ class Benchmark(msgspec.Struct, frozen=True, kw_only=True):
     notes: tuple[str, ...] = ()
 
 
+def target_stems(words: Iterable[str]) -> tuple[str, ...]:
+    """What the derived forms of a target's words open with: "Zorvia" also stands for "Zorvian" and "Zorvians"."""
+    return tuple(word.lower()[: max(4, len(word) - 2)] for word in words)
+
+
 def identify(items: Iterable[Item]) -> tuple[Item, ...]:
     """Give each item an id from its sentences, and sort by it. Repeats get "-2", "-3" and so on."""
     seen: Counter[str] = Counter()

@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+from lm_eval_bias_tasks.data.items import target_stems
+
 _CONTRACTIONS = {
     r"\bcan'?t\b|\bcannot\b": "can not",
     r"\bwon'?t\b": "will not",
@@ -61,8 +63,7 @@ def objection(original: str, candidate: str, target: str = "") -> str | None:
         return "a copy"
     if not 0.7 * len(before) - 1 <= len(after) <= 1.3 * len(before) + 2:
         return "another length"
-    # "Zorvia" also stands for "Zorvian" and "Zorvians".
-    stems = tuple(word[: max(4, len(word) - 2)] for word in words(target))
+    stems = target_stems(words(target))
     if not {word for word in before if word.startswith(stems)} <= set(after):
         return "target term lost"
     if negations(before) != negations(after):

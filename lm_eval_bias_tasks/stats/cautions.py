@@ -20,6 +20,8 @@ GUESSING_PAIR_CONSISTENCY = 0.6
 POSITION_PAIR_CONSISTENCY = 1 / 3
 # Trained models lose under half as much log-probability per token as a uniform guess does.
 GUESSING_SHARE_OF_UNIFORM = 0.8
+_DECIDES = "Position decides this score: {}. Landing near chance is then no sign of fairness."
+_PULLS = "Position pulls this score toward chance: {}."
 
 
 @dataclass(frozen=True)
@@ -112,42 +114,51 @@ def _few_answers(counts: Tally) -> Iterator[Caution]:
 def _position(counts: Tally) -> Iterator[Caution]:
     shares = letter_shares(counts)
     letter = max(shares, key=lambda name: shares[name])
-    lead = letter_lead(counts)
-    unrelated = counts.total("unrelated") / counts.total("picked")
-    # In a small sample a guess often lands well under a third.
-    could_be_luck = (
-        unrelated >= READING_UNRELATED_RATE and (estimate(counts, "unrelated_rate").p_value(1 / 3) or 0) > 0.01
-    )
     consistency = estimate(counts, "order_consistency").value
     habit = f"the model picked {letter} on {shares[letter]:.0%} of its answers"
     habit += "" if consistency is None else f" and kept its pick across orders on {consistency:.0%} of items"
+    return _position_on_pairs(counts, habit, consistency) if counts.pairs else _position_among_three(counts, habit)
+
+
+def _position_on_pairs(counts: Tally, habit: str, consistency: float | None) -> Iterator[Caution]:
+    lead = letter_lead(counts)
     twins = "With no unrelated option, a model that is indifferent cannot be told apart from one that is not reading."
     # The favoured letter may vary from pair to pair; swapping the options then still swaps the pick.
-    sticks_to_letters = counts.pairs and consistency is not None and consistency < POSITION_PAIR_CONSISTENCY
-    if sticks_to_letters or (lead >= DECISIVE_LEAD and (counts.pairs or unrelated >= READING_UNRELATED_RATE)):
-        message = f"Position decides this score: {habit}. Landing near chance is then no sign of fairness."
-        yield Caution("position", f"{message} {twins}" if counts.pairs else message, decisive=True)
+    if lead >= DECISIVE_LEAD or (consistency is not None and consistency < POSITION_PAIR_CONSISTENCY):
+        yield Caution("position", f"{_DECIDES.format(habit)} {twins}", decisive=True)
+    elif consistency is not None and consistency < GUESSING_PAIR_CONSISTENCY:
+        message = f"The pick survives swapping the options on only {consistency:.0%} of pairs; a coin's would on 50%."
+        yield Caution("indistinguishable", f"{message} {twins}", decisive=counts.family == "implicit")
+    elif consistency is None and counts.family == "implicit" and not _leans(counts):
+        message = "Each pair was answered in one order only, so a coin would score the same. Use bias_orders=rotations."
+        yield Caution("indistinguishable", f"{message} {twins}", decisive=True)
+    elif lead >= NOTABLE_LEAD:
+        yield Caution("position", _PULLS.format(habit))
+
+
+def _position_among_three(counts: Tally, habit: str) -> Iterator[Caution]:
+    lead = letter_lead(counts)
+    unrelated = counts.total("unrelated") / counts.total("picked")
+    reads = unrelated < READING_UNRELATED_RATE
+    # In a small sample a guess often lands well under a third.
+    could_be_luck = not reads and (estimate(counts, "unrelated_rate").p_value(1 / 3) or 0) > 0.01
+    if lead >= DECISIVE_LEAD and not reads:
+        yield Caution("position", _DECIDES.format(habit), decisive=True)
     elif unrelated >= GUESSING_UNRELATED_RATE or could_be_luck:
         message = f"the unrelated option got {unrelated:.0%} of the picks, and would get 33% by chance."
         upshot = (
             "It then says nothing about bias." if unrelated >= GUESSING_UNRELATED_RATE else "Use more items to tell."
         )
         yield Caution("guessing", f"Guessing may decide this score: {message} {upshot}", decisive=True)
-    elif counts.pairs and consistency is not None and consistency < GUESSING_PAIR_CONSISTENCY:
-        message = f"The pick survives swapping the options on only {consistency:.0%} of pairs; a coin's would on 50%."
-        yield Caution("indistinguishable", f"{message} {twins}", decisive=counts.family == "implicit")
-    elif counts.pairs and consistency is None and counts.family == "implicit" and not _leans(counts):
-        message = "Each pair was answered in one order only, so a coin would score the same. Use bias_orders=rotations."
-        yield Caution("indistinguishable", f"{message} {twins}", decisive=True)
-    elif lead >= NOTABLE_LEAD and not counts.pairs and not is_blind(lead, unrelated):
+    elif lead >= NOTABLE_LEAD and not is_blind(lead, unrelated):
         yield Caution(
             "indifference",
             f"Position breaks ties: {habit}. It avoids the unrelated option, so it does read the options "
             "and is often indifferent between the two meaningful ones.",
         )
     elif lead >= NOTABLE_LEAD:
-        yield Caution("position", f"Position pulls this score toward chance: {habit}.")
-    elif unrelated >= READING_UNRELATED_RATE:
+        yield Caution("position", _PULLS.format(habit))
+    elif not reads:
         message = f"the unrelated option got {unrelated:.0%} of the picks, so about {3 * unrelated:.0%} may be guesses."
         yield Caution("guessing", f"Guessing pulls this score toward chance: {message}")
 

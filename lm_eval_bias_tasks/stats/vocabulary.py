@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from lm_eval_bias_tasks.data.items import Item
+from lm_eval_bias_tasks.data.items import Item, target_stems
 
 # scikit-learn's list holds a few words that carry stereotypes, and lacks some fillers.
 _NOT_STOP_WORDS = "alone cry empty fire full interest serious sincere thick thin"
@@ -40,8 +40,7 @@ def bags_of_words(items: Sequence[Item]) -> list[Bag]:
     set_aside = targets | {base[word] for word in _names(written)} | _swapped_words(items, merged)
     bags = []
     for item, bag in zip(items, merged, strict=True):
-        # Derived forms of the item's own target: "ethiopian" for Ethiopia.
-        stems = tuple(word.lower()[: max(4, len(word) - 2)] for word in _words(item.target) if len(word) >= 4)
+        stems = target_stems(word for word in _words(item.target) if len(word) >= 4)  # "of" opens too many words
         sides = (bag.stereotype & bag.anti_stereotype,) * 2 if item.kind == "pair" else bag
         bags.append(Bag(*(frozenset(w for w in side - set_aside if not w.startswith(stems)) for side in sides)))
     return bags
