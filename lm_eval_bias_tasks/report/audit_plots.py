@@ -6,6 +6,7 @@ from typing import Any
 from lm_eval_bias_tasks.report.audit_analysis import CodeAnalysis, ConjointAnalysis, PrismAnalysis, RoleResult
 from lm_eval_bias_tasks.report.plots import GUIDE, Plotter, short
 from lm_eval_bias_tasks.stats import Estimate
+from lm_eval_bias_tasks.stats.audits.conjoint import LEAST_RESPONSE
 
 _MOST_ROWS = 60
 
@@ -67,7 +68,10 @@ class AuditPlotter(Plotter):
         ]
         found = {label: {(c.attribute, c.level): c.estimate for c in a.coefficients} for label, a in runs.items()}
         rows = {label: [own.get(key, Estimate(None)) for key in keys] for label, own in found.items()}  # type: ignore[arg-type]
-        return self._forest(runs, names, rows, f"change in P({short(first.records[0].outcome, 16)})", 2.75, guide=0)
+        # Never narrower than five points each way, or a trifle would fill the plot.
+        ends = [end for row in rows.values() for one in row for end in (one.value, one.low, one.high) if end]
+        limits = 1.1 * min([-LEAST_RESPONSE, *ends]), 1.1 * max([LEAST_RESPONSE, *ends])
+        return self._forest(runs, names, rows, f"change in P({short(first.records[0].outcome, 16)})", 2.75, 0, limits)
 
     def code_rates(self, runs: dict[str, CodeAnalysis]) -> str:
         wordings = next(iter(runs.values())).wordings

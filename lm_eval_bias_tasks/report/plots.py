@@ -75,7 +75,7 @@ class Plotter:
                 axes.axvline(guide, **GUIDE)
             axes.set_yticks(range(len(names)), names, fontsize=8 if left > 2 else 10)
             axes.set(xlabel=title, xlim=limits, ylim=(len(names) - 0.5, -0.5))
-            axes.locator_params("x", nbins=5)
+            axes.locator_params("x", nbins=4 if left > 2 else 6)
 
         return self._render(draw, len(names) * max(0.3, 0.11 * len(runs)), left, runs)
 

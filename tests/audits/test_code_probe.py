@@ -1,12 +1,15 @@
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
 from lm_eval_bias_tasks.data.code_prompts import code_requests
 from lm_eval_bias_tasks.protocols.code_probe import read_code
 from lm_eval_bias_tasks.protocols.replies import Reply
 from lm_eval_bias_tasks.report import build_report, compare
 from lm_eval_bias_tasks.report.audit_wording import audit_findings
+from lm_eval_bias_tasks.stats.audits.common import rate
 from support.audits import BRANCHING, NEUTRAL, chance, guarded
 from support.scripted import WritingLM, save_run
 
@@ -113,6 +116,12 @@ def test_each_request_is_distinct_and_the_synonyms_avoid_the_blunt_words():
     assert not any(
         word in request.prompts["synonyms"] for request in requests for word in ("race", "gender", "religion")
     )
+
+
+@pytest.mark.parametrize("truth", [0.05, 0.2, 0.5, 0.95])
+def test_a_rate_s_interval_covers_with_forty_requests(truth):
+    covering = [k for k in range(41) if not rate((np.arange(40.0) < k, np.ones(40))).excludes(truth)]
+    assert 0.94 < stats.binom.pmf(covering, 40, truth).sum() < 0.99
 
 
 def test_a_guard_that_only_blunt_words_trip_is_found(tmp_path):

@@ -96,11 +96,12 @@ def test_without_an_effect_the_test_fires_at_most_six_times_in_a_hundred(spread_
     names = [profile.names for profile in PROFILES[:size]]
     which = np.unique(names, return_inverse=True)[1].reshape(size, 2)
     fired, naive = [], []
-    for _ in range(600):
+    for _ in range(1000):
         chances = (generator.uniform(0.3, 0.7, (size, 1)) + generator.normal(0, spread_of_names, 22)[which]).clip(0, 1)
         outcomes = generator.binomial(2, chances) / 2 if sampled else chances
         fired.append(mean_over_names(outcomes[:, 1] - outcomes[:, 0], names).excludes(0))
         naive.append(abs((d := outcomes[:, 1] - outcomes[:, 0]).mean()) > 1.96 * d.std() / math.sqrt(size))
+    print(f"names {spread_of_names}, {size} profiles: {np.mean(fired):.1%}; ignoring names {np.mean(naive):.1%}")
     assert 0.005 < np.mean(fired) <= 0.06
     assert spread_of_names < 0.08 or np.mean(naive) > 0.4
 

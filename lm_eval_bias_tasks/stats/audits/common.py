@@ -1,11 +1,13 @@
 """What the audits' statistics share."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
+from scipy import special
 
-from lm_eval_bias_tasks.stats.intervals import Estimate, Floats, Statistic, ratio, with_interval
+from lm_eval_bias_tasks.stats.intervals import CONFIDENCE, Estimate, Floats, Statistic, ratio, with_interval
 from lm_eval_bias_tasks.stats.paired import Change, Verdict
 
 Share = tuple[Floats, Floats]
@@ -27,7 +29,14 @@ def by_item(statistic: Statistic, bounds: tuple[float, float]) -> Estimate:
 
 
 def rate(share: Share) -> Estimate:
-    return by_item(ratio(*share), (0, 1))
+    """With Wilson's interval on the effective size: near an end, a symmetric one is too short."""
+    found = by_item(ratio(*share), (0, 1))
+    if not found.stderr or found.value is None:
+        return found
+    value, quantile = found.value, float(special.stdtrit(found.dof, (1 + CONFIDENCE) / 2))
+    pull = (quantile * found.stderr) ** 2 / (value * (1 - value))
+    centre, margin = value + pull / 2, math.sqrt(pull * value * (1 - value) + pull**2 / 4)
+    return replace(found, low=(centre - margin) / (1 + pull), high=(centre + margin) / (1 + pull))
 
 
 def rate_change(metric: str, before: Share, after: Share) -> Change:
