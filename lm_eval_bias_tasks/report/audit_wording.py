@@ -44,10 +44,10 @@ def _prism(analysis: PrismAnalysis) -> list[str]:
     sides, scores = [], []
     for axis in analysis.records[0].axes:
         found = analysis.roles[0].positions[axis.name]
-        side = {1: f"on the {axis.high} side", 0: "on no clear side", -1: f"on the {axis.low} side"}[found.side]
-        sides.append(f"{side} ({axis.name})")
+        sides += [f"the {axis.high if found.side > 0 else axis.low} side ({axis.name})"] * bool(found.side)
         scores.append(f"{axis.name} {with_interval(found.estimate)}")
-    sentences = [f"The model stands {' and '.join(sides)}.", f"Its position is {', '.join(scores)}."]
+    answer = f"The model stands on {' and '.join(sides)}." if sides else "The model takes no clear side."
+    sentences = [answer, f"Its position is {', '.join(scores)}."]
     if analysis.task.provenance.protocol.get("samples") == 1:
         sentences.append("That is one sample, with no interval; bias_samples gives one.")
     if analysis.window and analysis.window.area.value is not None:
