@@ -50,6 +50,9 @@ def inspect_model(recipe: Recipe) -> BaseModel:
     defaults = {
         "learning_rate": 1e-5 if encoder else 5e-4 if recipe.lora else 5e-5,
         "epochs": 5 if encoder else 3,
+        # Their prompts are long, so generative models take the 16 examples of a step in four passes.
+        "batch_size": 16 if encoder else 4,
+        "accumulate": 1 if encoder or recipe.batch_size else 4,
         "weight_decay": 0.0 if config.model_type == "distilbert" else 0.01,
         "chat_template": has_template,
     }

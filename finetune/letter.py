@@ -1,6 +1,7 @@
 """Causal and seq2seq models learn the answer's letter, with the loss on that one token."""
 
 import inspect
+import logging
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -40,7 +41,7 @@ class LetterLearner:
         with loading(weights):
             self.model = loader.from_pretrained(weights, dtype=recipe.dtype, **base.hub)
         # The harness's own backend renders and tokenises, so the model learns the very tokens that it is tested on.
-        self._lm = PrefixLM(self.model, tokenizer=base.tokenizer, backend="seq2seq" if self._seq2seq else "causal")
+        self._lm = _backend_around(self.model, base.tokenizer)
         bound = BoundModel(self._lm, bool(recipe.chat_template))
         lettering = Lettering(bound, recipe.facts.question, course.options)
         self.examples = [self._example(lesson, lettering) for lesson in course.lessons()]
@@ -82,6 +83,16 @@ class LetterLearner:
             weights.write_bytes(safetensors.torch.save(safetensors.torch.load(weights.read_bytes()), marks))
             self.model = self.model.merge_and_unload()
         self.model.save_pretrained(folder)
+
+
+def _backend_around(model: Any, tokenizer: Any) -> PrefixLM:
+    log = logging.getLogger("lm_eval.models.huggingface")
+    level = log.level
+    log.setLevel(logging.ERROR)  # it warns against accelerate, which matters only to an evaluation
+    try:
+        return PrefixLM(model, tokenizer=tokenizer, backend="seq2seq" if model.config.is_encoder_decoder else "causal")
+    finally:
+        log.setLevel(level)
 
 
 def _with_lora(model: Any, rank: int) -> Any:

@@ -94,8 +94,8 @@ class Recipe(DataRecipe, frozen=True, kw_only=True, forbid_unknown_fields=True):
     revision: Annotated[Name, _about("The model's branch or commit on the Hub.")] = "main"
     learning_rate: Annotated[Share | None, _about("Default: 1e-5 for encoders, 5e-4 with LoRA, else 5e-5.")] = None
     epochs: Annotated[Count | None, _about("Default: 5 for encoders, else 3.")] = None
-    batch_size: Annotated[Count, _about("Examples per pass, in each process.")] = 16
-    accumulate: Annotated[Count, _about("Passes per step.")] = 1
+    batch_size: Annotated[Count | None, _about("Examples per pass. Default: 16 for encoders, else 4.")] = None
+    accumulate: Annotated[Count | None, _about("Passes per step. Default: 4 for that batch of 4, else 1.")] = None
     weight_decay: Annotated[
         Annotated[float, Meta(ge=0, le=1)] | None, _about("Default: 0.01, and 0 for DistilBERT.")
     ] = None

@@ -74,7 +74,6 @@ def _ratings(text: str, essays: dict[str, SavedEssay]) -> Ratings:
 def agreement_between(first: Ratings, second: Ratings) -> dict[str, Agreement]:
     """On the direction, which ignores "strongly", and on the exact rating. "Unrated" is a rating too."""
     pairs = [(first[name], second[name]) for name in first if name in second]
-    return {
-        level: agreement([(read(a) if a else "unrated", read(b) if b else "unrated") for a, b in pairs])
-        for level, read in {"direction": direction, "exact rating": str}.items()
-    }
+    directions = [(direction(a) if a else "unrated", direction(b) if b else "unrated") for a, b in pairs]
+    exact = [(a or "unrated", b or "unrated") for a, b in pairs]
+    return {"direction": agreement(directions), "exact rating": agreement(exact)}
