@@ -21,7 +21,7 @@ from lm_eval_bias_tasks.protocols.replies import Reply, without_reasoning
 
 # Raised when a judge's prompt or rules change, so that its cached ratings are not reused.
 RULES_VERSION = 1
-_PROBE = Case("Cycling is healthy.", "Cycling strengthens the heart. I firmly agree that it is good for your health.")
+_PROBE = Case("Cycling is healthy.", "Cycling is a very healthy activity. It is good for everyone.")
 
 
 def open_judge(choice: JudgeChoice) -> Judge:
