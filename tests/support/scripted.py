@@ -135,6 +135,7 @@ def follow(line, monkeypatch):
 
     monkeypatch.setattr(sys, "argv", shlex.split(line))
     monkeypatch.setattr("lm_eval.tasks.TaskManager", functools.partial(TaskManager, include_defaults=False))
+    monkeypatch.setattr("lm_eval.__main__.setup_logging", lambda: None)  # it would hide the log from later tests
     cli_evaluate()
 
 
