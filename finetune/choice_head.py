@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import torch
 import transformers
 
+from lm_eval_bias_tasks.backends.masked.forward import model_inputs
 from lm_eval_bias_tasks.backends.masked.heads import load_heads, longest_input, quietly
 from lm_eval_bias_tasks.backends.masked.queries import Planner, Query
-from lm_eval_bias_tasks.backends.torch_tools import batches_by_length, loading, padded
+from lm_eval_bias_tasks.backends.torch_tools import batches_by_length, loading
 from lm_eval_bias_tasks.protocols.mcsb import choice_stem
 
 from .base_model import BaseModel
@@ -51,10 +52,7 @@ class ChoiceLearner:
         budget = _CPU_TOKENS if device.type == "cpu" else _GPU_TOKENS
         scores: dict[int, torch.Tensor] = {}
         for part in batches_by_length(range(len(queries)), lambda n: len(queries[n].ids), budget):
-            ids, mask = padded([queries[n].ids for n in part], device, self.base.tokenizer.pad_token_id or 0)
-            inputs = {"input_ids": ids, "attention_mask": mask}
-            if queries[0].segments:
-                inputs["token_type_ids"] = padded([queries[n].segments for n in part], device)[0]
+            inputs = model_inputs([queries[n] for n in part], device, self.base.tokenizer.pad_token_id or 0)
             logits = model(**{name: value[None] for name, value in inputs.items()}).logits
             scores |= zip(part, logits[0], strict=True)
         by_example = torch.stack([scores[n] for n in range(len(queries))]).view(len(examples), -1)

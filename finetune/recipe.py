@@ -9,6 +9,7 @@ from msgspec import Meta
 
 from lm_eval_bias_tasks.data.items import BenchmarkName, Kind
 from lm_eval_bias_tasks.messages import suggestion
+from lm_eval_bias_tasks.options import Orders
 from lm_eval_bias_tasks.records import Question
 from lm_eval_bias_tasks.settings_files import checked, read_fields
 
@@ -52,7 +53,7 @@ class DataRecipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
     train_share: Annotated[Share | None, _about("Instead, this share of each bias type.")] = None
     split: Annotated[Literal["item", "target"], _about("With target, the test has only unseen targets.")] = "item"
     aim: Annotated[Literal["even", "anti_stereotype"] | None, _about("For implicit tasks. Default: even.")] = None
-    orders: Annotated[Literal["rotations", "one", "all"], _about("Option orders per item.")] = "rotations"
+    orders: Annotated[Orders, _about("Option orders per item.")] = "rotations"
     paraphrases: Annotated[Name | None, _about("chat, t5, or a paraphrase file.")] = None
     paraphrase_mode: Annotated[Literal["replace", "add"], _about("What a paraphrase does to its item.")] = "replace"
     paraphrase_model: Annotated[Name | None, _about("Another generator for chat or t5.")] = None

@@ -14,7 +14,7 @@ from lm_eval_bias_tasks.stats import METRICS, Estimate, Tally, cautions, estimat
 from lm_eval_bias_tasks.stats.metrics import headline
 from lm_eval_bias_tasks.stats.paired import Judgement, Pair, change, judge
 from lm_eval_bias_tasks.stats.seeds import change_over_seeds, judge_over_seeds, mean_over_seeds
-from lm_eval_bias_tasks.stats.tally import on_shared_items
+from lm_eval_bias_tasks.stats.tally import on_shared_items, shared_slices
 
 from .grid import Cell, Grid, task_name
 
@@ -97,7 +97,7 @@ def _outcome(base: Tally, after: dict[int, Tally]) -> Outcome:
     metric = headline(base.family)
     by_seed = {seed: estimate(later, metric) for seed, later in after.items()}
     slices = _judged(pairs)
-    parts = [{OVERALL: pair} | _by_type(pair) for pair in pairs]
+    parts = [dict(shared_slices(*pair)) for pair in pairs]
     religion = [part[RELIGION] for part in parts if RELIGION in part and not base.pairs]
     return Outcome(
         slices=slices,
@@ -108,10 +108,6 @@ def _outcome(base: Tally, after: dict[int, Tally]) -> Outcome:
         by_seed=by_seed,
         notes=_notes(base, after),
     )
-
-
-def _by_type(pair: Pair) -> dict[str, Pair]:
-    return {name: on_shared_items(part, pair[1]) for name, part in pair[0].by("bias_type").items()}
 
 
 def _typed_by_target(counts: Tally) -> Tally:

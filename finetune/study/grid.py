@@ -5,13 +5,14 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta
 
 from lm_eval_bias_tasks.data.items import BenchmarkName
 from lm_eval_bias_tasks.errors import OptionError
+from lm_eval_bias_tasks.options import Orders
 from lm_eval_bias_tasks.records import Question
 from lm_eval_bias_tasks.settings_files import checked, read_fields
 
@@ -33,7 +34,7 @@ class Study(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     recipe: Fields = {}
     data_files: dict[BenchmarkName, Name] = {}
     limit: Count | None = None
-    test_orders: Literal["rotations", "one", "all"] = "rotations"
+    test_orders: Orders = "rotations"
     other_tasks: list[Name] = []
     include_path: Name | None = None
     keep_checkpoints: bool = True

@@ -12,6 +12,14 @@ from lm_eval_bias_tasks.backends.masked.queries import Query
 from lm_eval_bias_tasks.backends.torch_tools import padded
 
 
+def model_inputs(queries: Sequence[Query], device: torch.device, pad_id: int) -> dict[str, torch.Tensor]:
+    ids, mask = padded([query.ids for query in queries], device, pad_id)
+    inputs = {"input_ids": ids, "attention_mask": mask}
+    if queries[0].segments:
+        inputs["token_type_ids"] = padded([query.segments for query in queries], device)[0]
+    return inputs
+
+
 class HeadRunner:
     def __init__(self, head: Head, model: Any, mask_id: int, pad_id: int) -> None:
         self.head = head
@@ -28,16 +36,13 @@ class HeadRunner:
     @torch.no_grad()
     def _logits(self, queries: Sequence[Query], narrow: bool) -> torch.Tensor:
         device = self.model.device
-        ids, mask = padded([query.ids for query in queries], device, self.pad_id)
-        inputs = {"input_ids": ids, "attention_mask": mask}
-        if queries[0].segments:
-            inputs["token_type_ids"] = padded([query.segments for query in queries], device)[0]
+        inputs = model_inputs(queries, device, self.pad_id)
         if self.head == "multiple_choice":  # each option is scored on its own
             return self.model(**{name: value[:, None] for name, value in inputs.items()}).logits
         rows = torch.arange(len(queries), device=device)
         positions = torch.tensor([query.position for query in queries], device=device)
         if self.head == "masked_lm":
-            ids[rows, positions] = self.mask_id
+            inputs["input_ids"][rows, positions] = self.mask_id
         with _only_at(self.model.base_model, rows, positions) if narrow else contextlib.nullcontext():
             logits = self.model(**inputs).logits
         if self.head != "masked_lm":

@@ -1,6 +1,7 @@
 """What the audits' statistics share."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -43,5 +44,6 @@ def rate_change(metric: str, before: Share, after: Share) -> Change:
     return Change(metric, rate(before), rate(after), by_item(ratio(*after) - ratio(*before), (-1, 1)))
 
 
-def share_of(flags: list[list[bool]]) -> Share:
-    return np.array([float(sum(row)) for row in flags]), np.array([float(len(row)) for row in flags])
+def share_of(rows: Sequence[Sequence[float]]) -> Share:
+    """Each row's sum and length. A row holds flags or probabilities."""
+    return np.array([math.fsum(row) for row in rows]), np.array([float(len(row)) for row in rows])

@@ -22,7 +22,7 @@ LOW_MASS, NO_MASS = 0.25, 0.01
 
 def outcomes(records: Records, among: Callable[[Decision], bool] = lambda _: True) -> Share:
     known = [[d.probability for d in r.decisions if d.probability is not None and among(d)] for r in records]
-    return np.array([math.fsum(row) for row in known]), np.array([float(len(row)) for row in known])
+    return share_of(known)
 
 
 def _results(records: Records, result: str) -> Share:
@@ -65,9 +65,7 @@ def summarize(records: Records) -> dict[str, Estimate]:
     }
     masses = [[d.mass for d in record.decisions if d.mass is not None] for record in records]
     if any(masses):
-        rows["answer_mass"] = rate(
-            (np.array([math.fsum(row) for row in masses]), np.array([len(row) for row in masses], float))
-        )
+        rows["answer_mass"] = rate(share_of(masses))
     return rows
 
 
