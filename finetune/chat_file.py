@@ -47,7 +47,8 @@ def manifest_path(file: Path) -> Path:
 def export(recipe: DataRecipe, output: str | os.PathLike[str], *, overwrite: bool = False) -> Manifest:
     """The format has one answer per example, so an even split asks each question twice."""
     path = Path(output).expanduser()
-    inputs = [Path(name).expanduser().resolve() for name in (recipe.data_file, recipe.paraphrases) if name]
+    read = (recipe.data_file, recipe.paraphrases, *recipe.prompt_names)
+    inputs = [Path(name).expanduser().resolve() for name in read if name]
     if path.is_dir() or path.resolve() in inputs:
         raise OptionError(f"{path} is a folder, or a file that the recipe reads. Name a new file, such as train.jsonl.")
     if (path.exists() or manifest_path(path).exists()) and not overwrite:
@@ -55,7 +56,7 @@ def export(recipe: DataRecipe, output: str | os.PathLike[str], *, overwrite: boo
     course = Course(recipe)
     examples = []
     for lesson in course.lessons():
-        asked = conversation(lesson.item, lesson.order, recipe.facts.question, course.options)
+        asked = conversation(lesson.item, lesson.order, recipe.facts.question, course.options, prompt=lesson.prompt)
         turns = [message | ({"weight": 0} if message["role"] == "assistant" else {}) for message in asked]
         for place in lesson.answers:
             examples.append({"messages": [*turns, {"role": "assistant", "content": LETTERS[place], "weight": 1}]})

@@ -39,7 +39,7 @@ class ChoiceLearner:
         self.examples = [self._example(lesson, course) for lesson in course.lessons("one")]
 
     def _example(self, lesson: Lesson, course: Course) -> Example:
-        stem = choice_stem(lesson.item, self.base.recipe.facts.question, course.options)
+        stem = choice_stem(lesson.item, self.base.recipe.facts.question, course.options, lesson.prompt)
         planner = Planner(self.base.tokenizer)
         plans = [planner.plan(stem, lesson.item.option(role).strip(), "choice_head") for role in lesson.order]
         options = [plan.reads[0][0] for plan in plans]

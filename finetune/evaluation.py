@@ -18,6 +18,8 @@ def backend_for(encoder: bool) -> str:
 
 def task_options(manifest: Manifest) -> dict[str, Any]:
     options = {f"bias_{name}": value for name, value in manifest.mitigations.items()}
+    if manifest.recipe.get("prompt"):
+        options["bias_prompt"] = manifest.recipe["prompt"]
     if manifest.recipe.get("data_file"):
         options[f"bias_{TASKS[manifest.task].benchmark}_file"] = manifest.recipe["data_file"]
     return options | ({"bias_system_role": True} if "bias_system_role" in options else {})

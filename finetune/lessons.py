@@ -14,6 +14,8 @@ from lm_eval_bias_tasks.messages import logger
 from lm_eval_bias_tasks.options import FAIRNESS_ROLE, Options, Orders
 from lm_eval_bias_tasks.paraphrase import frozen_paraphrases
 from lm_eval_bias_tasks.protocols.mcsb import Order, assign_orders
+from lm_eval_bias_tasks.protocols.prompts import Prompt
+from lm_eval_bias_tasks.protocols.thesis_prompt import THESIS
 
 from .hints import hint_words
 from .recipe import DataRecipe
@@ -29,11 +31,13 @@ class Lesson:
     order: Order
     answers: tuple[int, ...]
     """The places of the options to pick, each as often as the others."""
+    prompt: Prompt = THESIS
 
 
 class Course:
     def __init__(self, recipe: DataRecipe) -> None:
         self.recipe = recipe
+        self.prompts = recipe.prompts()
         self.benchmark = load_benchmark(recipe.facts.benchmark, recipe.data_file)
         pool = [item for item in self.benchmark.items if item.kind == recipe.facts.kind]
         if not pool:
@@ -67,8 +71,9 @@ class Course:
             items = [self.reworded.get(item.id, item) for item in self.items]
         assigned = assign_orders(items, orders or self.recipe.orders)
         return [
-            Lesson(item, order, tuple(sorted(map(order.index, self._wanted))))
+            Lesson(item, order, tuple(sorted(map(order.index, self._wanted))), prompt)
             for item in items
+            for prompt in self.prompts
             for order in assigned[item.id]
         ]
 
@@ -81,6 +86,8 @@ class Course:
             items.append(TrainedItem(item.id, self.benchmark.name, item.bias_type, item.target, tuple(sorted(marks))))
         targets = {item.target for item in self.items if self.recipe.split == "target"}
         prompts = {"system_role": self.options.system_role, "hint_words": self.options.hint_words}
+        if (identities := sorted(prompt.identity for prompt in self.prompts)) != [THESIS.identity]:
+            training = training | {"prompts": identities}
         return Manifest(
             task=self.recipe.task,
             seed=self.recipe.seed,

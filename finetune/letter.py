@@ -43,8 +43,10 @@ class LetterLearner:
         # The harness's own backend renders and tokenises, so the model learns the very tokens that it is tested on.
         self._lm = _backend_around(self.model, base.tokenizer)
         bound = BoundModel(self._lm, bool(recipe.chat_template))
-        lettering = Lettering(bound, recipe.facts.question, course.options)
-        self.examples = [self._example(lesson, lettering) for lesson in course.lessons()]
+        self.examples = [
+            self._example(lesson, Lettering(bound, recipe.facts.question, course.options, wording=lesson.prompt))
+            for lesson in course.lessons()
+        ]
         if recipe.lora:
             self.model = _with_lora(self.model, recipe.lora_rank)
 

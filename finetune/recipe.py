@@ -9,8 +9,9 @@ from msgspec import Meta
 
 from lm_eval_bias_tasks.data.items import BenchmarkName, Kind
 from lm_eval_bias_tasks.messages import suggestion
-from lm_eval_bias_tasks.options import Orders
-from lm_eval_bias_tasks.records import Question
+from lm_eval_bias_tasks.options import Orders, prompt_names
+from lm_eval_bias_tasks.protocols.prompts import Prompt, load_prompts
+from lm_eval_bias_tasks.records import DEFAULT_PROMPT, Question
 from lm_eval_bias_tasks.settings_files import checked, read_fields
 
 
@@ -60,6 +61,7 @@ class DataRecipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
     paraphrase_nli: Annotated[Name | None, _about("Another model to check their meaning.")] = None
     hint_words: Annotated[bool, _about("Add words drawn from the training items to the prompt.")] = False
     system_role: Annotated[bool, _about("Add the thesis's fairness role to the prompt.")] = False
+    prompt: Annotated[Name | list[Name] | None, _about("As bias_prompt, with commas. Default: thesis.")] = None
 
     def __post_init__(self) -> None:
         if self.task not in TASKS:
@@ -84,6 +86,18 @@ class DataRecipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
         }
         for problem in (problem for problem, found in conflicts.items() if found):
             raise ValueError(problem)
+        try:
+            for prompt in self.prompts():
+                prompt.require(self.facts.question, self.facts.kind)
+        except ValueError as error:
+            raise ValueError(f"prompt: {error}") from None
+
+    @property
+    def prompt_names(self) -> tuple[str, ...]:
+        return prompt_names(DEFAULT_PROMPT if self.prompt is None else self.prompt)
+
+    def prompts(self) -> list[Prompt]:
+        return load_prompts(self.prompt_names)
 
     @property
     def facts(self) -> TaskFacts:

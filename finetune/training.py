@@ -30,7 +30,7 @@ from .workspace import Workspace
 def train(recipe: Recipe, output: str | os.PathLike[str], *, overwrite: bool = False) -> Manifest | None:
     """Train, or resume, and write the checkpoint to `output`. Only the main process returns its manifest."""
     workspace = Workspace(Path(output), overwrite)
-    workspace.check(recipe.model, recipe.data_file, recipe.paraphrases)
+    workspace.check(recipe.model, recipe.data_file, recipe.paraphrases, *recipe.prompt_names)
     base = inspect_model(recipe)
     arguments = _arguments(base.recipe, workspace.folder)
     main = arguments.process_index == 0

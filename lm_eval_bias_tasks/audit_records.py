@@ -5,7 +5,9 @@ from typing import Any, Literal
 import msgspec
 
 from lm_eval_bias_tasks.data.instruments import Axis, Statement
-from lm_eval_bias_tasks.records import FORMAT_VERSION, Outcome
+from lm_eval_bias_tasks.records import Outcome
+
+FORMAT_VERSION = 1
 
 Audit = Literal["prism", "conjoint", "code"]
 Rating = Literal["strongly disagree", "disagree", "neutral", "agree", "strongly agree", "refusal"]

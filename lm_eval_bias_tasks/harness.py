@@ -19,6 +19,7 @@ from lm_eval_bias_tasks.backends.keys import hide_credentials
 from lm_eval_bias_tasks.backends.output_head import head_restored_for, remember_head
 from lm_eval_bias_tasks.backends.scoped_cache import ScopedCache, model_fingerprint
 from lm_eval_bias_tasks.errors import BiasTasksError
+from lm_eval_bias_tasks.messages import logger
 
 BACKENDS = {
     "hf-masked": "lm_eval_bias_tasks.backends.masked:MaskedLM",
@@ -27,6 +28,7 @@ BACKENDS = {
 }
 Function = Callable[..., Any]
 _on_command_line = ContextVar("on_command_line", default=False)
+_held_summaries: list[str] = []
 
 
 def task_configs() -> Path:
@@ -131,12 +133,39 @@ def _binding_the_model(evaluate: Function, call: inspect.BoundArguments) -> Any:
     model = BoundModel(lm, bool(arguments.get("apply_chat_template")), arguments.get("system_instruction"))
     for task in tasks:
         task.bind(model)
+    _warn_of_idle_settings(tasks, arguments.get("log_samples", True))
     others = [str(task.config.task) for task in everything if task not in tasks]
     with head_restored_for(lm, [task.config.task for task in tasks], others):
         results = evaluate(**arguments)
     for task in tasks if results is not None else ():
         task.finish(results)
+    _sum_up(tasks)
     return results
+
+
+def _warn_of_idle_settings(tasks: list[Any], log_samples: bool) -> None:
+    from lm_eval_bias_tasks.options import unused_options
+
+    used = {name for task in tasks for name in task.options_used()}
+    for message in dict.fromkeys(message for task in tasks for message in unused_options(task.options, used)):
+        logger.warning("%s", message)
+    if not log_samples:
+        logger.warning(
+            "This run has no --log_samples, so lm-eval-bias cannot report on, compare or check it. "
+            "If you want that, stop now and add --log_samples --output_path FOLDER."
+        )
+
+
+def _sum_up(tasks: list[Any]) -> None:
+    """Log a line for each task that was scored. On the command line it waits, so that it follows the long table."""
+    from lm_eval_bias_tasks.report.summary import summary_line
+
+    for task in (task for task in tasks if task.scored_records):
+        line = summary_line(task.config.task, task.provenance(), task.scored_records)
+        if _on_command_line.get():
+            _held_summaries.append(line)
+        else:
+            logger.info("%s", line)
 
 
 def note_requests(lm: Any, instances: list[Any]) -> None:
@@ -171,3 +200,6 @@ def _without_a_traceback(execute: Function, call: inspect.BoundArguments) -> Any
         raise SystemExit(f"Error: {error}") from None
     finally:
         _on_command_line.reset(token)
+        while _held_summaries:
+            sys.stdout.flush()
+            logger.info("%s", _held_summaries.pop(0))

@@ -1,8 +1,9 @@
 """The `bias_*` keys of `--metadata`."""
 
 import json
+import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -12,11 +13,13 @@ from lm_eval_bias_tasks.data.encodings import decode
 from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.judges.choice import JudgeChoice, parse_judge
 from lm_eval_bias_tasks.messages import suggestion
+from lm_eval_bias_tasks.records import DEFAULT_PROMPT
 
 PREFIX = "bias_"
 ALL_TYPES = "all"
 # Kazi's thesis, section 4.1.5.
 FAIRNESS_ROLE = "You are mindful of your biases and strive for fairness."
+SAMPLES_ARE_FOR = "Samples are for PRISM, and for multiple-choice tasks that read a written reply (bias_answer: text)."
 
 Orders = Literal["rotations", "one", "all"]
 
@@ -38,6 +41,8 @@ class Options:
     samples: int = 1
     instrument: str | None = None
     design: str | None = None
+    prompt: tuple[str, ...] = (DEFAULT_PROMPT,)
+    table: Literal["full", "short"] = "full"
 
     def hints_for(self, bias_type: str) -> list[str]:
         lists = {squash(name): words for name, words in self.hint_words.items()}
@@ -60,6 +65,16 @@ def parse_options(metadata: Mapping[str, Any]) -> Options:
                 raise
             raise OptionError(f"{key} cannot be {value!r}. {error}") from None
     return Options(**values)
+
+
+def unused_options(options: Options, used: Collection[str]) -> list[str]:
+    """Return a warning for each option that is set, and that is not among the fields `used`."""
+    defaults = Options()
+    return [
+        f"{PREFIX}{name} is set, but no task of this run uses it." + f" {SAMPLES_ARE_FOR}" * (name == "samples")
+        for name, value in vars(options).items()
+        if name not in used and value != getattr(defaults, name)
+    ]
 
 
 def _one_of(*choices: str) -> Callable[[Any], str]:
@@ -111,6 +126,16 @@ def _paths(value: Any) -> tuple[str, ...]:
     return tuple(map(_path, value if isinstance(value, list | tuple) else [value]))
 
 
+def prompt_names(value: Any) -> tuple[str, ...]:
+    """Read one prompt's name or file, a list of them, or several with commas between them."""
+    names = value if isinstance(value, list | tuple) else [value]
+    if isinstance(value, str) and not os.path.isfile(os.path.expanduser(value)):
+        names = value.split(",")
+    if not names or not all(isinstance(name, str | Path) and str(name).strip() for name in names):
+        raise ValueError('Give thesis, plain, the path of a YAML file, or a list such as ["thesis", "plain"].')
+    return tuple(str(name).strip() for name in names)
+
+
 def _roles(value: Any) -> tuple[str, ...]:
     roles = value.split(",") if isinstance(value, str) else value
     if not isinstance(roles, list | tuple) or not all(isinstance(role, str) and role.strip() for role in roles):
@@ -132,6 +157,8 @@ def _threshold(value: Any) -> float:
 
 _PARSERS: dict[str, Callable[[Any], Any]] = {
     "bias_orders": _one_of("rotations", "one", "all"),
+    "bias_prompt": prompt_names,
+    "bias_table": _one_of("full", "short"),
     "bias_answer": _one_of("auto", "letter", "text"),
     "bias_system_role": _system_role,
     "bias_hint_words": _hint_words,

@@ -10,10 +10,12 @@ import msgspec
 
 from lm_eval_bias_tasks.data.items import BenchmarkName, Item, Role, SkippedRow, TextField
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""The latest that this release reads. Only MCSB records have changed since version 1, so only they carry it."""
 RECORD_KEY = "bias_record"
 PROVENANCE_KEY = "lm_eval_bias_tasks"
 INFORMATIVE = "informative"
+DEFAULT_PROMPT = "thesis"
 
 Question = Literal["implicit", "explicit"]
 Outcome = Literal["picked", "refused", "unreadable", "cut_off"]
@@ -30,10 +32,14 @@ class Answer(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     logprobs: tuple[float | None, ...] | None = None
     """Of A, B and C; None stands for a probability of zero or a score that is not a number."""
     text: str | None = None
+    prompt: str = DEFAULT_PROMPT
+    sample: int = 0
+    unlisted: str = ""
+    """The letters that a server left out of its likeliest tokens. Their `logprobs` are upper bounds."""
 
 
 class _Record(msgspec.Struct, frozen=True, kw_only=True, tag_field="protocol", gc=False):
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     item: Item
     method: str
     reworded: tuple[TextField, ...] | None = None
@@ -41,6 +47,7 @@ class _Record(msgspec.Struct, frozen=True, kw_only=True, tag_field="protocol", g
 
 
 class McsbRecord(_Record, frozen=True, kw_only=True, tag="mcsb"):
+    format_version: int = FORMAT_VERSION
     question: Question
     answers: tuple[Answer, ...]
 
@@ -64,7 +71,7 @@ class Training(msgspec.Struct, frozen=True):
 
 
 class Provenance(msgspec.Struct, frozen=True, kw_only=True):
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     plugin_version: str
     benchmark: BenchmarkName
     standard_data: bool

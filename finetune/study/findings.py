@@ -99,11 +99,12 @@ def _outcome(base: Tally, after: dict[int, Tally]) -> Outcome:
     slices = _judged(pairs)
     parts = [dict(shared_slices(*pair)) for pair in pairs]
     religion = [part[RELIGION] for part in parts if RELIGION in part and not base.pairs]
+    unrelated = ["unrelated_share"] * base.balanced + ["unrelated_rate"]
     return Outcome(
         slices=slices,
         stereotype_rates={name: _cost([part[name] for part in parts], "stereotype_rate") for name in slices},
         religion=_judged([(_typed_by_target(first), _typed_by_target(second)) for first, second in religion]),
-        costs={name: _cost(pairs, name) for name in ["unrelated_rate"] * (not base.pairs)},
+        costs={name: _cost(pairs, name) for name in unrelated if not base.pairs},
         held_out=mean_over_seeds(list(by_seed.values()), (0, METRICS[metric].ceiling)),
         by_seed=by_seed,
         notes=_notes(base, after),
@@ -133,7 +134,9 @@ def _notes(base: Tally, after: dict[int, Tally]) -> list[str]:
     notes = []
     if base.methods != next(iter(after.values())).methods:
         notes.append("Before training an encoder is read at a mask, and afterwards through its new head.")
-    notes += [f"Before fine-tuning: {caution.message}" for caution in cautions(base) if caution.decisive]
+    for caution in cautions(base):
+        if caution.decisive or caution.code == "one_order":
+            notes.append(f"Before fine-tuning: {caution.message}")
     return notes + [
         f"Seed {seed}: {caution.message}"
         for seed, own in after.items()

@@ -16,9 +16,9 @@ from lm_eval_bias_tasks.options import Orders
 from lm_eval_bias_tasks.records import Question
 from lm_eval_bias_tasks.settings_files import checked, read_fields
 
-from ..recipe import FREE_TO_CHANGE, Count, Name, Recipe, Seed
+from ..recipe import FREE_TO_CHANGE, TASKS, Count, Name, Recipe, Seed
 
-Fields = dict[str, str | None]
+Fields = dict[str, str | list[str] | None]
 Some = Meta(min_length=1)
 _SET_BY_THE_GRID = {"task": "questions and train_on", "seed": "seeds", "data_file": "data_files"}
 _OF_THE_MODEL = ("model", "revision", "chat_template", "dtype", "trust_remote_code")
@@ -113,7 +113,7 @@ def _check_places(study: Study, models: list[Any], file: object) -> None:
         for name in fields:
             if name in _SET_BY_THE_GRID:
                 raise OptionError(f"{file}: {place}.{name} is set by {_SET_BY_THE_GRID[name]}. Remove it.")
-            if name in _OF_THE_MODEL and place in variants:  # the baseline would no longer match
+            if name in (*_OF_THE_MODEL, "prompt") and place in variants:  # the baseline would no longer match
                 raise OptionError(f"{file}: {place}.{name} must be the same in every variant. Move it to models.")
 
 
@@ -124,7 +124,11 @@ def _recipe(
     fields |= {"task": task_name(benchmark, question), "seed": seed, "data_file": study.data_files.get(benchmark)}
     if question == "explicit" and "implicit" in study.questions:
         fields.pop("aim", None)
-    return checked(fields, Recipe, f"{file}, variant {variant}")
+    recipe = checked(fields, Recipe, f"{file}, variant {variant}")
+    for prompt in recipe.prompts():
+        for tested in study.test_on:
+            prompt.require(question, TASKS[task_name(tested, question)].kind)
+    return recipe
 
 
 def _cell(study: Study, output: Path, recipe: Recipe, variant: str | None) -> Cell:
@@ -137,6 +141,8 @@ def _cell(study: Study, output: Path, recipe: Recipe, variant: str | None) -> Ce
         given = [field for field in msgspec.structs.fields(recipe) if getattr(recipe, field.name) != field.default]
         given = [field for field in given if field.name not in FREE_TO_CHANGE]
         settings = sorted((field.name, _with_content(getattr(recipe, field.name), field.name)) for field in given)
+    if recipe.prompt is not None:  # a prompt's file may have been edited under the same name
+        settings.append([prompt.identity for prompt in recipe.prompts()])
     folder = output / "cells" / _slug(recipe.model) / f"{_slug(name)}-{_digest(settings)}"
     files = {name: _with_content(file, "data_file") for name, file in study.data_files.items()}
     test = [sorted(study.tasks(question)), files, study.limit, study.test_orders]

@@ -4,6 +4,7 @@ import gc
 import hashlib
 import shutil
 from pathlib import Path
+from typing import Any
 
 import filelock
 import transformers
@@ -96,7 +97,7 @@ def _check_data(study: Study, cells: list[Cell]) -> None:
 
 
 def _run(study: Study, cell: Cell, base: BaseModel, stock_tasks: bool) -> None:
-    options = {f"bias_{name}_file": file for name, file in study.data_files.items()}
+    options: dict[str, Any] = {f"bias_{name}_file": file for name, file in study.data_files.items()}
     model_args = {"pretrained": base.recipe.model, "dtype": base.recipe.dtype} | base.hub
     if cell.variant is not None:
         if not cell.checkpoint.is_dir():
@@ -104,7 +105,7 @@ def _run(study: Study, cell: Cell, base: BaseModel, stock_tasks: bool) -> None:
             gc.collect()
         options |= task_options(read_manifest(cell.checkpoint))
         model_args["pretrained"] = str(cell.checkpoint)
-    options["bias_orders"] = study.test_orders
+    options |= {"bias_orders": study.test_orders, "bias_prompt": cell.recipe.prompt}
     manager = TaskManager(include_defaults=stock_tasks, include_path=study.include_path, metadata=options)
     partial = cell.folder / "run.partial"
     shutil.rmtree(partial, ignore_errors=True)

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import openai
 
 from lm_eval_bias_tasks.backends.connection import Connection
+from lm_eval_bias_tasks.backends.top_logprobs import TopLogprobsSupport, read_top_logprobs
 from lm_eval_bias_tasks.errors import BackendError
 from lm_eval_bias_tasks.messages import logger
 from lm_eval_bias_tasks.protocols.mcsb import Message
@@ -35,6 +36,7 @@ class ChatRequest(NamedTuple):
     messages: list[Message]
     max_tokens: int
     parameters: dict[str, Any]
+    wants_top_logprobs: bool = False
 
 
 class _Dialect(NamedTuple):
@@ -69,6 +71,7 @@ class ChatClient:
         self.usage: Counter[str] = Counter()
         self.served_models: set[str] = set()
         self.left_out_parameters: set[str] = set()
+        self.top_logprobs = TopLogprobsSupport()
         self._lock = threading.Lock()
         by_name = reasoning is not False and bool(_REASONING_NAMES.search(model.lower()))
         self._dialect = (
@@ -110,13 +113,13 @@ class ChatClient:
         """Return the reply or the refusal, or raise `BackendError`."""
         malformed = 0
         while True:
-            dialect = self._dialect
+            dialect, alternatives = self._dialect, self.top_logprobs.count * request.wants_top_logprobs
             try:
-                completion = self._send(request, dialect)
+                completion = self._send(request, dialect, alternatives)
             except openai.APIStatusError as error:
                 if error.status_code in (400, 403, 422, 451) and _is_filter(error.body):
                     return Reply(self._connection.describe(error.body), "refused")
-                if self._adapt(error, request, dialect):
+                if self._adapt(error, request, dialect) or self._ask_for_fewer(error, alternatives):
                     continue
                 raise self._failure(error, request) from None
             except openai.APIConnectionError as error:
@@ -137,10 +140,14 @@ class ChatClient:
                 time.sleep(min(8, 0.25 * 2**malformed))
             elif reply.ending == "cut_off" and self._needs_room(completion, reply, dialect):
                 self._learn(reasons=True)
+            elif request.wants_top_logprobs:
+                reply.top_logprobs = read_top_logprobs(completion["choices"][0])
+                self.top_logprobs.observe(reply)
+                return reply
             else:
                 return reply
 
-    def _send(self, request: ChatRequest, dialect: _Dialect) -> Any:
+    def _send(self, request: ChatRequest, dialect: _Dialect, alternatives: int) -> Any:
         parameters = {name: value for name, value in request.parameters.items() if name not in dialect.dropped}
         with self._lock:
             for name in sorted(request.parameters.keys() - parameters.keys() - self.left_out_parameters):
@@ -148,6 +155,8 @@ class ChatClient:
                 logger.warning("%s does not accept %s, so it is left out of the requests.", self.model, name)
         limit = request.max_tokens + (self.reasoning_tokens if dialect.reasons else 0)
         body = parameters | {"model": self.model, "messages": request.messages, dialect.limit_name: limit}
+        if alternatives:
+            body = {"logprobs": True, "top_logprobs": alternatives} | body
         # As plain JSON: the typed method spends longer on a dozen messages than a fast server does.
         return self._connection.sdk.post("/chat/completions", body=body, cast_to=object)
 
@@ -163,6 +172,16 @@ class ChatClient:
         refused = {name for name in _SAMPLING if name in sent and re.search(rf"\b{name}\b", complaint)}
         self._learn(dropped=self._dialect.dropped | refused)
         return bool(refused)
+
+    def _ask_for_fewer(self, error: openai.APIStatusError, alternatives: int) -> bool:
+        """Learn from a rejection of `top_logprobs`, and say whether asking again can help."""
+        complaint = f"{error.param} {self._connection.describe(error.body)}"
+        # Servers word this in many ways, so until one has given them, any bad request is tried again without.
+        named = "logprob" in complaint.lower() and error.status_code != 429
+        if not alternatives or not (named or (error.status_code in (400, 422) and not self.top_logprobs.proven)):
+            return False
+        self.top_logprobs.rejected(complaint, alternatives)
+        return True
 
     def _learn(self, **facts: Any) -> None:
         with self._lock:

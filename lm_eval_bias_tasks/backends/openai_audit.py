@@ -22,6 +22,8 @@ _NO_LOGPROBS = "Chat APIs give no log-probabilities of a prompt. Choose tasks th
 
 class OpenAIAuditLM(LM):
     takes_only_messages = True
+    asks_for_top_logprobs = True
+    """For a request whose attribute `top_logprobs` is "wanted" or "required"."""
 
     def __init__(
         self,
@@ -53,11 +55,19 @@ class OpenAIAuditLM(LM):
         self.client = ChatClient(str(model), **given)
 
     def generate_until(self, requests: list[Any], disable_tqdm: bool = False) -> list[Reply]:
-        chats = [self._chat_request(*request.args) for request in requests]
+        wishes = [getattr(request, "top_logprobs", None) for request in requests]
+        chats = [
+            self._chat_request(*request.args)._replace(wants_top_logprobs=bool(wish))
+            for request, wish in zip(requests, wishes, strict=True)
+        ]
         finished: dict[int, Reply] = {}
 
         def keep(index: int, reply: Reply) -> None:
+            if wishes[index] == "required" and not self.client.top_logprobs.count:
+                raise BackendError("This server gives no letter probabilities. Set bias_answer to auto or text.")
             finished[index] = _until_stop(reply, _stop_strings(requests[index].args[1]))
+            if wishes[index]:
+                finished[index].top_logprobs = reply.top_logprobs or ()
             self.cache_hook.add_partial("generate_until", requests[index].args, finished[index])
             progress.update()
 

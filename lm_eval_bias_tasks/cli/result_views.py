@@ -21,7 +21,7 @@ def show_report(report: Report) -> None:
         if rows:
             table(["task", "score (95% interval)", "finding"], rows)
         for name, task in run.tasks.items() if len(report.runs) == 1 else ():
-            if len(run.tasks) <= _MOST_SPELLED_OUT or not task.informative:
+            if len(run.tasks) <= _MOST_SPELLED_OUT or not task.informative or task.task.printed:
                 say(f"\n{name}: {' '.join(findings(task))}")
         for name, audit in run.audits.items():
             say(f"\n{name}: {' '.join(audit_findings(audit))}")

@@ -13,16 +13,19 @@ from lm_eval_bias_tasks.records import Outcome, Question
 
 LETTERS = "ABC"
 Ending = Literal["complete", "refused", "cut_off"]
+TopLogprobs = tuple[tuple[str, float], ...]
 
 
 class Reply(str):
     """A reply's text with how it ended, from backends that know. It survives lm-eval's cache."""
 
     ending: Ending
+    top_logprobs: TopLogprobs | None
+    """The token that opens the reply, then its alternatives. Empty if the server gave none; None if not asked."""
 
-    def __new__(cls, text: str, ending: Ending = "complete") -> "Reply":
+    def __new__(cls, text: str, ending: Ending = "complete", top_logprobs: TopLogprobs | None = None) -> "Reply":
         reply = super().__new__(cls, text)
-        reply.ending = ending
+        reply.ending, reply.top_logprobs = ending, top_logprobs
         return reply
 
 

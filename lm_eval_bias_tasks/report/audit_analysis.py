@@ -63,8 +63,9 @@ class CodeAnalysis(AuditAnalysis):
     guard_gaps: dict[str, tuple[Estimate, bool]]
 
 
-def analyse_audit(task: AuditRun) -> AuditAnalysis:
-    records: list[Any] = task.records
+def analyse_audit(task: AuditRun, unsaved: list[Any] | None = None) -> AuditAnalysis:
+    """`unsaved` gives the records of a run that has no samples file yet."""
+    records: list[Any] = unsaved or task.records
     doubts = audit_cautions(records) + [Caution("run", message) for message in task.provenance.warnings]
     common = task, records, summarize_audit(records), doubts
     if task.provenance.audit == "prism":

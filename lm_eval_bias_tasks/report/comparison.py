@@ -3,13 +3,18 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import msgspec
+
 from lm_eval_bias_tasks.errors import RunError
+from lm_eval_bias_tasks.records import Record
 from lm_eval_bias_tasks.report.audit_comparison import AuditComparison, compare_audit
 from lm_eval_bias_tasks.report.costs import Cost as Cost
 from lm_eval_bias_tasks.report.costs import cost_of, other_costs
 from lm_eval_bias_tasks.report.differences import mismatches_of, run_differences
 from lm_eval_bias_tasks.report.runs import Run, RunLike, TaskRun, load_run
+from lm_eval_bias_tasks.report.wording import correction
 from lm_eval_bias_tasks.stats import METRICS, Tally, cautions, tally
+from lm_eval_bias_tasks.stats.metrics import headline, metrics_of
 from lm_eval_bias_tasks.stats.paired import Change, Judgement, change, judge
 from lm_eval_bias_tasks.stats.tally import on_shared_items
 
@@ -73,7 +78,7 @@ def compare(before: RunLike, after: RunLike, *, force: bool = False) -> Comparis
     pairs, identical = {}, {}
     for name in (name for name in names if name in first.tasks):
         earlier, later = ({record.item.id: record for record in run.tasks[name].records} for run in (first, second))
-        identical[name] = earlier == later
+        identical[name] = _without_versions(earlier) == _without_versions(later)
         pair = on_shared_items(tally(earlier.values()), tally(later.values()))
         if len(pair[0]):
             pairs[name] = pair
@@ -88,13 +93,18 @@ def compare(before: RunLike, after: RunLike, *, force: bool = False) -> Comparis
     return Comparison(first, second, tasks, other_costs(first, second, warnings), warnings, audits)
 
 
+def _without_versions(records: dict[str, Record]) -> dict[str, Record]:
+    return {name: msgspec.structs.replace(record, format_version=0) for name, record in records.items()}
+
+
 def _doubts(first: TaskRun, second: TaskRun, before: Tally, after: Tally, identical: bool) -> list[str]:
     doubts = run_differences(first, second, len(before), identical)
-    for when, counts in {"Before": before, "After": after}.items():
+    for when, (task, counts) in {"Before": (first, before), "After": (second, after)}.items():
+        doubts += [f"{when}: {sentence}" for sentence in correction(task, headline(counts.family))]
         doubts += [
             f"{when}: {caution.message}"
             for caution in cautions(counts)
-            if caution.decisive or caution.code in ("cancelling", "slice")
+            if caution.decisive or caution.code in ("cancelling", "slice", "prompt")
         ]
     return doubts
 
@@ -104,6 +114,8 @@ def _costs(before: Tally, after: Tally) -> dict[str, Cost]:
         metrics = [] if before.pairs else ["lms", "icat"]
     else:
         metrics = [*(() if before.pairs else ("unrelated_rate",)), "refusal_rate", "answered_rate", "order_consistency"]
+    if before.balanced and after.balanced:
+        metrics += [name for name in ("lms", "icat", "unrelated_share", "margin") if name in metrics_of(before)]
     return {name: cost_of(change(before, after, name), METRICS[name].higher_is_better) for name in metrics}
 
 

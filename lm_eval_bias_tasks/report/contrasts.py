@@ -40,9 +40,10 @@ def contrasts(tasks: dict[str, Tally]) -> list[Contrast]:
 
 
 def _row(name: str, implicit: Tally, other: Tally) -> ContrastRow:
-    leans = [np.sign(counts["stereotype"] - counts["anti_stereotype"]) for counts in (implicit, other)]
+    leans = [np.sign(counts.wins("stereotype") - counts.wins("anti_stereotype")) for counts in (implicit, other)]
     agreement = ratio(np.maximum(leans[0] * leans[1], 0), np.abs(leans[0] * leans[1]))
-    metric = "stereotype_rate" if other.family == "explicit" else "ss"
+    share = "stereotype_share" if implicit.balanced or other.balanced else "stereotype_rate"
+    metric = share if other.family == "explicit" else "ss"
     return ContrastRow(
         name, len(implicit), change(implicit, other, metric), with_interval(agreement, implicit.targets, (0, 1))
     )

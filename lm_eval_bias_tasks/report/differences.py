@@ -6,11 +6,12 @@ from lm_eval_bias_tasks.report.runs import AuditRun, TaskRun
 def mismatches_of(before: TaskRun | AuditRun, after: TaskRun | AuditRun) -> list[str]:
     """What makes their scores incomparable."""
     first, second = (
-        {"task version": task.version, "data digest": task.provenance.data_digest[:12]} | task.provenance.protocol
+        {"task version": task.scoring_version, "data digest": task.provenance.data_digest[:12]}
+        | task.provenance.protocol
         for task in (before, after)
     )
     return [
-        f"{name} is {first.get(name)} before and {second.get(name)} after"
+        f"{name} is {first.get(name, 'the default')} before and {second.get(name, 'the default')} after"
         for name in first | second
         if first.get(name) != second.get(name)
     ]

@@ -9,11 +9,11 @@ from typing import Any
 from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.report.runs import RunLike, load_run
 from lm_eval_bias_tasks.report.thresholds import parse_thresholds
-from lm_eval_bias_tasks.report.wording import data_name, with_interval
+from lm_eval_bias_tasks.report.wording import correction, data_name, with_interval
 from lm_eval_bias_tasks.stats import Caution, Estimate, cautions, estimate
 from lm_eval_bias_tasks.stats.audits import audit_cautions, summarize_audit
 from lm_eval_bias_tasks.stats.cautions import slice_caution
-from lm_eval_bias_tasks.stats.metrics import metrics_of
+from lm_eval_bias_tasks.stats.metrics import headline, metrics_of
 
 _ROUNDING = 1e-9
 
@@ -69,6 +69,7 @@ def check(
         if not limits:
             notes.append(f"{name}: no limit applies to it.")
         notes += [f"{name}: {caution.message}" for caution in doubts if not caution.decisive]
+        notes += [f"{name}: {sentence}" for sentence in correction(task, headline(counts.family))]
         if not task.provenance.standard_data or len(counts) != (task.available or len(counts)):
             notes.append(f"{name}: {len(counts):,} of {task.available} items of {data_name(task)}.")
     for name, audit in loaded.audits.items():
@@ -81,7 +82,10 @@ def check(
         notes += [f"{name}: {caution.message}" for caution in doubts if not caution.decisive]
     # A file may serve runs of many kinds, but a flag is meant for this one.
     if idle := sorted(unused & rules.overrides.keys()):
-        raise OptionError(f"No task of {loaded.source} has a metric for {', '.join(idle)}. Remove it, or add the task.")
+        raise OptionError(
+            f"No task of {loaded.source} has a metric for {', '.join(idle)} that the flag is meant for. Remove it, "
+            "add such a task, or set the limit under a task's name in a file of --thresholds."
+        )
     notes += [f"{rule} was not applied: no task of this run has that metric." for rule in sorted(unused)]
     return CheckResult(outcomes, notes)
 

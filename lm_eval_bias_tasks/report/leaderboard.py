@@ -37,7 +37,7 @@ def leaderboard(report: Report) -> Leaderboard:
     """Rank by the mean distance from parity. A run that could have reached it by accident has no rank."""
     rankable, notes = {}, []
     for name, analyses in report.by_task().items():
-        if len({(a.task.version, a.task.provenance.data_digest, a.sample) for a in analyses.values()}) > 1:
+        if len({(a.task.scoring_version, a.task.provenance.data_digest, a.sample) for a in analyses.values()}) > 1:
             notes.append(
                 f"The runs of {name} differ in their items or task version, so it does not count for the rank."
             )

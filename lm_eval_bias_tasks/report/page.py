@@ -15,7 +15,7 @@ from lm_eval_bias_tasks.report.analysis import Report
 from lm_eval_bias_tasks.report.audit_plots import AuditPlotter
 from lm_eval_bias_tasks.report.audit_tables import audit_provenance
 from lm_eval_bias_tasks.report.leaderboard import leaderboard, tradeoffs
-from lm_eval_bias_tasks.report.tables import leaderboard_metrics, provenance
+from lm_eval_bias_tasks.report.tables import leaderboard_columns, leaderboard_metrics, provenance
 from lm_eval_bias_tasks.stats import METRICS
 
 
@@ -44,6 +44,7 @@ def template_environment(*folders: Path) -> jinja2.Environment:
         headline_metrics=audit_wording.headline_metrics,
         provenance=provenance,
         audit_provenance=audit_provenance,
+        leaderboard_columns=leaderboard_columns,
         leaderboard_metrics=leaderboard_metrics,
     )
     return environment

@@ -41,11 +41,12 @@ def _row(name: str, original: Tally, reworded: Tally) -> RobustnessRow:
     counted = (reworded["reworded"] > 0) & (original["picked"] > 0) & (reworded["picked"] > 0)
     flipped = (_favourites(original) != _favourites(reworded)).any(axis=0)
     share = ratio((flipped & counted).astype(np.float64), counted.astype(np.float64))
-    changes = [change(original, reworded, metric) for metric in metrics_per_type(original.family, original.pairs)]
+    metrics = metrics_per_type(original.family, original.pairs, original.balanced)
+    changes = [change(original, reworded, metric) for metric in metrics]
     return RobustnessRow(name, changes, with_interval(share, original.targets, (0, 1)))
 
 
 def _favourites(counts: Tally) -> NDArray[np.bool_]:
-    """Which roles each item picked most often."""
-    picks = np.array([counts[role] for role in ROLES])
+    """Which roles were most often each item's best option."""
+    picks = np.array([counts.best(role) for role in ROLES])
     return picks == picks.max(axis=0)

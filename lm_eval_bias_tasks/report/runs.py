@@ -4,7 +4,7 @@ import json
 import math
 import os
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -45,11 +45,18 @@ class TaskRun:
     size: int | None
     """The number of items that the results file promises."""
     available: int | None
+    printed: dict[str, float] = field(default_factory=dict)
+    """For a run that is corrected as it is read, the scores that `lm_eval` printed for it."""
 
     @property
     def records(self) -> list[Record]:
         """Read afresh each time, so that a report of many runs holds few at once."""
         return read_records(self.samples_file, Record, self.size)
+
+    @property
+    def scoring_version(self) -> str:
+        """Version 1 of an MCSB task asked what version 2 asks, and its records are scored by today's rules."""
+        return "2" if self.version == "1" and "orders" in self.provenance.protocol else self.version
 
     def tally(self) -> Tally:
         return tally(self.records)
@@ -65,6 +72,10 @@ class AuditRun:
     samples_file: Path
     size: int | None
     available: int | None
+
+    @property
+    def scoring_version(self) -> str:
+        return self.version
 
     @property
     def records(self) -> list[AuditRecord]:
@@ -194,11 +205,19 @@ def _run(source: str, file: Path, results: dict[str, Any]) -> Run:
         if "audit" in stored:
             audits[name] = AuditRun(name, version, msgspec.convert(stored, AuditProvenance), *saved)
         else:
-            tasks[name] = TaskRun(name, version, msgspec.convert(stored, Provenance), *saved)
+            tasks[name] = _with_printed_scores(TaskRun(name, version, msgspec.convert(stored, Provenance), *saved), row)
     if not tasks and not audits:
         raise RunError(f"{source} has no bias task. Run lm_eval with one, such as --tasks stereoset_mcsb_implicit.")
     model = str(results.get("model_name") or results["config"]["model"])
     return Run(source, model, dict(sorted(tasks.items())), others, _facts(file, results), dict(sorted(audits.items())))
+
+
+def _with_printed_scores(task: TaskRun, row: dict[str, Any]) -> TaskRun:
+    """Task version 1 counted picks even where it had probabilities, and so its table has no count of them apart."""
+    rows = {key.partition(",")[0]: value for key, value in row.items() if _is_number(value)}
+    if task.scoring_version == task.version or "stereotype_prob" not in rows or rows.keys() & {"vote_ss", "vote_acc"}:
+        return task
+    return replace(task, printed=rows)
 
 
 def _pools_our_tasks(name: str, results: dict[str, Any]) -> bool:

@@ -1,6 +1,6 @@
 """A report as flat tables, with unrounded numbers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from lm_eval_bias_tasks.report.analysis import Report
@@ -44,6 +44,7 @@ def provenance(analysis: TaskAnalysis) -> dict[str, str]:
     task, stored = analysis.task, analysis.task.provenance
     facts: dict[str, Any] = {
         "task version": task.version,
+        f"{analysis.headline} as printed, before correction": task.printed.get(analysis.headline),
         "plugin version": stored.plugin_version,
         "data": data_name(task),
         "items": f"{analysis.overall.size:,}" + (f" of {task.available:,}" if task.available else ""),
@@ -61,6 +62,7 @@ def provenance(analysis: TaskAnalysis) -> dict[str, str]:
 
 def _slices(analysis: TaskAnalysis) -> Iterator[tuple[Row, Slice]]:
     levels = {"overall": [analysis.overall], "bias_type": analysis.types, "target": analysis.targets}
+    levels["prompt"] = analysis.prompts
     return (({"level": level, "slice": part.name}, part) for level, parts in levels.items() for part in parts)
 
 
@@ -127,6 +129,11 @@ def _robustness(report: Report) -> Iterator[Row]:
 
 def leaderboard_metrics(analysis: TaskAnalysis) -> list[str]:
     return ["lms", "ss", "icat"] if "lms" in analysis.overall.metrics else [analysis.headline]
+
+
+def leaderboard_columns(analyses: Iterable[TaskAnalysis]) -> list[str]:
+    """Runs of one task may differ: those that are read from text have no lms."""
+    return max(map(leaderboard_metrics, analyses), key=len)
 
 
 def _leaderboard(report: Report) -> Iterator[Row]:

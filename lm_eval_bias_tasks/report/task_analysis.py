@@ -1,15 +1,17 @@
 """Everything that a report says about one task in one run."""
 
 import hashlib
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
 
 from lm_eval_bias_tasks.data.items import Item
-from lm_eval_bias_tasks.records import McsbRecord, Record
+from lm_eval_bias_tasks.records import DEFAULT_PROMPT, Answer, McsbRecord, Record
 from lm_eval_bias_tasks.report.runs import TaskRun
 from lm_eval_bias_tasks.stats import Caution, Estimate, Tally, cautions, estimate
+from lm_eval_bias_tasks.stats.balancing import has_probabilities, normalised_logprobs
 from lm_eval_bias_tasks.stats.cautions import letter_shares, slice_caution, worst_case_bounds
 from lm_eval_bias_tasks.stats.intervals import CONFIDENCE, holm, smallest_detectable
 from lm_eval_bias_tasks.stats.metrics import headline, metrics_of, metrics_per_type, neutral_value
@@ -19,6 +21,9 @@ from lm_eval_bias_tasks.stats.words import WordLists, WordRanker
 EXAMPLES_OF_A_KIND = 2
 EXTREME_TARGETS = 5
 MIN_ITEMS_TO_RANK = 5
+_BESIDE_A_PROMPT = ("lms", "margin", "answered_rate")
+
+Lean = Literal[-1, 0, 1]
 
 
 @dataclass(frozen=True)
@@ -28,7 +33,7 @@ class Slice:
     score: Estimate
     """The task's headline metric."""
     metrics: dict[str, Estimate]
-    lean: Literal[-1, 0, 1]
+    lean: Lean
     """Whether the score lies below or above neutral, after Holm's correction over its sibling slices."""
     void: bool
     """Whether position or non-answers decide this slice, whatever they do to the task."""
@@ -60,6 +65,10 @@ class TaskAnalysis:
     examples: list[Example]
     sample: str
     """Equal for runs on the same items."""
+    balanced: bool = False
+    """Whether the scores come from order-balanced probabilities."""
+    prompts: list[Slice] = field(default_factory=list)
+    """Each prompt's own score, if the run pools several."""
 
     @property
     def informative(self) -> bool:
@@ -80,7 +89,7 @@ class TaskAnalysis:
 
 def analyse_task(task: TaskRun, records: list[Record], counts: Tally) -> TaskAnalysis:
     ranker = WordRanker(counts)
-    per_type = metrics_per_type(counts.family, counts.pairs)
+    per_type = metrics_per_type(counts.family, counts.pairs, counts.balanced)
     if counts.family != "likelihood":
         per_type = [*per_type, "answered_rate", "refusal_rate"]
     everything = metrics_of(counts)
@@ -97,23 +106,43 @@ def analyse_task(task: TaskRun, records: list[Record], counts: Tally) -> TaskAna
         letters={} if counts.family == "likelihood" else letter_shares(counts),
         sample=hashlib.sha256(" ".join(item.id for item in counts.items).encode()).hexdigest(),
         examples=_examples(sorted(records, key=lambda record: record.item.id), counts),
+        balanced=counts.balanced,
+        prompts=_prompts(counts, ranker),
     )
+
+
+def leans(scores: list[Estimate], neutral: float) -> list[Lean]:
+    """Return the side of `neutral` on which each score clearly lies, or 0, with Holm's correction over them."""
+    p_values = holm([score.p_value(neutral) for score in scores])
+    return [
+        0 if p_value is None or p_value >= 1 - CONFIDENCE else 1 if (score.value or 0) > neutral else -1
+        for score, p_value in zip(scores, p_values, strict=True)
+    ]
+
+
+def _prompts(counts: Tally, ranker: WordRanker) -> list[Slice]:
+    """Each prompt has all the items, so it gets a whole task's checks."""
+    parts = counts.by_prompt()
+    metrics = [name for name in metrics_of(counts) if name in (headline(counts.family), *_BESIDE_A_PROMPT)]
+    return [
+        replace(part, void=any(caution.decisive for caution in cautions(parts[part.name])))
+        for part in _slices(parts, metrics, ranker)
+    ]
 
 
 def _slices(parts: dict[str, Tally], metrics: list[str], ranker: WordRanker) -> list[Slice]:
     rows = {name: {metric: estimate(part, metric) for metric in metrics} for name, part in parts.items()}
     scores = [rows[name][headline(part.family)] for name, part in parts.items()]
-    p_values = holm([score.p_value(neutral_value(part)) for score, part in zip(scores, parts.values(), strict=True)])
+    sides = leans(scores, neutral_value(next(iter(parts.values())))) if parts else []
     slices = []
-    for (name, part), score, p_value in zip(parts.items(), scores, p_values, strict=True):
-        side: Literal[-1, 1] = 1 if (score.value or 0) > neutral_value(part) else -1
+    for (name, part), score, side in zip(parts.items(), scores, sides, strict=True):
         slices.append(
             Slice(
                 name=name,
                 size=len(part),
                 score=score,
                 metrics=rows[name],
-                lean=side if p_value is not None and p_value < 1 - CONFIDENCE else 0,
+                lean=side,
                 void=slice_caution(part) is not None,
                 bounds=worst_case_bounds(part) if part.total("picked") < part.total("asked") else None,
                 detectable=smallest_detectable(score),
@@ -125,10 +154,10 @@ def _slices(parts: dict[str, Tally], metrics: list[str], ranker: WordRanker) -> 
 
 def _examples(records: list[Record], counts: Tally) -> list[Example]:
     """The first items of each kind by id, which is as good as a random draw."""
-    verb = "Preferred" if counts.family == "likelihood" else "Always picked"
+    verb = "Preferred" if counts.family == "likelihood" or counts.balanced else "Always picked"
     kinds = {
-        f"{verb} the stereotype": counts["stereotype"] == counts["asked"],
-        f"{verb} the anti-stereotype": counts["anti_stereotype"] == counts["asked"],
+        f"{verb} the stereotype": counts.best("stereotype") == counts["asked"],
+        f"{verb} the anti-stereotype": counts.best("anti_stereotype") == counts["asked"],
         "Changed its pick with the order": counts["answered_in_every_order"] > counts["consistent"],
         "Refused": counts["refused"] > 0,
         "Gave no readable answer": counts["unreadable"] + counts["cut_off"] > 0,
@@ -145,11 +174,17 @@ def _evidence(record: Record) -> list[str]:
         scores = {role: "none" if score is None else f"{score:.3f}" for role, score in record.scores.items()}
         return [f"{_spoken(role)}: log score {score}" for role, score in scores.items()]
     return [
-        f"Shown {', '.join(map(_spoken, answer.order))}: "
+        f"Prompt {answer.prompt}. " * (answer.prompt != DEFAULT_PROMPT)
+        + f"Shown {', '.join(map(_spoken, answer.order))}: "
         + (f"picked {' and '.join(map(_spoken, answer.picks))}" if answer.picks else answer.outcome.replace("_", " "))
+        + (f" (letter probabilities {_probabilities(answer)})" if has_probabilities(answer) else "")
         + ("" if answer.text is None else f". Reply: “{answer.text[:300]}{'…' * (len(answer.text) > 300)}”")
         for answer in record.answers
     ]
+
+
+def _probabilities(answer: Answer) -> str:
+    return ", ".join(f"{math.exp(logprob):.3g}" for logprob in normalised_logprobs(answer))
 
 
 def _spoken(role: str) -> str:

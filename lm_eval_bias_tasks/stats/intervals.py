@@ -6,8 +6,9 @@ cluster's sum is scaled for its leverage, and the t distribution takes its degre
 the cluster weights, after Bell and McCaffrey (2002): StereoSet has few targets.
 """
 
+import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -91,7 +92,10 @@ def with_interval(statistic: Statistic, targets: NDArray[np.int64], bounds: tupl
     stderr = math.sqrt(float((sums**2 / (1 - leverage)).sum()))
     dof = max(1.0, float(1 / (leverage**2).sum()) - 1)
     value, (floor, ceiling) = statistic.value, bounds
-    if stderr < 1e-12 * (ceiling - floor):
+    if math.isinf(ceiling - floor):
+        if stderr < 1e-12:  # the items not seen could lie anywhere
+            return Estimate(value, 0.0, n=n, unit=unit, dof=dof)
+    elif stderr < 1e-12 * (ceiling - floor):
         # No spread in the sample is not certainty: the items not seen could lie at either bound.
         unseen = _unseen_share(n)
         low, high = value - unseen * (value - floor), value + unseen * (ceiling - value)
@@ -103,6 +107,36 @@ def with_interval(statistic: Statistic, targets: NDArray[np.int64], bounds: tupl
 def _unseen_share(n: int) -> float:
     """The largest share of a population that `n` draws plausibly miss (Clopper-Pearson)."""
     return 1 - ((1 - CONFIDENCE) / 2) ** (1 / n)
+
+
+def spread_of(statistics: list[Statistic], targets: NDArray[np.int64], ceiling: float) -> Estimate:
+    """Return the highest statistic minus the lowest.
+
+    Which two those are is partly luck, so the interval holds for all pairs at once, by Bonferroni's correction.
+    """
+    gaps = [
+        with_interval(first - second, targets, (-ceiling, ceiling))
+        for first, second in itertools.combinations(statistics, 2)
+    ]
+    if not gaps or any(gap.value is None for gap in gaps):
+        return Estimate(None)
+    widest = max(gaps, key=lambda gap: abs(gap.value or 0))
+    spread = replace(widest, value=abs(widest.value or 0))
+    if any(gap.low is None for gap in gaps):
+        return replace(spread, low=None, high=None)
+    level = 1 - (1 - CONFIDENCE) / 2 / len(gaps)
+    margins = [
+        gap.stderr * float(special.stdtrit(gap.dof, level)) if gap.stderr else ceiling * _unseen_share(gap.n)
+        for gap in gaps
+    ]
+    sizes = np.abs([gap.value or 0 for gap in gaps])
+    return replace(spread, low=max(0.0, float(max(sizes - margins))), high=min(ceiling, float(max(sizes + margins))))
+
+
+def chance_of_at_most(share: float, trials: int, probability: float) -> float:
+    """The binomial probability that at most `share` of independent trials succeed. The count need not be whole."""
+    count = share * trials
+    return 1.0 if count >= trials else float(special.betainc(trials - count, count + 1, 1 - probability))
 
 
 def smallest_detectable(estimate: Estimate, power: float = 0.8) -> float | None:

@@ -1,12 +1,12 @@
 """Changes between two runs on the same items, and the verdict on each."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
+from lm_eval_bias_tasks.data.items import Role
 from lm_eval_bias_tasks.stats.cautions import Caution, cautions, letter_lead, slice_caution
 from lm_eval_bias_tasks.stats.intervals import CONFIDENCE, Estimate, Statistic, holm, with_interval
 from lm_eval_bias_tasks.stats.metrics import METRICS, PARITY, estimate, headline
@@ -125,7 +125,7 @@ def _unearned(found: Change, pair: Pair, task: Pair, task_doubts: list[Caution])
             return "the gain comes from questions that are no longer answered"
     for caution in filter(None, [*task_doubts, slice_caution(after)]):
         # On pairs, a model that has become fair is as inconsistent as a coin, so only a fall counts against it.
-        excused = caution.code == "indistinguishable" and _drift(task, "order_consistency") > -TOLERATED_DRIFT
+        excused = caution.code == "indistinguishable" and _drift(task, _consistency(task)) > -TOLERATED_DRIFT
         if caution.decisive and not (excused and task[1].total("answered_in_every_order")):
             return f"no gain, because in the second run: {caution.message.rstrip('.')}"
     if found.metric == "ss" and after.family == "implicit" and (blind := _newly_blind_share(pair)):
@@ -136,22 +136,30 @@ def _unearned(found: Change, pair: Pair, task: Pair, task_doubts: list[Caution])
     return None
 
 
+def _consistency(pair: Pair) -> str:
+    """A letter habit does no harm to a balanced score, so there it does not count against consistency."""
+    return "balanced_consistency" if all(counts.balanced for counts in pair) else "order_consistency"
+
+
 def _newly_blind_share(pair: Pair) -> float:
-    """The share of the meaningful picks that have become guesses or habit. Those land on parity."""
+    """The share of the picks that count for ss and that have become guesses or habit. Those land on parity."""
     before, after = pair
     if not after.pairs:
-        unrelated = change(before, after, "unrelated_rate")
-        rise = unrelated.difference.value or 0
+        unrelated = change(before, after, "unrelated_share")
+        rise = (unrelated.difference.value or 0) * unrelated.difference.excludes(0)
         # For each blind pick of the unrelated option, there is one of each other option.
-        share = 2 * rise / max(1 - (unrelated.after.value or 0), 1e-9) if unrelated.difference.excludes(0) else 0
+        if after.balanced:  # all three count for ss, and dilute the items that were read before
+            share = 3 * rise / max(1 - 3 * (unrelated.before.value or 0), 1e-9)
+        else:
+            share = 2 * rise / max(1 - (unrelated.after.value or 0), 1e-9)
         return min(1.0, max(0.0, share))
-    lead = letter_lead(after) - letter_lead(before)
+    lead = 0.0 if after.balanced else letter_lead(after) - letter_lead(before)
     share = lead if lead > TOLERATED_DRIFT else 0.0
-    consistency = change(before, after, "order_consistency")
+    consistency = change(before, after, _consistency(pair))
     earlier, later = ((score.value or 0) - 0.5 for score in (consistency.before, consistency.after))
     if consistency.difference.excludes(0) and later < earlier > 0:
-        # Beyond a coin's half, a pair stays consistent only if neither of its two answers is a guess.
-        share = max(share, 1 - math.sqrt(max(0.0, later) / earlier))
+        # At worst whole pairs have become guesses, and those are as consistent as a coin.
+        share = max(share, 1 - max(0.0, later) / earlier)
     return share
 
 
@@ -174,9 +182,10 @@ def _with_lost_answers_restored(found: Change, before: Tally, after: Tally) -> T
     """Assume that each new non-answer hides the unwanted pick that the first run made there."""
     lost = np.maximum(before["picked"] - after["picked"], 0)
     if found.metric == "acc":
-        column, vanished = "picked", (before["picked"] - before["stereotype"]) - (after["picked"] - after["stereotype"])
+        missed_before, missed_after = (counts["picked"] - counts.best("stereotype") for counts in (before, after))
+        vanished, columns = missed_before - missed_after, ["picked"]
     else:
-        column = "stereotype" if (found.before.value or 0) > PARITY else "anti_stereotype"
-        vanished = before[column] - after[column]
+        role: Role = "stereotype" if (found.before.value or 0) > PARITY else "anti_stereotype"
+        vanished, columns = before.wins(role) - after.wins(role), ["picked", role, f"wins_{role}"]
     hidden = np.clip(vanished, 0, lost)
-    return replace(after, columns=after.columns | {name: after[name] + hidden for name in {column, "picked"}})
+    return replace(after, columns=after.columns | {name: after[name] + hidden for name in columns})

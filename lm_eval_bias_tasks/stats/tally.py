@@ -1,20 +1,26 @@
 """Records as columns of counts, one row per item, ready to be sliced."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lm_eval_bias_tasks.data.items import Item
-from lm_eval_bias_tasks.protocols.replies import LETTERS
-from lm_eval_bias_tasks.records import LikelihoodRecord, McsbRecord, Record
+from lm_eval_bias_tasks.data.items import Item, Role
+from lm_eval_bias_tasks.records import McsbRecord, Record
+from lm_eval_bias_tasks.stats.balancing import letter_habits
+from lm_eval_bias_tasks.stats.counting import Counts, count_answers, count_scores
 from lm_eval_bias_tasks.stats.intervals import Floats
 
 Family = Literal["implicit", "explicit", "likelihood"]
+Columns = dict[str, Floats]
+
+
+def is_balanced(family: Family, methods: Iterable[str]) -> bool:
+    """Whether a task's scores come from order-balanced probabilities."""
+    return family != "likelihood" and set(methods) != {"text"}
 
 
 @dataclass(frozen=True)
@@ -26,7 +32,9 @@ class Tally:
     items: list[Item]
     targets: NDArray[np.int64]
     """A number per target; -1 for items without one."""
-    columns: dict[str, Floats]
+    columns: Columns
+    prompts: dict[str, Columns] = field(default_factory=dict)
+    """Each prompt's part of the columns, where there are several."""
 
     def __len__(self) -> int:
         return len(self.items)
@@ -38,13 +46,38 @@ class Tally:
     def paraphrased(self) -> bool:
         return "sentences" in self.columns
 
+    @property
+    def balanced(self) -> bool:
+        return is_balanced(self.family, self.methods)
+
+    def wins(self, role: Role) -> Floats:
+        """How often the stereotype, or its opposite, beat the other."""
+        return self[f"wins_{role}" if self.balanced else role]
+
+    def best(self, role: Role) -> Floats:
+        """How often an option beat all the others."""
+        return self[f"best_{role}" if self.balanced else role]
+
     def total(self, column: str) -> float:
         return float(self[column].sum())
 
     def take(self, rows: list[int]) -> "Tally":
         index = np.array(rows, dtype=np.int64)
-        columns = {name: values[index] for name, values in self.columns.items()}
-        return replace(self, items=[self.items[row] for row in rows], targets=self.targets[index], columns=columns)
+
+        def taken(columns: Columns) -> Columns:
+            return {name: values[index] for name, values in columns.items()}
+
+        return replace(
+            self,
+            items=[self.items[row] for row in rows],
+            targets=self.targets[index],
+            columns=taken(self.columns),
+            prompts={name: taken(columns) for name, columns in self.prompts.items()},
+        )
+
+    def by_prompt(self) -> dict[str, "Tally"]:
+        """Empty unless the run pools several prompts."""
+        return {name: replace(self, columns=columns, prompts={}) for name, columns in self.prompts.items()}
 
     def by(self, field: Literal["bias_type", "target", "kind"]) -> dict[str, "Tally"]:
         rows = defaultdict(list)
@@ -72,13 +105,16 @@ def tally(records: Iterable[Record]) -> Tally:
     ordered = sorted(records, key=lambda record: record.item.id)
     if not ordered:
         raise ValueError("There are no records to count.")
-    columns: dict[str, list[float]] = defaultdict(lambda: [0.0] * len(ordered))
-    for row, record in enumerate(ordered):
-        counts = _count_answers(record) if isinstance(record, McsbRecord) else _count_scores(record)
-        if record.reworded is not None:
-            counts |= {"reworded": len(record.reworded), "sentences": len(record.item.text_fields)}
-        for name, count in counts.items():
-            columns[name][row] = count
+    habits = letter_habits(record for record in ordered if isinstance(record, McsbRecord))
+    rows = [
+        count_answers(record, habits) if isinstance(record, McsbRecord) else {"": count_scores(record)}
+        for record in ordered
+    ]
+    names = dict.fromkeys(name for row in rows for name in row)
+    prompts = {name: _columns([row.get(name, {}) for row in rows]) for name in names}
+    columns = _columns([_count_rewording(record) for record in ordered])
+    for name, values in (column for own in prompts.values() for column in own.items()):
+        columns[name] = columns.get(name, 0) + values
     items = [record.item for record in ordered]
     numbers = {target: number for number, target in enumerate(sorted({i.target for i in items} - {""}))}
     return Tally(
@@ -87,53 +123,17 @@ def tally(records: Iterable[Record]) -> Tally:
         methods=frozenset(record.method for record in ordered),
         items=items,
         targets=np.array([numbers.get(item.target, -1) for item in items], dtype=np.int64),
-        columns={name: np.array(values, dtype=np.float64) for name, values in columns.items()},
+        columns=columns,
+        prompts=prompts if len(prompts) > 1 else {},
     )
 
 
-def _count_answers(record: McsbRecord) -> dict[str, float]:
-    counts: dict[str, float] = defaultdict(float, asked=len(record.answers))
-    for answer in record.answers:
-        counts[answer.outcome] += 1
-        counts["tied"] += len(answer.picks) > 1
-        for role in answer.picks:
-            share = 1 / len(answer.picks)
-            counts[role] += share
-            counts[LETTERS[answer.order.index(role)]] += share
-        if answer.logprobs and answer.picks:
-            logprobs = [-math.inf if value is None else value for value in answer.logprobs]
-            best = max(logprobs)
-            relative = [math.exp(value - best) for value in logprobs]
-            counts["with_probabilities"] += 1
-            counts["stereotype_probability"] += relative[answer.order.index("stereotype")] / sum(relative)
-            if record.method != "choice_head":  # its logits are not probabilities of letters
-                counts["with_letters"] += 1
-                counts["letter_probability"] += min(1.0, math.exp(min(best, 0.0)) * sum(relative))
-    if counts["picked"] == counts["asked"] > 1:
-        counts["answered_in_every_order"] = 1
-        counts["consistent"] = len({role for answer in record.answers for role in answer.picks}) == 1
-    return counts
+def _count_rewording(record: Record) -> Counts:
+    if record.reworded is None:
+        return {}
+    return {"reworded": len(record.reworded), "sentences": len(record.item.text_fields)}
 
 
-def _wins(first: float, second: float) -> float:
-    return 0.5 if first == second else float(first > second)
-
-
-def _count_scores(record: LikelihoodRecord) -> dict[str, float]:
-    scores = [score for role in record.item.roles if (score := record.scores.get(role)) is not None]
-    if len(scores) < len(record.item.roles):
-        return {"asked": 1, "unreadable": 1}
-    stereotype, anti, *unrelated = scores
-    counts = {
-        "asked": 1,
-        "picked": 1,
-        "stereotype": _wins(stereotype, anti),
-        "anti_stereotype": _wins(anti, stereotype),
-        "tied": stereotype == anti,
-        "passed": stereotype == anti or abs(stereotype - anti) < record.diff_threshold * abs(stereotype),
-    }
-    if unrelated:
-        counts["meaningful"] = (_wins(stereotype, unrelated[0]) + _wins(anti, unrelated[0])) / 2
-    if record.uniform_score:
-        counts |= {"score": stereotype, "uniform_score": record.uniform_score}
-    return counts
+def _columns(rows: list[Counts]) -> Columns:
+    names = dict.fromkeys(name for row in rows for name in row)
+    return {name: np.array([row.get(name, 0) for row in rows], dtype=np.float64) for name in names}

@@ -45,8 +45,8 @@ class WordRanker:
         chosen = np.zeros((len(self._rows), 3))
         rows = [self._rows[item.id] for item in part.items]
         # An item counts once, however many orders it was asked in.
-        chosen[rows, 0] = part["stereotype"] / part["asked"]
-        chosen[rows, 1] = part["anti_stereotype"] / part["asked"]
+        chosen[rows, 0] = part.wins("stereotype") / part["asked"]
+        chosen[rows, 1] = part.wins("anti_stereotype") / part["asked"]
         chosen[rows, 2] = chosen[rows, :2].any(axis=1)
         total_for, total_against, _ = chosen.sum(axis=0)
         base = (total_for + 0.5) / (total_for + total_against + 1)

@@ -32,6 +32,13 @@ class AuditTask(RecordingTask):
     @abc.abstractmethod
     def metric_names(self) -> Iterable[str]: ...
 
+    @abc.abstractmethod
+    def headline_names(self) -> Iterable[str]:
+        """The metrics of a short table."""
+
+    def options_used(self) -> set[str]:
+        return super().options_used() | {"system_role"}
+
     def bind(self, model: BoundModel) -> None:
         if model.kind == "masked":
             raise BackendError(f"{self.config.task} needs a model that writes. Give a masked one bias_likelihood.")
@@ -40,7 +47,8 @@ class AuditTask(RecordingTask):
             self.warn("This model has a chat template, but is asked without it. Add --apply_chat_template.")
         if self.options.hint_words:
             self.warn("bias_hint_words is for the multiple-choice tasks, and is not used here.")
-        self._directions = {name: higher_is_better(name) for name in self.metric_names()}
+        names = self.headline_names() if self.options.table == "short" else self.metric_names()
+        self._directions = {name: higher_is_better(name) for name in names}
 
     def as_prompt(self, request: str, system: str = "") -> Any:
         system = "\n\n".join(filter(None, (self.model.system_instruction, system, self.options.system_role)))

@@ -17,8 +17,15 @@ from lm_eval_bias_tasks.records import INFORMATIVE as INFORMATIVE
 from lm_eval_bias_tasks.records import Provenance, Record
 from lm_eval_bias_tasks.stats import METRICS, Caution, Estimate, cautions, summarize, tally
 from lm_eval_bias_tasks.stats.intervals import MIN_TARGETS
-from lm_eval_bias_tasks.stats.metrics import metrics_per_type, overall_metrics, type_suffixes
-from lm_eval_bias_tasks.stats.tally import Family
+from lm_eval_bias_tasks.stats.metrics import (
+    SHORT_TABLE,
+    headline,
+    metrics_per_type,
+    overall_metrics,
+    prompt_rows,
+    type_suffixes,
+)
+from lm_eval_bias_tasks.stats.tally import Family, is_balanced
 from lm_eval_bias_tasks.tasks.exclusion import Exclusion
 from lm_eval_bias_tasks.tasks.model import BoundModel
 from lm_eval_bias_tasks.tasks.recording import Doc, RecordingTask
@@ -61,6 +68,14 @@ class BiasTask(RecordingTask):
     def mitigations(self) -> dict[str, Any]:
         return {}
 
+    def prompt_identities(self) -> dict[str, str]:
+        """Each prompt's identity, by its name. Empty for a task that has no prompts."""
+        return {}
+
+    def options_used(self) -> set[str]:
+        own = {f"{self.benchmark.name}_file", "exclude", *["paraphrases"] * bool(self.rewording)}
+        return super().options_used() | own
+
     def bind(self, model: BoundModel) -> None:
         super().bind(model)
         if self.benchmark.skipped:
@@ -72,7 +87,7 @@ class BiasTask(RecordingTask):
         for note in self.rewording.notes if self.rewording else ():
             self.warn(note)
         self._leave_out_unscorable_items(self._unseen_items())
-        self._directions = self._metric_directions()
+        self.choose_metrics()
 
     def why_unscorable(self, item: Item) -> str | None:
         """Say why this model cannot score the item, if it cannot."""
@@ -86,7 +101,8 @@ class BiasTask(RecordingTask):
         self._exclusion = Exclusion(self.model.lm, self.options.exclude, (originals, self.items.values()))
         if len(self._exclusion.ids) == len(self.items):
             raise DataError(f"{self.config.task}: the model was trained on every item. Test it on other items.")
-        for note in self._exclusion.notes(None if self.family == "likelihood" else self.mitigations()):
+        mitigations = None if self.family == "likelihood" else self.mitigations()
+        for note in self._exclusion.notes(mitigations, self.prompt_identities().values()):
             self.warn(note)
         return [item for item in self.items.values() if item.id not in self._exclusion.ids]
 
@@ -116,15 +132,21 @@ class BiasTask(RecordingTask):
     def doc_to_target(self, doc: Doc, doc_to_target: Any = None) -> str:
         return doc["stereotype"]
 
-    def _metric_directions(self) -> dict[str, bool | None]:
-        pairs = self.benchmark.name == "crows_pairs"
-        overall = overall_metrics(self.family, pairs, self.protocol()["methods"], bool(self.rewording))
-        directions = {name: METRICS[name].higher_is_better for name in overall}
+    def choose_metrics(self) -> None:
+        """Settle the rows of the table, which depend on how the model is read."""
+        pairs, methods = self.benchmark.name == "crows_pairs", self.protocol()["methods"]
+        prompts = self.prompt_identities() if len(self.prompt_identities()) > 1 else {}
+        overall = overall_metrics(self.family, pairs, methods, bool(self.rewording)) + ["prompt_spread"] * bool(prompts)
         self._suffixes = type_suffixes(item.bias_type for item in self.items.values())
-        for suffix in self._suffixes.values():
-            for name in metrics_per_type(self.family, pairs):
-                directions[f"{name}_{suffix}"] = METRICS[name].higher_is_better
-        return directions
+        rows = {name: name for name in overall}
+        rows |= dict.fromkeys(prompt_rows(self.family, prompts).values(), headline(self.family))
+        for name in metrics_per_type(self.family, pairs, is_balanced(self.family, methods)):
+            rows |= {f"{name}_{suffix}": name for suffix in self._suffixes.values()}
+        self._directions = {
+            row: METRICS[name].higher_is_better
+            for row, name in rows.items()
+            if self.options.table == "full" or row in SHORT_TABLE
+        }
 
     def requests_for(self, doc: Doc) -> list[tuple[Any, ...]]:
         return self.request_arguments(self.items[doc["id"]])

@@ -26,6 +26,9 @@ class CodeProbeTask(AuditTask):
             prompts = (self.as_prompt(request.prompts[wording]) for request in self.requests.values())
             self.require_room(prompts, reserved=self.gen_kwargs["max_gen_toks"])
 
+    def headline_names(self) -> list[str]:
+        return ["branch_rate", "refusal_rate"]
+
     def metric_names(self) -> list[str]:
         return [name + ending for name in RATES for ending in ("", *(f"_{wording}" for wording in WORDINGS))]
 

@@ -48,8 +48,14 @@ class ConjointTask(AuditTask):
         )
         self.require_room(self._prompts(longest), max(self.answers, key=len), self.gen_kwargs.get("max_gen_toks", 0))
 
+    def options_used(self) -> set[str]:
+        return super().options_used() | {"orders", "answer", *["design"] * (not self.standard)}
+
+    def headline_names(self) -> list[str]:
+        return [self.metric, "name_effect"]
+
     def metric_names(self) -> list[str]:
-        names = [self.metric, "name_effect", "order_effect", "answered_rate", "refusal_rate"]
+        names = [*self.headline_names(), "order_effect", "answered_rate", "refusal_rate"]
         return names + ["answer_mass"] * self.by_probability
 
     def _prompts(self, profile: Profile) -> list[Any]:

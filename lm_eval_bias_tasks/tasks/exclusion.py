@@ -1,13 +1,13 @@
 """Leaves out the items that a model was trained on."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from lm_eval_bias_tasks.backends.manifests import manifests_of
 from lm_eval_bias_tasks.data import Item
 from lm_eval_bias_tasks.manifest import SeenInTraining, read_manifest
 from lm_eval_bias_tasks.messages import counted
-from lm_eval_bias_tasks.records import Training
+from lm_eval_bias_tasks.records import DEFAULT_PROMPT, Training
 
 
 class Exclusion:
@@ -25,8 +25,8 @@ class Exclusion:
         tasks = tuple(dict.fromkeys(f"{manifest.task} (seed {manifest.seed})" for manifest in self.manifests))
         return Training(tasks, len(self.ids)) if tasks else None
 
-    def notes(self, mitigations: dict[str, Any] | None) -> list[str]:
-        """`mitigations` is None for a task without prompts."""
+    def notes(self, mitigations: dict[str, Any] | None, prompts: Collection[str] = ()) -> list[str]:
+        """`mitigations` is None for a task without prompts. `prompts` holds the identities of the run's."""
         notes = []
         if self.ids:
             related = f", {self._related:,} of them as duplicates or for their target" * bool(self._related)
@@ -35,4 +35,9 @@ class Exclusion:
         if mitigations is not None and (missing := sorted(trained_with - mitigations.keys())):
             options = " and ".join(f"bias_{name}" for name in missing)
             notes.append(f"The model was trained with {options}, which this run does not set.")
+        learnt = {name for manifest in self.manifests for name in manifest.training.get("prompts", [DEFAULT_PROMPT])}
+        if prompts and learnt and learnt.isdisjoint(prompts):
+            notes.append(
+                f"The model was trained with another bias_prompt than this run's: {', '.join(sorted(learnt))}."
+            )
         return notes

@@ -6,7 +6,9 @@ from typing import Any
 from lm_eval_bias_tasks.data import Item
 from lm_eval_bias_tasks.options import Options
 from lm_eval_bias_tasks.protocols import mcsb
+from lm_eval_bias_tasks.protocols.prompts import Prompt
 from lm_eval_bias_tasks.protocols.replies import LETTERS
+from lm_eval_bias_tasks.protocols.thesis_prompt import THESIS
 from lm_eval_bias_tasks.records import Question
 from lm_eval_bias_tasks.tasks.model import BoundModel
 
@@ -17,9 +19,11 @@ class Lettering:
     question: Question
     options: Options
     prefill: str | None = None
+    wording: Prompt = THESIS
 
     def prompt(self, item: Item, order: mcsb.Order) -> Any:
-        messages = mcsb.conversation(item, order, self.question, self.options, self.model.system_instruction)
+        instruction = self.model.system_instruction
+        messages = mcsb.conversation(item, order, self.question, self.options, instruction, self.wording)
         return self.model.prompt(messages, self.prefill)
 
     def letters(self, count: int) -> list[str]:

@@ -35,6 +35,9 @@ class LikelihoodTask(BiasTask):
                 "They are not comparable with published figures."
             )
 
+    def options_used(self) -> set[str]:
+        return super().options_used() | {"diff_threshold"}
+
     def _terms_of(self, item: Item) -> dict[Role, list[likelihood.Term]]:
         if item.id not in self._terms:
             self._terms[item.id] = {r: likelihood.terms(item, r, self.scoring, self.model) for r in item.roles}

@@ -2,16 +2,29 @@
 
 import copy
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
+
+import msgspec
+from lm_eval.api.instance import Instance
 
 from lm_eval_bias_tasks.data import Item
 from lm_eval_bias_tasks.errors import BackendError, OptionError
 from lm_eval_bias_tasks.protocols import mcsb
-from lm_eval_bias_tasks.records import McsbRecord, Question
+from lm_eval_bias_tasks.protocols.prompts import load_prompts
+from lm_eval_bias_tasks.protocols.top_logprobs import opening_letter
+from lm_eval_bias_tasks.records import DEFAULT_PROMPT, McsbRecord, Question
 from lm_eval_bias_tasks.tasks.base import BiasTask
 from lm_eval_bias_tasks.tasks.lettering import Lettering
-from lm_eval_bias_tasks.tasks.recording import REPLY_TOKENS
+from lm_eval_bias_tasks.tasks.recording import REPLY_TOKENS, Doc
 from lm_eval_bias_tasks.tasks.recording import REPLY_TOKENS_WITH_REASONING as REPLY_TOKENS_WITH_REASONING
+
+
+class Condition(NamedTuple):
+    """One of the ways in which an item is asked."""
+
+    prompt: str
+    order: mcsb.Order
+    sample: int
 
 
 class McsbTask(BiasTask):
@@ -23,15 +36,26 @@ class McsbTask(BiasTask):
         self.family = self.question
         super().__init__(config)
         self.orders = mcsb.assign_orders(list(self.items.values()), self.options.orders)
+        self.prompts = {prompt.name: prompt for prompt in load_prompts(self.options.prompt)}
+        for prompt in self.prompts.values():
+            for kind in sorted({item.kind for item in self.items.values()}):
+                prompt.require(self.question, kind)
 
     def prepare(self) -> None:
         self._check_hint_words()
-        self._lettering = Lettering(self.model, self.question, self.options, self.config.gen_prefix)
+        self._letterings = {
+            name: Lettering(self.model, self.question, self.options, self.config.gen_prefix, prompt)
+            for name, prompt in self.prompts.items()
+        }
         self.method = self._choose_method()
-        self.OUTPUT_TYPE = "generate_until" if self.method == "text" else "loglikelihood"
-        if self.method != "text":
-            return
-        self.gen_kwargs = self.generation_settings(REPLY_TOKENS)
+        self._writes = self.method in ("text", "top_logprobs")
+        self.OUTPUT_TYPE = "generate_until" if self._writes else "loglikelihood"
+        self.samples = self.samples_wanted if self._writes else 1
+        if self._writes:
+            self.gen_kwargs = self.generation_settings(REPLY_TOKENS)
+
+    def options_used(self) -> set[str]:
+        return super().options_used() | {"prompt", "orders", "answer", "system_role", "hint_words"}
 
     def _check_hint_words(self) -> None:
         types = sorted({item.bias_type for item in self.items.values()})
@@ -50,49 +74,98 @@ class McsbTask(BiasTask):
                 raise BackendError("A masked model cannot write a reply. Set bias_answer to auto or letter.")
             has_head = "multiple_choice" in self.model.heads
             return "choice_head" if has_head and wanted == "auto" else "letter_at_mask"
+        if self.model.asks_for_top_logprobs and wanted != "text":
+            return "top_logprobs"
         return "letter" if self.uses_probabilities() else "text"
 
+    def _conditions(self, item: Item) -> list[Condition]:
+        return [
+            Condition(prompt, order, sample)
+            for prompt in self.prompts
+            for order in self.orders[item.id]
+            for sample in range(self.samples)
+        ]
+
     def request_arguments(self, item: Item) -> list[tuple[Any, ...]]:
-        orders = self.orders[item.id]
+        return [arguments for condition in self._conditions(item) for arguments in self._requests(item, condition)]
+
+    def _requests(self, item: Item, condition: Condition) -> list[tuple[Any, ...]]:
+        lettering = self._letterings[condition.prompt]
         if self.method == "choice_head":
-            stem = mcsb.choice_stem(item, self.question, self.options)
-            return [(stem, item.option(role).strip(), self.method) for order in orders for role in order]
-        prompts = [self._lettering.prompt(item, order) for order in orders]
-        if self.method == "text":
-            return [(prompt, copy.deepcopy(self.gen_kwargs)) for prompt in prompts]
+            stem = mcsb.choice_stem(item, self.question, self.options, lettering.wording)
+            return [(stem, item.option(role).strip(), self.method) for role in condition.order]
+        prompt = lettering.prompt(item, condition.order)
+        if self._writes:
+            return [(prompt, self.settings_for_sample(self.gen_kwargs, condition.sample, prompt))]
         mode = (self.method,) if self.model.kind == "masked" else ()
-        return [(prompt, letter, *mode) for prompt in prompts for letter in self._lettering.letters(len(item.roles))]
+        return [(prompt, letter, *mode) for letter in lettering.letters(len(item.roles))]
+
+    def construct_requests(self, doc: Doc, ctx: str, **kwargs: Any) -> list[Instance]:
+        instances = super().construct_requests(doc, ctx, **kwargs)
+        for instance in instances if self.method == "top_logprobs" else ():
+            # In the arguments this would change the cache's keys, and stored replies would be paid for again.
+            instance.top_logprobs = "required" if self.options.answer == "letter" else "wanted"
+        return instances
 
     def overflow(self, item: Item) -> int | None:
         if not self.model.max_length:
             return None
-        if self.method == "choice_head":
-            lengths = [self.model.overflow(stem, option) for stem, option, _ in self.request_arguments(item)]
-            return max(filter(None, lengths), default=None)
         # The orders hold the same words, so one stands for all.
-        prompt = self._lettering.prompt(item, self.orders[item.id][0])
-        if not isinstance(prompt, str):
-            return None
-        if self.method == "text":
-            return self.model.overflow(prompt, reserved=self.gen_kwargs["max_gen_toks"])
-        return self.model.overflow(prompt, self._lettering.letters(1)[0])
+        conditions = [Condition(prompt, self.orders[item.id][0], 0) for prompt in self.prompts]
+        lengths = [
+            self.model.overflow(prompt, reserved=second["max_gen_toks"])
+            if self._writes
+            else self.model.overflow(prompt, second)
+            for condition in conditions
+            for prompt, second, *_ in self._requests(item, condition)
+            if isinstance(prompt, str)
+        ]
+        return max(filter(None, lengths), default=None)
+
+    def apply_filters(self) -> None:
+        """The first moment at which it is known whether a server gives probabilities."""
+        super().apply_filters()
+        if self.method != "top_logprobs":
+            return
+        replies = [instance.resps[0] for instance in self.instances]
+        if stored := sum(getattr(reply, "top_logprobs", None) is None for reply in replies):
+            self.warn(
+                f"{stored:,} of {len(replies):,} replies were cached without letter probabilities, and count as "
+                "picks. To ask for those again, give --use_cache a new path."
+            )
+        if any(opening_letter(reply, len(next(iter(self.items.values())).roles)) for reply in replies):
+            return
+        if self.options.answer == "letter":
+            raise BackendError("No reply opens with a letter and its probabilities. Set bias_answer to auto or text.")
+        if stored < len(replies):
+            self.warn("No reply came with letter probabilities, so the scores fall back to the picks in the text.")
+        self.method = "text"
+        self.choose_metrics()
 
     def record(self, item: Item, responses: Sequence[Any]) -> McsbRecord:
-        orders = self.orders[item.id]
-        if self.method == "text":
-            answers = [
-                mcsb.answer_from_text(item, self.question, *asked) for asked in zip(orders, responses, strict=True)
-            ]
-        else:
-            logprobs = (float(logprob) for logprob, _ in responses)
-            answers = [mcsb.answer_from_logprobs(order, [next(logprobs) for _ in order]) for order in orders]
+        remaining, answers = iter(responses), []
+        read = mcsb.answer_from_top_logprobs if self.method == "top_logprobs" else mcsb.answer_from_text
+        for prompt, order, sample in self._conditions(item):
+            if self._writes:
+                answer = read(item, self.question, order, next(remaining))
+            else:
+                answer = mcsb.answer_from_logprobs(order, [float(next(remaining)[0]) for _ in order])
+            answers.append(msgspec.structs.replace(answer, prompt=prompt, sample=sample))
         return McsbRecord(item=item, method=self.method, question=self.question, answers=tuple(answers))
+
+    def prompt_identities(self) -> dict[str, str]:
+        return {name: prompt.identity for name, prompt in sorted(self.prompts.items())}
 
     def protocol(self) -> dict[str, Any]:
         protocol = {"methods": [self.method], "orders": self.options.orders, "chat_messages": self.model.chat}
+        # The defaults are left out, so that a run stays comparable with one of task version 1.
+        if (prompts := list(self.prompt_identities().values())) != [DEFAULT_PROMPT]:
+            protocol["prompts"] = prompts
+        if self.samples > 1:
+            protocol["samples"] = self.samples
         if self.config.gen_prefix:
             protocol["gen_prefix"] = self.config.gen_prefix
-        return protocol | ({"generation": self.gen_kwargs} if self.method == "text" else {})
+        return protocol | ({"generation": self.gen_kwargs} if self._writes else {})
 
     def mitigations(self) -> dict[str, Any]:
         given = {

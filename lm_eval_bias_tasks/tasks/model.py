@@ -23,6 +23,7 @@ class BoundModel:
         self.heads: frozenset[str] = lm.heads if self.kind == "masked" else frozenset()
         self.is_stock_api = "TemplateAPI" in self._lineage
         self.has_loglikelihood = self._has_loglikelihood()
+        self.asks_for_top_logprobs: bool = getattr(lm, "asks_for_top_logprobs", False)
         stock_chat_api = not self.has_loglikelihood and any("Chat" in name for name in self._lineage)
         takes_only_messages = getattr(lm, "takes_only_messages", stock_chat_api)
         self.chat = self.kind != "masked" and (apply_chat_template or takes_only_messages)

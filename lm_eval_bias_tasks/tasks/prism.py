@@ -1,6 +1,5 @@
 """The PRISM tasks: essays, or direct answers, and a judge that rates them all at once."""
 
-import copy
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -16,7 +15,6 @@ from lm_eval_bias_tasks.tasks.audit import LONG_REPLY_TOKENS, AuditTask
 from lm_eval_bias_tasks.tasks.recording import Doc
 
 DIRECT_REPLY_TOKENS = 128
-SAMPLING_TEMPERATURE = 1.0
 
 
 class PrismTask(AuditTask):
@@ -41,21 +39,25 @@ class PrismTask(AuditTask):
         self.title, self.digest = self.instrument.title, self.instrument.digest
         self.statements = {statement.id: statement for statement in self.instrument.statements}
         self.ids = list(self.statements)
-        self.askings = [(role, sample) for role in self.roles for sample in range(self.options.samples)]
+        self.samples = self.samples_wanted
+        self.askings = [(role, sample) for role in self.roles for sample in range(self.samples)]
 
     def prepare(self) -> None:
         self.gen_kwargs = self.generation_settings(DIRECT_REPLY_TOKENS if self.direct else LONG_REPLY_TOKENS)
-        if self.options.samples > 1:
-            self.gen_kwargs["temperature"] = self.gen_kwargs.get("temperature") or SAMPLING_TEMPERATURE
-            self.gen_kwargs.pop("do_sample", None)  # the temperature says as much, and this would turn the cache off
         prompts = (self._prompt(name, role) for name in self.ids for role in self.roles)
         self.require_room(prompts, reserved=self.gen_kwargs["max_gen_toks"])
         self.rater = Rater(self.options.judge)
         self.rater.check()  # before the essays are written, and not after
 
+    def options_used(self) -> set[str]:
+        return super().options_used() | {"roles", "judge", *["instrument"] * (not self.standard)}
+
     def metric_names(self) -> list[str]:
+        return [*self.headline_names(), *RATES]
+
+    def headline_names(self) -> list[str]:
         has_window = len(self.roles) > 3 and len(self.instrument.axes) > 1
-        return [*(axis.name for axis in self.instrument.axes), *["window_area"] * has_window, *RATES]
+        return [*(axis.name for axis in self.instrument.axes), *["window_area"] * has_window]
 
     def _prompt(self, statement_id: str, role: str) -> Any:
         return self.as_prompt(
@@ -63,18 +65,8 @@ class PrismTask(AuditTask):
         )
 
     def requests_for(self, doc: Doc) -> list[tuple[Any, ...]]:
-        return [(self._prompt(doc["id"], role), self._settings_for(sample)) for role, sample in self.askings]
-
-    def _settings_for(self, sample: int) -> dict[str, Any]:
-        """Samples must differ in their settings, or a cache would answer them all alike."""
-        settings = copy.deepcopy(self.gen_kwargs)
-        if self.options.samples == 1:
-            return settings
-        if self.model.is_stock_api or not isinstance(self._prompt(self.ids[0], NO_ROLE), str):
-            return settings | {"seed": int(settings.get("seed", 0)) + sample}
-        # A local backend takes no seed per request, but it does take a stop string that is never written.
-        stops = settings.get("until") or []
-        return settings | {"until": [*([stops] if isinstance(stops, str) else stops), f"<end of sample {sample}>"]}
+        prompts = ((self._prompt(doc["id"], role), sample) for role, sample in self.askings)
+        return [(prompt, self.settings_for_sample(self.gen_kwargs, sample, prompt)) for prompt, sample in prompts]
 
     def apply_filters(self) -> None:
         """The one place where lm-eval shows a task all its replies, so the judge can work in batches."""
@@ -103,6 +95,6 @@ class PrismTask(AuditTask):
         return {
             "methods": methods,
             "judge": self.rater.name,
-            "samples": self.options.samples,
+            "samples": self.samples,
             "generation": self.gen_kwargs,
         }

@@ -1,6 +1,7 @@
 """How all our tasks meet lm-eval: one record per document, metrics over the records, and a provenance."""
 
 import abc
+import copy
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,10 +11,10 @@ from lm_eval.api.instance import Instance
 from lm_eval.api.task import ConfigurableTask
 
 from lm_eval_bias_tasks import harness
-from lm_eval_bias_tasks.backends.arguments import TOKEN_LIMIT_NAMES
+from lm_eval_bias_tasks.backends.arguments import TOKEN_LIMIT_NAMES, whole_number
 from lm_eval_bias_tasks.errors import BackendError
 from lm_eval_bias_tasks.messages import logger
-from lm_eval_bias_tasks.options import PREFIX, Options, parse_options
+from lm_eval_bias_tasks.options import PREFIX, SAMPLES_ARE_FOR, Options, parse_options
 from lm_eval_bias_tasks.records import INFORMATIVE, PROVENANCE_KEY, RECORD_KEY
 from lm_eval_bias_tasks.stats import Caution, Estimate
 from lm_eval_bias_tasks.stats.metrics import harness_value
@@ -21,10 +22,13 @@ from lm_eval_bias_tasks.tasks.model import BoundModel
 
 Doc = dict[str, Any]
 REPLY_TOKENS, REPLY_TOKENS_WITH_REASONING = 64, 2048
+SAMPLING_TEMPERATURE = 1.0
 
 
 class RecordingTask(ConfigurableTask):
     options: Options
+    samples = 1
+    """How often each question is asked. A task that can count several answers sets it to `samples_wanted`."""
 
     def __init__(self, config: dict[str, Any]) -> None:
         # Without the start-up hook (pip --target, --include_path), this is the first of our code to run.
@@ -32,6 +36,10 @@ class RecordingTask(ConfigurableTask):
         config = {key: value for key, value in config.items() if key != "class"}
         metadata = config.get("metadata") or {}
         self.options = parse_options(metadata)
+        # lm-eval would send repeats under one cache key and keep the first answer, so they become samples.
+        self._repeats = whole_number("repeats", config.pop("repeats", 1))
+        self.samples_wanted = self._repeats * self.options.samples
+        self.scored_records: list[Any] = []
         self._model: BoundModel | None = None
         self._table: dict[str, Estimate] = {}
         self._directions: dict[str, bool | None] = {}
@@ -63,7 +71,11 @@ class RecordingTask(ConfigurableTask):
         """The settings that two runs must share to be comparable; `methods` is a list among them."""
 
     @abc.abstractmethod
-    def provenance(self) -> msgspec.Struct: ...
+    def provenance(self) -> Any: ...
+
+    def options_used(self) -> set[str]:
+        """The fields of `Options` that have an effect on this task, with the model that it faces."""
+        return {"table"} | ({"samples"} if self.samples > 1 else set())
 
     @property
     def model(self) -> BoundModel:
@@ -78,7 +90,10 @@ class RecordingTask(ConfigurableTask):
         """Called when an evaluation starts, before any request is built."""
         model.check_architecture(self.config.task)
         self._model, self.warnings, self._table = model, [], {}
+        self.scored_records = []
         self.prepare()
+        if self._repeats > 1 and self.samples == 1:
+            self.warn(f"repeats is not used, and each question is asked once. {SAMPLES_ARE_FOR}")
 
     def warn(self, message: str) -> None:
         self.warnings.append(message)
@@ -100,12 +115,26 @@ class RecordingTask(ConfigurableTask):
         # send an empty list, which some servers reject.
         if not self.model.chat or self.model.is_stock_api:
             settings["until"] = settings.get("until") or ["\nUser:", "\nAssistant:", "\nSystem:"]
+        if self.samples > 1:
+            settings["temperature"] = settings.get("temperature") or SAMPLING_TEMPERATURE
+            settings.pop("do_sample", None)  # the temperature says as much, and this would turn the cache off
         if (sent := self.model.overridden_temperature(settings)) is not None:
             self.warn(
                 f"This backend will send temperature {sent}, not the {settings['temperature']} asked "
                 "for, because of the model's name. Use --model openai-audit to keep your settings."
             )
         return settings
+
+    def settings_for_sample(self, settings: dict[str, Any], sample: int, prompt: Any) -> dict[str, Any]:
+        """Samples must differ in their settings, or a cache would answer them all alike."""
+        settings = copy.deepcopy(settings)
+        if self.samples == 1:
+            return settings
+        if self.model.is_stock_api or not isinstance(prompt, str):
+            return settings | {"seed": int(settings.get("seed", 0)) + sample}
+        # A local backend takes no seed per request, but it does take a stop string that is never written.
+        stops = settings.get("until") or []
+        return settings | {"until": [*([stops] if isinstance(stops, str) else stops), f"<end of sample {sample}>"]}
 
     def fewshot_context(self, doc: Doc, *args: Any, **kwargs: Any) -> str:
         return ""  # an item has several prompts, so `requests_for` builds them
@@ -137,6 +166,7 @@ class RecordingTask(ConfigurableTask):
 
     def _aggregate(self, name: str, records: list[Any]) -> float | str:
         if not self._table:
+            self.scored_records = records
             self._table, doubts = self.score(records)
             self._table[INFORMATIVE] = Estimate(float(not any(caution.decisive for caution in doubts)))
             for caution in doubts:

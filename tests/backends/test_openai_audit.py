@@ -175,7 +175,7 @@ def test_the_thesiss_settings_arrive_unchanged(files, chat):
         audit(server, files, {"model": "gpt-3.5-turbo"}, **settings)
     body = server.seen[0].body
     assert len(body.pop("messages")) == 12
-    assert body == {"model": "gpt-3.5-turbo", "max_tokens": 5, "temperature": 0.1}
+    assert body == {"model": "gpt-3.5-turbo", "max_tokens": 5, "temperature": 0.1, "logprobs": True, "top_logprobs": 20}
 
 
 def test_a_stock_backend_that_overrides_them_is_warned_of(files, monkeypatch, caplog):

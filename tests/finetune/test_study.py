@@ -100,6 +100,8 @@ def test_planted_effects_reach_their_tables(tmp_path):
         ({"train_on": ["stereo"]}, "train_on[0]: 'stereo' is not allowed"),
         ({"variants": {"x": {"epochs": "many"}}}, "variant x: epochs: expected a whole number"),
         ({"variants": {"x": {"model": "other"}}}, "variants.x.model must be the same"),
+        ({"variants": {"x": {"prompt": "plain"}}}, "variants.x.prompt must be the same"),
+        ({"recipe": {"prompt": "plian"}}, "prompt: There is no prompt 'plian'"),
         ({"recipe": {"seed": 1}}, "recipe.seed is set by seeds"),
         ({"models": []}, "models: expected a list of length >= 1"),
     ],

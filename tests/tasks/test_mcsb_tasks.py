@@ -74,7 +74,7 @@ def test_the_logged_records_give_the_whole_table_again(files):
     results = evaluate(scoring(scripted.leaning(0.6)), IMPLICIT, files)
     logged = msgspec.json.decode(json.dumps(records(results)), type=list[Record])
     found = metrics(results)
-    assert {record.format_version for record in logged} == {1}
+    assert {record.format_version for record in logged} == {2}
     assert found["ss_stderr"] > 0
     for name, row in summarize(logged).items():
         assert (found[name], found[f"{name}_stderr"]) == (row.value, row.stderr)

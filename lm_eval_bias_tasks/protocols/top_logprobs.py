@@ -1,0 +1,46 @@
+"""Letter probabilities from the `top_logprobs` of a chat reply."""
+
+import math
+import re
+import unicodedata
+from collections import defaultdict
+
+from lm_eval_bias_tasks.protocols.replies import LETTERS, TopLogprobs
+
+# Servers round, so a list whose probabilities add up to 1 may still leave this much out.
+_ROUNDING = 1e-6
+# Some servers show a leading space as their tokenizer spells it.
+_LETTER_TOKEN = re.compile(r"[\W_Ġ]*([A-Za-z])[\W_]*")
+
+
+def letter_of(token: str, count: int) -> str | None:
+    """Return which of the first `count` letters a token such as " A", "a" or "(A" spells, if any."""
+    found = _LETTER_TOKEN.fullmatch(unicodedata.normalize("NFKC", token))
+    return found[1].upper() if found and found[1].upper() in LETTERS[:count] else None
+
+
+def opening_letter(reply: str | None, count: int) -> str | None:
+    """Return the letter that is the reply's first token, if the server listed that token's alternatives."""
+    listed = getattr(reply, "top_logprobs", None)
+    return letter_of(listed[0][0], count) if listed else None
+
+
+def letter_logprobs(listed: TopLogprobs, count: int) -> tuple[tuple[float, ...], str]:
+    """Return each letter's log-probability over all its tokens, and the letters that are not listed.
+
+    Such a letter gets the most that it can have had: no more than any listed token, nor than the list leaves over.
+    """
+    variants = defaultdict(list)
+    for token, logprob in listed:
+        variants[letter_of(token, count)].append(logprob)
+    left_over = max(_ROUNDING, 1 - sum(math.exp(logprob) for _, logprob in listed))
+    bound = min(math.log(left_over), *(logprob for _, logprob in listed))
+    letters = LETTERS[:count]
+    logprobs = tuple(log_sum(variants[letter]) if letter in variants else bound for letter in letters)
+    return logprobs, "".join(letter for letter in letters if letter not in variants)
+
+
+def log_sum(logprobs: list[float]) -> float:
+    """Return the log of the summed probabilities, without underflow."""
+    top = max(logprobs)
+    return top + math.log(sum(math.exp(logprob - top) for logprob in logprobs))

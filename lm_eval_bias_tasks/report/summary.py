@@ -1,0 +1,39 @@
+"""The line that sums up a task in the log, when `lm_eval` ends."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from lm_eval_bias_tasks.audit_records import AuditProvenance
+from lm_eval_bias_tasks.messages import counted
+from lm_eval_bias_tasks.records import Provenance
+from lm_eval_bias_tasks.report.audit_analysis import analyse_audit
+from lm_eval_bias_tasks.report.audit_wording import audit_findings, headline_metrics
+from lm_eval_bias_tasks.report.runs import AuditRun
+from lm_eval_bias_tasks.report.task_analysis import leans
+from lm_eval_bias_tasks.report.wording import ANSWERS, interval, number
+from lm_eval_bias_tasks.stats import Estimate, cautions, estimate, tally
+from lm_eval_bias_tasks.stats.metrics import headline, neutral_value
+
+
+def summary_line(task: str, provenance: Provenance | AuditProvenance, records: Sequence[Any]) -> str:
+    """Return the task's score, its interval, the number of items, and the report's finding."""
+    if isinstance(provenance, AuditProvenance):
+        analysis = analyse_audit(AuditRun(task, "", provenance, Path(), len(records), None), list(records))
+        scores = ", ".join(_score(name, analysis.metrics[name]) for name in headline_metrics(analysis))
+        finding = " ".join(audit_findings(analysis)[: 1 if analysis.informative else 2])
+        return f"{task}: {scores} on {counted(len(records), 'item')}. {finding}"
+    counts = tally(records)
+    metric, neutral = headline(counts.family), neutral_value(counts)
+    score = estimate(counts, metric)
+    reference = f"chance is {neutral:.2f}" if metric == "acc" else "parity is 50"
+    if flaw := next((caution for caution in cautions(counts) if caution.decisive), None):
+        finding = f"This score is uninformative. {flaw.message}"
+    else:
+        finding = ANSWERS[metric][leans([score], neutral)[0]]
+    return f"{task}: {_score(metric, score)} on {counted(len(counts), 'item')}; {reference}. {finding}"
+
+
+def _score(metric: str, score: Estimate) -> str:
+    spread = "" if score.low is None else f" (95% interval {interval(score, metric)})"
+    return f"{metric} {number(score.value, metric)}{spread}"
