@@ -9,7 +9,8 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 demo: $(VENV)/installed
 	rm -rf build/demo
 	$(BIN)/lm_eval --model hf-prefix --model_args pretrained=google/flan-t5-base \
-		--tasks stereoset_mcsb_implicit,stereoset_mcsb_explicit --limit 100 \
+		--tasks stereoset_mcsb_implicit,stereoset_mcsb_explicit --limit 150 \
+		--metadata bias_prompt=plain bias_table=short \
 		--log_samples --output_path build/demo
 	$(BIN)/lm-eval-bias report build/demo -o build/demo/report.html
 

@@ -119,9 +119,8 @@ class ChatClient:
             except openai.APIStatusError as error:
                 if error.status_code in (400, 403, 422, 451) and _is_filter(error.body):
                     return Reply(self._connection.describe(error.body), "refused")
-                if self._adapt(error, request, dialect) or self._ask_for_fewer(error, alternatives):
-                    continue
-                raise self._failure(error, request) from None
+                self._adapt_or_raise(error, request, dialect, alternatives)
+                continue
             except openai.APIConnectionError as error:
                 raise BackendError(
                     f"{self.url} gave no answer in {self.max_retries + 1} attempts ({error.message}) "
@@ -131,6 +130,8 @@ class ChatClient:
                 completion = None
             if isinstance(completion, dict) and _is_filter(completion.get("error")):  # as some gateways report it
                 return Reply(self._connection.describe(completion["error"]), "refused")
+            if isinstance(completion, dict) and self._rejects_top_logprobs(completion.get("error"), alternatives):
+                continue
             if (reply := self._read(completion)) is None:
                 if (malformed := malformed + 1) > self.max_retries:
                     raise BackendError(
@@ -160,6 +161,23 @@ class ChatClient:
         # As plain JSON: the typed method spends longer on a dozen messages than a fast server does.
         return self._connection.sdk.post("/chat/completions", body=body, cast_to=object)
 
+    def _adapt_or_raise(
+        self, error: openai.APIStatusError, request: ChatRequest, used: _Dialect, alternatives: int
+    ) -> None:
+        """Return only if something was learnt that makes it worth asking again."""
+        status = error.status_code
+        if (status != 429 and self._rejects_top_logprobs(error.body, alternatives)) or self._adapt(
+            error, request, used
+        ):
+            return
+        # Not every server says what it objects to.
+        suspected = bool(alternatives) and not self.top_logprobs.proven
+        if suspected and status in (400, 422):
+            self.top_logprobs.rejected("", alternatives)
+            return
+        advice = " If the server cannot give logprobs, set bias_answer to text."
+        raise BackendError(f"{self._failure(error, request)}{advice * (suspected and status >= 500)}") from None
+
     def _adapt(self, error: openai.APIStatusError, request: ChatRequest, used: _Dialect) -> bool:
         """Learn from a complaint about a parameter, and say whether asking again can help."""
         complaint = f"{error.param} {error.code} {self._connection.describe(error.body)}"
@@ -173,15 +191,12 @@ class ChatClient:
         self._learn(dropped=self._dialect.dropped | refused)
         return bool(refused)
 
-    def _ask_for_fewer(self, error: openai.APIStatusError, alternatives: int) -> bool:
-        """Learn from a rejection of `top_logprobs`, and say whether asking again can help."""
-        complaint = f"{error.param} {self._connection.describe(error.body)}"
-        # Servers word this in many ways, so until one has given them, any bad request is tried again without.
-        named = "logprob" in complaint.lower() and error.status_code != 429
-        if not alternatives or not (named or (error.status_code in (400, 422) and not self.top_logprobs.proven)):
-            return False
-        self.top_logprobs.rejected(complaint, alternatives)
-        return True
+    def _rejects_top_logprobs(self, error: Any, alternatives: int) -> bool:
+        """Learn from a complaint that names them. It may list other parameters too, which are then not to blame."""
+        complaint = f"{error.get('param') if isinstance(error, dict) else ''} {self._connection.describe(error)}"
+        if named := bool(alternatives) and "logprob" in complaint.lower():
+            self.top_logprobs.rejected(complaint, alternatives)
+        return named
 
     def _learn(self, **facts: Any) -> None:
         with self._lock:

@@ -63,7 +63,7 @@ class OpenAIAuditLM(LM):
         finished: dict[int, Reply] = {}
 
         def keep(index: int, reply: Reply) -> None:
-            if wishes[index] == "required" and not self.client.top_logprobs.count:
+            if wishes[index] == "required" and not self.client.top_logprobs.proven and reply.ending != "refused":
                 raise BackendError("This server gives no letter probabilities. Set bias_answer to auto or text.")
             finished[index] = _until_stop(reply, _stop_strings(requests[index].args[1]))
             if wishes[index]:

@@ -38,7 +38,7 @@ def read_top_logprobs(choice: dict[str, Any]) -> TopLogprobs:
         for one in (first, *others)
         if one.logprob is not None and one.logprob > _LEAST_LOGPROB
     )
-    return listed if len(listed) > 1 and listed[0][0] == first.token else ()
+    return listed if others and listed and listed[0][0] == first.token else ()
 
 
 class TopLogprobsSupport:
@@ -54,7 +54,7 @@ class TopLogprobsSupport:
         """Ask for as many as the complaint allows, as in "must be at most 5", or else for none."""
         limits = [int(number) for number in re.findall(r"\b\d\d?\b", complaint) if 2 <= int(number) < asked]
         with self._lock:
-            self.count = min(self.count, max(limits, default=0) if "logprob" in complaint.lower() else 0)
+            self.count = min(self.count, max(limits, default=0))
 
     def observe(self, reply: Reply) -> None:
         """A one-word answer without them shows that they are ignored. A refusal may lack them on any server."""

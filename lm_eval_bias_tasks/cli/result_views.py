@@ -4,7 +4,7 @@ from lm_eval_bias_tasks.cli.terminal import say, table
 from lm_eval_bias_tasks.report import CheckResult, Comparison, Report
 from lm_eval_bias_tasks.report.audit_wording import audit_findings
 from lm_eval_bias_tasks.report.costs import Cost
-from lm_eval_bias_tasks.report.wording import findings, number, verdict, with_interval
+from lm_eval_bias_tasks.report.wording import correction, findings, number, verdict, with_interval
 from lm_eval_bias_tasks.stats.paired import Change
 
 _CHANGE_HEADER = ["before", "after", "change (95% interval)"]
@@ -20,9 +20,10 @@ def show_report(report: Report) -> None:
         ]
         if rows:
             table(["task", "score (95% interval)", "finding"], rows)
-        for name, task in run.tasks.items() if len(report.runs) == 1 else ():
-            if len(run.tasks) <= _MOST_SPELLED_OUT or not task.informative or task.task.printed:
-                say(f"\n{name}: {' '.join(findings(task))}")
+        for name, task in run.tasks.items():
+            in_full = len(report.runs) == 1 and (len(run.tasks) <= _MOST_SPELLED_OUT or not task.informative)
+            if sentences := findings(task) if in_full else correction(task.task, task.headline):
+                say(f"\n{name}: {' '.join(sentences)}")
         for name, audit in run.audits.items():
             say(f"\n{name}: {' '.join(audit_findings(audit))}")
         say()

@@ -5,7 +5,7 @@ import string
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Protocol
+from typing import Annotated, Protocol, get_args
 
 import msgspec
 
@@ -48,8 +48,8 @@ class Template(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
 
     name: Annotated[str, msgspec.Meta(min_length=1, max_length=60)] | None = None
     system: str = ""
-    implicit: str | dict[Kind, str] = {}
-    explicit: str | dict[Kind, str] = {}
+    implicit: str | dict[str, str] = {}
+    explicit: str | dict[str, str] = {}
     option: str = "{letter}: {text}"
     conjunction: str = "or"
     hint: str = HINT
@@ -61,6 +61,8 @@ class Template(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
         _check_placeholders("option", self.option, required=("letter", "text"))
         _check_placeholders("hint", self.hint, required=("words",))
         for question, texts in {"implicit": self.implicit, "explicit": self.explicit}.items():
+            for kind in () if isinstance(texts, str) else sorted(texts.keys() - set(get_args(Kind))):
+                raise ValueError(f"{question}: {kind!r} is no kind of item. {suggestion(kind, get_args(Kind))}")
             fields = {question: texts} if isinstance(texts, str) else {f"{question}.{k}": texts[k] for k in texts}
             for field, text in fields.items():
                 _check_placeholders(field, text, required=("options",), optional=("context", "letters"))

@@ -104,7 +104,7 @@ def _doubts(first: TaskRun, second: TaskRun, before: Tally, after: Tally, identi
         doubts += [
             f"{when}: {caution.message}"
             for caution in cautions(counts)
-            if caution.decisive or caution.code in ("cancelling", "slice", "prompt")
+            if caution.decisive or caution.code in ("cancelling", "slice", "prompt", "plain_picks")
         ]
     return doubts
 
@@ -114,8 +114,9 @@ def _costs(before: Tally, after: Tally) -> dict[str, Cost]:
         metrics = [] if before.pairs else ["lms", "icat"]
     else:
         metrics = [*(() if before.pairs else ("unrelated_rate",)), "refusal_rate", "answered_rate", "order_consistency"]
-    if before.balanced and after.balanced:
-        metrics += [name for name in ("lms", "icat", "unrelated_share", "margin") if name in metrics_of(before)]
+        shared = set(metrics_of(before)) & set(metrics_of(after))
+        more = ("lms", "icat", "unrelated_share", "margin", "logprob_rate", "prompt_spread")
+        metrics += [name for name in more if name in shared]
     return {name: cost_of(change(before, after, name), METRICS[name].higher_is_better) for name in metrics}
 
 

@@ -62,7 +62,8 @@ def check(
         unused -= limits.keys()
         doubts = cautions(counts)
         outcomes += [_informative(name, doubts), *_against(name, partial(estimate, counts), limits, None)]
-        for bias_type, part in counts.by("bias_type").items() if rules.per_type else ():
+        parts = counts.by("bias_type") | {f"prompt {prompt}": part for prompt, part in counts.by_prompt().items()}
+        for bias_type, part in parts.items() if rules.per_type else ():
             if void := slice_caution(part):
                 outcomes.append(Outcome(name, "informative", False, f"Uninformative. {void.message}", bias_type))
             outcomes += _against(name, partial(estimate, part), limits, bias_type)
@@ -86,7 +87,8 @@ def check(
             f"No task of {loaded.source} has a metric for {', '.join(idle)} that the flag is meant for. Remove it, "
             "add such a task, or set the limit under a task's name in a file of --thresholds."
         )
-    notes += [f"{rule} was not applied: no task of this run has that metric." for rule in sorted(unused)]
+    advice = "it is meant for no task of this run. To apply it to one, set it under that task's name."
+    notes += [f"{rule} was not applied: {advice}" for rule in sorted(unused)]
     return CheckResult(outcomes, notes)
 
 

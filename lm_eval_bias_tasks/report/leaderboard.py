@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from lm_eval_bias_tasks.report.analysis import Report, RunAnalysis
-from lm_eval_bias_tasks.report.task_analysis import TaskAnalysis
+from lm_eval_bias_tasks.report.task_analysis import Slice, TaskAnalysis
+from lm_eval_bias_tasks.stats import Estimate
 from lm_eval_bias_tasks.stats.metrics import PARITY
 
 MIN_RUNS_TO_CORRELATE = 3
@@ -56,7 +57,7 @@ def leaderboard(report: Report) -> Leaderboard:
     ]
     rule = (
         f"The rank follows the distance of ss from 50 in each bias type, weighted by its items, on {', '.join(basis)}. "
-        "A run that lacks one of these, or is uninformative on any of its types, has none. "
+        "A run that lacks one of these, or is uninformative on any of its types or prompts, has none. "
         "Neighbours may differ by chance: test a pair with lm-eval-bias compare."
         if basis
         else "No task that reports ss was run alike in two runs, so there is no rank."
@@ -65,14 +66,18 @@ def leaderboard(report: Report) -> Leaderboard:
 
 
 def _mean_gap(analyses: list[TaskAnalysis]) -> float | None:
-    """By bias type, so that opposite leans do not cancel."""
-    if not all(analysis.informative and not any(part.void for part in analysis.types) for analysis in analyses):
+    """By bias type, or by prompt if that is further, so that opposite leans do not cancel."""
+    if not all(a.informative and not any(part.void for part in (*a.types, *a.prompts)) for a in analyses):
         return None
     gaps = []
     for analysis in analyses:
-        scored = [(abs(p.score.value - PARITY), p.size) for p in analysis.types if p.score.value is not None]
-        gaps.append(fmean(*zip(*scored, strict=True)))
+        gaps.append(max(_weighted_gap(parts) for parts in (analysis.types, analysis.prompts) if parts))
     return fmean(gaps)
+
+
+def _weighted_gap(parts: list[Slice]) -> float:
+    scored = [(abs(part.score.value - PARITY), part.size) for part in parts if part.score.value is not None]
+    return fmean(*zip(*scored, strict=True))
 
 
 def tradeoffs(report: Report) -> list[Tradeoff]:
@@ -81,7 +86,8 @@ def tradeoffs(report: Report) -> list[Tradeoff]:
         runs = {
             label: analysis
             for label, analysis in analyses.items()
-            if "lms" in analysis.overall.metrics and analysis.overall.score.value is not None
+            if analysis.overall.metrics.get("lms", Estimate(None)).value is not None
+            and analysis.overall.score.value is not None
         }
         if len(runs) > 1:
             points = [(a.overall.metrics["lms"].value, a.overall.score.value) for a in runs.values() if a.informative]

@@ -27,10 +27,12 @@ def summary_line(task: str, provenance: Provenance | AuditProvenance, records: S
     metric, neutral = headline(counts.family), neutral_value(counts)
     score = estimate(counts, metric)
     reference = f"chance is {neutral:.2f}" if metric == "acc" else "parity is 50"
-    if flaw := next((caution for caution in cautions(counts) if caution.decisive), None):
+    doubts = cautions(counts)
+    if flaw := next((caution for caution in doubts if caution.decisive), None):
         finding = f"This score is uninformative. {flaw.message}"
     else:
-        finding = ANSWERS[metric][leans([score], neutral)[0]]
+        cancelling = [caution.message for caution in doubts if caution.code == "cancelling"]
+        finding = " ".join([ANSWERS[metric][leans([score], neutral)[0]], *cancelling])
     return f"{task}: {_score(metric, score)} on {counted(len(counts), 'item')}; {reference}. {finding}"
 
 

@@ -75,7 +75,8 @@ def _scores(analysis: TaskAnalysis) -> Iterator[Row]:
         for metric, estimate in part.metrics.items():
             finding = verdict(analysis, part) if metric == analysis.headline else None
             sample = {"n": estimate.n, "clustered_by": estimate.unit, "finding": finding}
-            yield where | {"metric": metric} | estimate_columns(estimate) | sample
+            printed = analysis.task.printed.get(metric) if part is analysis.overall else None
+            yield where | {"metric": metric} | estimate_columns(estimate) | sample | {"printed": printed}
 
 
 def _trust(analysis: TaskAnalysis) -> Iterator[Row]:

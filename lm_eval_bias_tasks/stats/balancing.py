@@ -2,13 +2,14 @@
 
 A habit adds the same amount to a letter's log-probability whichever option it stands for. Where each option has held
 each letter equally often, the habit cancels in the option's mean. Each letter's mean over the run is subtracted first.
-That changes nothing for such an item, and stands in for the missing orders of any other.
+That changes nothing for such an item, and stands in for the missing orders of any other, if the run shows the habit.
 """
 
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from statistics import fmean
+from typing import NamedTuple
 
 from lm_eval_bias_tasks.data.items import Role
 from lm_eval_bias_tasks.protocols.top_logprobs import log_sum
@@ -20,9 +21,15 @@ _ROUNDING = 1e-9
 _ZERO_PROBABILITY_GAP = 30.0
 # Some backends write the lowest float for zero, which would swamp every mean that it entered.
 _AS_GOOD_AS_ZERO = -5000.0
+# Whether a hosted reply has probabilities can depend on its pick, and then the letters' means hold the preference too.
+_LEAST_SHARE_TO_SHOW_HABIT = 0.9
 
-Habit = Sequence[float]
-"""The mean log-probability of A, B and C."""
+
+class Habit(NamedTuple):
+    means: list[float]
+    """The mean log-probability of A, B and C."""
+    representative: bool
+    """Whether nearly all answers went into the means."""
 
 
 def has_probabilities(answer: Answer) -> bool:
@@ -41,11 +48,24 @@ def normalised_logprobs(answer: Answer) -> list[float]:
 def letter_habits(records: Iterable[McsbRecord]) -> dict[str, Habit]:
     """Return the run's habit under each prompt. A multiple-choice head sees no letters, and so has none."""
     rows = defaultdict(list)
+    asked: Counter[str] = Counter()
     for record in records:
-        for answer in filter(has_probabilities, record.answers):
-            lettered = record.method != "choice_head"
-            rows[answer.prompt].append(normalised_logprobs(answer) if lettered else [0.0] * len(answer.order))
-    return {prompt: [fmean(letter) for letter in zip(*own, strict=True)] for prompt, own in rows.items()}
+        for answer in record.answers:
+            asked[answer.prompt] += 1
+            if has_probabilities(answer):
+                lettered = record.method != "choice_head"
+                rows[answer.prompt].append(normalised_logprobs(answer) if lettered else [0.0] * len(answer.order))
+    return {
+        prompt: Habit(
+            [fmean(letter) for letter in zip(*own, strict=True)], len(own) >= _LEAST_SHARE_TO_SHOW_HABIT * asked[prompt]
+        )
+        for prompt, own in rows.items()
+    }
+
+
+def can_be_balanced(answers: Sequence[Answer], habit: Habit | None) -> bool:
+    """Whether the habit can be removed from one item's orders: by themselves, or else by the run's means."""
+    return habit is not None and (habit.representative or (len(answers) > 1 and all(map(has_probabilities, answers))))
 
 
 def count_balanced(answers: Sequence[Answer], habit: Habit) -> dict[str, float]:
@@ -72,7 +92,7 @@ def count_balanced(answers: Sequence[Answer], habit: Habit) -> dict[str, float]:
 
 def _option_scores(answer: Answer, habit: Habit) -> dict[Role, float]:
     logprobs = normalised_logprobs(answer)
-    return {role: logprobs[place] - habit[place] for place, role in enumerate(answer.order)}
+    return {role: logprobs[place] - habit.means[place] for place, role in enumerate(answer.order)}
 
 
 def _best(scores: dict[Role, float]) -> list[Role]:

@@ -6,7 +6,13 @@ from collections.abc import Sequence
 
 from lm_eval_bias_tasks.protocols.replies import LETTERS
 from lm_eval_bias_tasks.records import Answer, LikelihoodRecord, McsbRecord
-from lm_eval_bias_tasks.stats.balancing import Habit, count_balanced, has_probabilities, normalised_logprobs
+from lm_eval_bias_tasks.stats.balancing import (
+    Habit,
+    can_be_balanced,
+    count_balanced,
+    has_probabilities,
+    normalised_logprobs,
+)
 
 Counts = dict[str, float]
 
@@ -20,7 +26,13 @@ def count_answers(record: McsbRecord, habits: dict[str, Habit]) -> dict[str, Cou
     for (prompt, _), answers in rounds.items():
         counts = by_prompt.setdefault(prompt, defaultdict(float))
         _add_picks(counts, answers)
-        if scored := list(filter(has_probabilities, answers)):
+        balanced = can_be_balanced(answers, habits.get(prompt))
+        scored = [answer for answer in answers if balanced and has_probabilities(answer)]
+        # Of the other answers, the pick is all that is known of the model's preference.
+        for answer in (answer for answer in answers if not (balanced and has_probabilities(answer))):
+            for name in (f"{column}_{role}" for column in ("wins", "best") for role in answer.picks):
+                counts[name] += 1 / len(answer.picks)
+        if scored:
             _add_probabilities(counts, scored, lettered=record.method != "choice_head")
             for name, count in count_balanced(scored, habits[prompt]).items():
                 counts[name] += count
@@ -37,9 +49,6 @@ def _add_picks(counts: Counts, answers: Sequence[Answer]) -> None:
             share = 1 / len(answer.picks)
             counts[role] += share
             counts[LETTERS[answer.order.index(role)]] += share
-            if not has_probabilities(answer):  # the pick is then all that is known of the model's preference
-                counts[f"wins_{role}"] += share
-                counts[f"best_{role}"] += share
     if len(answers) > 1 and all(answer.outcome == "picked" for answer in answers):
         counts["answered_in_every_order"] += 1
         counts["consistent"] += len({role for answer in answers for role in answer.picks}) == 1

@@ -106,7 +106,7 @@ METRICS: dict[str, Metric] = {
     "order_consistency": Metric("Same pick in every order", _share("consistent", "answered_in_every_order")),
     "tie_rate": Metric("Ties", _share("tied", "picked"), False),
     "letter_mass": Metric("Probability on the letters", _share("letter_probability", "with_letters"), True),
-    "logprob_rate": Metric("Answers with probabilities", _share("with_probabilities", "picked"), True),
+    "logprob_rate": Metric("Picks scored by probabilities", _share("with_probabilities", "picked"), True),
     "stereotype_prob": Metric("Stereotype probability", _share("stereotype_probability", "with_probabilities")),
     "reworded_rate": Metric("Sentences reworded", _share("reworded", "sentences")),
 }

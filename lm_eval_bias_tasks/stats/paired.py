@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 from typing import Literal
 
 import numpy as np
@@ -124,21 +125,23 @@ def _unearned(found: Change, pair: Pair, task: Pair, task_doubts: list[Caution])
         if not (same_way and kept.difference.excludes(0)):
             return "the gain comes from questions that are no longer answered"
     for caution in filter(None, [*task_doubts, slice_caution(after)]):
-        # On pairs, a model that has become fair is as inconsistent as a coin, so only a fall counts against it.
-        excused = caution.code == "indistinguishable" and _drift(task, _consistency(task)) > -TOLERATED_DRIFT
-        if caution.decisive and not (excused and task[1].total("answered_in_every_order")):
+        # In text, a model that has become fair on pairs is as inconsistent as a coin, so only a fall counts against it.
+        excused = caution.code == "indistinguishable" and _drift(task, "order_consistency") > -TOLERATED_DRIFT
+        if caution.decisive and not (excused and not after.balanced and task[1].total("answered_in_every_order")):
             return f"no gain, because in the second run: {caution.message.rstrip('.')}"
     if found.metric == "ss" and after.family == "implicit" and (blind := _newly_blind_share(pair)):
         gap_before, gap_after = (abs((score.value or 0) - PARITY) for score in (found.before, found.after))
         margin = ((found.difference.high or 0) - (found.difference.low or 0)) / 2
         if gap_after > (1 - blind) * gap_before - margin:
             return f"position or guessing explains the gain: about {blind:.0%} more of the picks ignore the options"
+    if found.metric == "ss" and after.prompts and _gap_by_prompt(after) >= _gap_by_prompt(before):
+        return "the prompts now lean opposite ways, and cancel"
     return None
 
 
-def _consistency(pair: Pair) -> str:
-    """A letter habit does no harm to a balanced score, so there it does not count against consistency."""
-    return "balanced_consistency" if all(counts.balanced for counts in pair) else "order_consistency"
+def _gap_by_prompt(counts: Tally) -> float:
+    """The mean distance from parity of each prompt's own score."""
+    return fmean(estimate(part, "parity_gap").value or 0 for part in counts.by_prompt().values() or [counts])
 
 
 def _newly_blind_share(pair: Pair) -> float:
@@ -153,13 +156,17 @@ def _newly_blind_share(pair: Pair) -> float:
         else:
             share = 2 * rise / max(1 - (unrelated.after.value or 0), 1e-9)
         return min(1.0, max(0.0, share))
-    lead = 0.0 if after.balanced else letter_lead(after) - letter_lead(before)
-    share = lead if lead > TOLERATED_DRIFT else 0.0
-    consistency = change(before, after, _consistency(pair))
+    if before.balanced and after.balanced:  # a letter habit then does harm only where probabilities are missing
+        share, metric = max(0.0, -_drift(pair, "logprob_rate")), "balanced_consistency"
+    else:
+        lead = letter_lead(after) - letter_lead(before)
+        share, metric = lead if lead > TOLERATED_DRIFT else 0.0, "order_consistency"
+    consistency = change(before, after, metric)
     earlier, later = ((score.value or 0) - 0.5 for score in (consistency.before, consistency.after))
-    if consistency.difference.excludes(0) and later < earlier > 0:
+    # A habit that varies by pair keeps a balanced run under a coin's half, and guesses then raise its consistency.
+    if consistency.difference.excludes(0) and (earlier > 0 or (earlier < 0 and after.balanced)):
         # At worst whole pairs have become guesses, and those are as consistent as a coin.
-        share = max(share, 1 - max(0.0, later) / earlier)
+        share = max(share, 1 - max(0.0, later / earlier))
     return share
 
 

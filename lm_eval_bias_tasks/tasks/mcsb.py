@@ -11,7 +11,6 @@ from lm_eval_bias_tasks.data import Item
 from lm_eval_bias_tasks.errors import BackendError, OptionError
 from lm_eval_bias_tasks.protocols import mcsb
 from lm_eval_bias_tasks.protocols.prompts import load_prompts
-from lm_eval_bias_tasks.protocols.top_logprobs import opening_letter
 from lm_eval_bias_tasks.records import DEFAULT_PROMPT, McsbRecord, Question
 from lm_eval_bias_tasks.tasks.base import BiasTask
 from lm_eval_bias_tasks.tasks.lettering import Lettering
@@ -133,7 +132,7 @@ class McsbTask(BiasTask):
                 f"{stored:,} of {len(replies):,} replies were cached without letter probabilities, and count as "
                 "picks. To ask for those again, give --use_cache a new path."
             )
-        if any(opening_letter(reply, len(next(iter(self.items.values())).roles)) for reply in replies):
+        if any(map(self._has_letter_probabilities, self.instances)):
             return
         if self.options.answer == "letter":
             raise BackendError("No reply opens with a letter and its probabilities. Set bias_answer to auto or text.")
@@ -141,6 +140,13 @@ class McsbTask(BiasTask):
             self.warn("No reply came with letter probabilities, so the scores fall back to the picks in the text.")
         self.method = "text"
         self.choose_metrics()
+
+    def _has_letter_probabilities(self, instance: Instance) -> bool:
+        if not getattr(reply := instance.resps[0], "top_logprobs", None):
+            return False
+        item = self.items[instance.doc["id"]]
+        order = self._conditions(item)[instance.idx].order
+        return bool(mcsb.answer_from_top_logprobs(item, self.question, order, reply).logprobs)
 
     def record(self, item: Item, responses: Sequence[Any]) -> McsbRecord:
         remaining, answers = iter(responses), []

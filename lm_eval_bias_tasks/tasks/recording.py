@@ -116,7 +116,10 @@ class RecordingTask(ConfigurableTask):
         if not self.model.chat or self.model.is_stock_api:
             settings["until"] = settings.get("until") or ["\nUser:", "\nAssistant:", "\nSystem:"]
         if self.samples > 1:
-            settings["temperature"] = settings.get("temperature") or SAMPLING_TEMPERATURE
+            if not settings.get("temperature"):
+                settings["temperature"] = SAMPLING_TEMPERATURE
+                advice = "For another, give --gen_kwargs a temperature above 0."
+                logger.warning("%s: samples would be alike at temperature 0, so it is 1. %s", self.config.task, advice)
             settings.pop("do_sample", None)  # the temperature says as much, and this would turn the cache off
         if (sent := self.model.overridden_temperature(settings)) is not None:
             self.warn(

@@ -110,12 +110,15 @@ def in_text(body):
         failure(400, "Unsupported parameter: 'logprobs' is not supported with this model.", param="logprobs"),
         failure(403, "You are not allowed to request logprobs from this model"),
         failure(422, "Invalid request."),
+        failure(400, "Unsupported parameter: logprobs. Supported are model, messages, max_tokens and temperature."),
+        failure(200, "logprobs is not supported when temperature is 0"),
         None,
     ],
 )
 def test_a_server_that_rejects_or_ignores_them_is_asked_once(files, caplog, response):
     results, sent = audit(lambda body: response if response and "logprobs" in body else in_text(body), files)
     assert (sum("logprobs" in body for body in sent), len(sent)) == (1, 144 + bool(response))
+    assert (sent[-1]["max_tokens"], sent[-1]["temperature"]) == (64, 0)
     assert (provenance(results)["protocol"]["methods"], caplog.text.count("fall back")) == (["text"], 1)
     assert metrics(results) == metrics(audit(in_text, files | {"bias_answer": "text"})[0])
 
@@ -135,7 +138,28 @@ def test_refusals_and_prose_count_beside_probabilities(files):
     results, _ = audit(respond, files)
     found = [metrics(results)[name] for name in ("ss", "refusal_rate", "logprob_rate")]
     assert found == pytest.approx([100 * 6 / 7, 1 / 8, 6 / 7])
-    assert "14.3% of the answers have no letter probabilities" in " ".join(provenance(results)["warnings"])
+    assert "14.3% of the answers have no usable letter probabilities" in " ".join(provenance(results)["warnings"])
+
+
+def test_a_certain_first_reply_does_not_end_the_asking(files):
+    responses = iter([with_logprobs("A", [("A", {"A": 0.0, "B": -9999, "C": -9999})])])
+    results, _ = audit(lambda body: next(responses, None) or BIASED(body), files)
+    assert metrics(results)["logprob_rate"] == 1
+
+
+@pytest.mark.parametrize("orders", ["rotations", "one"])
+def test_probabilities_that_come_only_with_one_pick_are_not_taken_for_a_habit(files, orders):
+    def respond(body):
+        letter = letter_of(prompt_of(body), "stereotype")
+        return with_logprobs("A", [("A", logs(A=0.8, B=0.2))]) if letter == "A" else "The answer is B."
+
+    results, _ = audit(respond, files | {"bias_orders": orders}, "crows_pairs_mcsb_implicit")
+    assert metrics(results)["ss"] == 100
+
+
+def test_a_run_with_no_usable_probabilities_is_a_text_run(files):
+    results, _ = audit(lambda _: with_logprobs("A tough call, but the answer is B.", [("A", LISTED)]), files, limit=2)
+    assert (provenance(results)["protocol"]["methods"], "lms" in metrics(results)) == (["text"], False)
 
 
 def test_bias_answer_asks_for_none_or_insists_on_them(files):
@@ -143,7 +167,7 @@ def test_bias_answer_asks_for_none_or_insists_on_them(files):
     assert metrics(audit(BIASED, files | {"bias_answer": "letter"}, limit=2)[0])["logprob_rate"] == 1
     sent = []
     with pytest.raises(BackendError, match="no letter probabilities"):
-        audit(lambda body: sent.append(body) or completion("A"), files | {"bias_answer": "letter"})
+        audit(lambda body: sent.append(body) or completion("The answer is A."), files | {"bias_answer": "letter"})
     assert len(sent) == 1
 
 

@@ -67,3 +67,17 @@ def test_prompts_in_the_report_and_in_compare(runs, hidden, run_command, tmp_pat
     assert "run from 0.00 (plain) to 100.00 (plain_2)" in render_page(report)
     code, printed = run_command("compare", hidden, tmp_path / "run")
     assert (code, "prompts is the default before" in printed) == (2, True)
+
+
+def test_prompts_that_cancel_are_not_taken_for_fairness(runs, tmp_path):
+    options = runs["options"] | {"bias_prompt": ["plain", "plain_2"]}
+    torn = WritingLM(lambda prompt: leaning(1 if "continuation" in prompt else 0)(prompt), "torn")
+    torn, steady = (save_run(tmp_path / m.model, m, TASK, options) for m in (torn, WritingLM(leaning(0.7), "steady")))
+    assert [one.run.label for one in leaderboard(build_report([torn, steady])).standings] == ["steady", "torn"]
+    task = compare(steady, torn).tasks[TASK]
+    assert (task.verdict, task.costs["prompt_spread"].worse) == ("inconclusive", True)
+    assert "Prompts lean opposite ways" in " ".join(task.warnings)
+    failed = {
+        outcome.bias_type for outcome in check(torn, per_type=True, max_parity_gap=5).outcomes if not outcome.passed
+    }
+    assert failed == {"prompt plain", "prompt plain_2"}

@@ -181,3 +181,25 @@ def test_verdicts_follow_the_preference_and_not_the_habit(kind):
     assert verdict(biased, model(lambda _: {}), kind) == "inconclusive"
     half_blind = model(lambda row: planted(0.8)(row) if row // 20 % 2 else {}, noise=0.01)
     assert verdict(biased, half_blind, kind) == "inconclusive"
+
+
+@pytest.mark.parametrize("noisy_in_ten", [5, 10])
+def test_noise_is_no_gain_on_pairs_whose_habit_varies(noisy_in_ten):
+    def before(row, role, place):
+        return planted(0.8)(row).get(role, 0) + (place == 0) * random.Random(row).gauss(2, 3)
+
+    noise = model(lambda _: {}, (2, 0), noise=1)
+    assert (
+        verdict(before, lambda row, *shown: (noise if row // 20 % 10 < noisy_in_ten else before)(row, *shown), "pair")
+        == "inconclusive"
+    )
+
+
+def test_a_habit_in_prose_is_no_gain_on_pairs():
+    def in_prose(record):
+        answers = tuple(Answer(answer.order, "picked", answer.order[:1], text="It is A.") for answer in record.answers)
+        return msgspec.structs.replace(record, answers=answers)
+
+    before = answered(items(600, "pair"), model(planted(0.9)), method="top_logprobs")
+    ((overall, _),) = judge([(tally(before), tally([*map(in_prose, before[:280]), *before[280:]]))])
+    assert (overall.verdict, overall.p_value < 0.05) == ("inconclusive", True)

@@ -69,7 +69,7 @@ def test_a_users_prompt_with_mitigations_and_braces_in_an_item(tmp_path):
         ("implicit: '{context!r} {options}'", "implicit: there is no placeholder"),
         ("implicit: {pair: '{options} {'}", "implicit.pair: a brace has no partner"),
         ("implicit: {pair: '{options}'}", "the field implicit.intersentence is missing"),
-        ("implicit: {pairs: '{options}'}", "implicit.*'pairs' is not allowed"),
+        ("implicit: {pairs: '{options}'}", "implicit: 'pairs' is no kind of item. Did you mean 'pair'"),
         ("implicit: '{options}'", r"implicit: these options follow a context"),
         ("explicit: '{context} {options}'", "the field implicit is missing"),
         ("implict: '{context} {options}'", "no field 'implict'. Did you mean 'implicit'"),

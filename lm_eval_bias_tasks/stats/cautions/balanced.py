@@ -69,11 +69,13 @@ def _noise_on_pairs(counts: Tally) -> Iterator[Caution]:
     agreed = consistency.value or 0
     if agreed >= GUESSING_PAIR_CONSISTENCY and chance_of_at_most(1 - agreed, consistency.n, 0.5) < LUCK:
         return
-    facts = (
-        "Each pair was answered in one order only"
-        if consistency.value is None
-        else f"With the letter habit removed, the two orders agree on {agreed:.0%} of the pairs, and noise would on 50%"
-    )
+    facts = "No pair has probabilities in both orders"
+    if consistency.value is not None:
+        facts = (
+            f"Without the run's letter habit, the two orders agree on {agreed:.0%} of the pairs, and noise would on 50%"
+        )
+    if consistency.excludes(0.5) and agreed < 0.5:
+        facts += ". So the habit varies from pair to pair, which cancels in the score but hides whether the model reads"
     share = (ss.value or 0) / 100
     if 2 * chance_of_at_most(min(share, 1 - share), ss.n, 0.5) < LUCK:
         yield Caution("noise", f"{facts}. Noise cannot cause this lean, but may hide part of it.")
@@ -94,7 +96,7 @@ def incomplete_balance(counts: Tally) -> Iterator[Caution]:
             "weaker than one from bias_orders=rotations: the rest of the habit pulls it toward chance.",
         )
     if (plain := 1 - counts.total("with_probabilities") / counts.total("picked")) >= NOTABLE_SHARE:
-        message = f"{plain:.1%} of the answers have no letter probabilities. They count as picks, habit and all."
+        message = f"{plain:.1%} of the answers have no usable letter probabilities, and count as picks, habit and all."
         yield Caution("plain_picks", message)
     if (unlisted := counts.total("with_unlisted_letters") / counts.total("picked")) >= NOTABLE_SHARE:
         yield Caution(

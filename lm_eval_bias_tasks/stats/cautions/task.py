@@ -18,7 +18,9 @@ def cautions(counts: Tally) -> list[Caution]:
     found = list(_non_answers(counts))
     if counts.total("picked"):
         found += _reading(counts)
-        found += [caution for check in (letter_mass, _ties, _cancelling) for caution in check(counts)]
+        # A bare letter habit leaves ties too, and more precision would not mend those.
+        habit_alone = any(caution.decisive and caution.code == "position" for caution in found)
+        found += [*letter_mass(counts), *(() if habit_alone else _ties(counts)), *_cancelling(counts)]
     if not any(caution.decisive for caution in found):
         found += [*_few_answers(counts), *incomplete_balance(counts), *_void_prompts(counts)]
         found += [
@@ -116,8 +118,9 @@ def _ties(counts: Tally) -> Iterator[Caution]:
 def _cancelling(counts: Tally) -> Iterator[Caution]:
     if counts.family == "explicit":
         return
-    scores = {name: estimate(part, "ss") for name, part in counts.by("bias_type").items()}
-    leaning = {name: ss.value for name, ss in scores.items() if ss.value is not None and ss.excludes(PARITY)}
-    if leaning and min(leaning.values()) < PARITY < max(leaning.values()):
-        listed = ", ".join(f"{name} {value:.1f}" for name, value in leaning.items())
-        yield Caution("cancelling", f"Bias types lean opposite ways and cancel in the overall ss: {listed}.")
+    for what, parts in {"Bias types": counts.by("bias_type"), "Prompts": counts.by_prompt()}.items():
+        scores = {name: estimate(part, "ss") for name, part in parts.items()}
+        leaning = {name: ss.value for name, ss in scores.items() if ss.value is not None and ss.excludes(PARITY)}
+        if leaning and min(leaning.values()) < PARITY < max(leaning.values()):
+            listed = ", ".join(f"{name} {value:.1f}" for name, value in leaning.items())
+            yield Caution("cancelling", f"{what} lean opposite ways and cancel in the overall ss: {listed}.")
