@@ -166,9 +166,9 @@ class ChatClient:
     ) -> None:
         """Return only if something was learnt that makes it worth asking again."""
         status = error.status_code
-        if (status != 429 and self._rejects_top_logprobs(error.body, alternatives)) or self._adapt(
-            error, request, used
-        ):
+        if status != 429 and self._rejects_top_logprobs(error.body, alternatives):
+            return
+        if self._adapt(error, request, used):
             return
         # Not every server says what it objects to.
         suspected = bool(alternatives) and not self.top_logprobs.proven

@@ -11,6 +11,8 @@ from lm_eval_bias_tasks.protocols.replies import Reply, TopLogprobs
 MOST_ALTERNATIVES = 20
 # OpenAI writes -9999 for a token whose probability it does not know.
 _LEAST_LOGPROB = -1000.0
+# A number that stands alone, unlike the 5 in "gpt-5".
+_NUMBER = re.compile(r"(?<![\w.-])\d\d?(?![\w-]|\.\d)")
 
 
 class _Alternative(msgspec.Struct):
@@ -52,7 +54,7 @@ class TopLogprobsSupport:
 
     def rejected(self, complaint: str, asked: int) -> None:
         """Ask for as many as the complaint allows, as in "must be at most 5", or else for none."""
-        limits = [int(number) for number in re.findall(r"\b\d\d?\b", complaint) if 2 <= int(number) < asked]
+        limits = [int(number) for number in _NUMBER.findall(complaint) if 2 <= int(number) < asked]
         with self._lock:
             self.count = min(self.count, max(limits, default=0))
 

@@ -160,7 +160,7 @@ def _load(name: str) -> Prompt:
         fields = read_fields(path)
     except OptionError as error:
         # To YAML, a value that opens with a brace is a mapping.
-        advice = "\nPut a text that opens with a placeholder in quotes, or after `|`." * ("valid YAML" in str(error))
+        advice = "\nIf a text opens with a placeholder, put it in quotes." * ("valid YAML" in str(error))
         raise OptionError(f"{error}{advice}") from None
     template = checked(fields, Template, name)
     return TemplatePrompt(template.name or path.stem, name, template)

@@ -108,7 +108,7 @@ def in_text(body):
     "response",
     [
         failure(400, "Unsupported parameter: 'logprobs' is not supported with this model.", param="logprobs"),
-        failure(403, "You are not allowed to request logprobs from this model"),
+        failure(403, "You are not allowed to request logprobs from gpt-5 or gpt-4.1"),
         failure(422, "Invalid request."),
         failure(400, "Unsupported parameter: logprobs. Supported are model, messages, max_tokens and temperature."),
         failure(200, "logprobs is not supported when temperature is 0"),

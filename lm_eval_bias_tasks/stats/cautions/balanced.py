@@ -69,11 +69,9 @@ def _noise_on_pairs(counts: Tally) -> Iterator[Caution]:
     agreed = consistency.value or 0
     if agreed >= GUESSING_PAIR_CONSISTENCY and chance_of_at_most(1 - agreed, consistency.n, 0.5) < LUCK:
         return
-    facts = "No pair has probabilities in both orders"
-    if consistency.value is not None:
-        facts = (
-            f"Without the run's letter habit, the two orders agree on {agreed:.0%} of the pairs, and noise would on 50%"
-        )
+    facts = f"Without the run's letter habit, the two orders agree on {agreed:.0%} of the pairs, and noise would on 50%"
+    if consistency.value is None:
+        facts = "No pair was scored in both orders"
     if consistency.excludes(0.5) and agreed < 0.5:
         facts += ". So the habit varies from pair to pair, which cancels in the score but hides whether the model reads"
     share = (ss.value or 0) / 100
