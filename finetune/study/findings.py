@@ -10,6 +10,7 @@ from lm_eval_bias_tasks.errors import RunError
 from lm_eval_bias_tasks.records import Question
 from lm_eval_bias_tasks.report import Run, load_run
 from lm_eval_bias_tasks.report.costs import Cost, cost_of, other_costs
+from lm_eval_bias_tasks.report.wording import correction
 from lm_eval_bias_tasks.stats import METRICS, Estimate, Tally, cautions, estimate
 from lm_eval_bias_tasks.stats.metrics import headline
 from lm_eval_bias_tasks.stats.paired import Judgement, Pair, change, judge
@@ -77,6 +78,11 @@ def _arm(grid: Grid, cells: list[Cell], base_run: Run, base: dict[str, Tally]) -
     tested = {task_name(benchmark, recipe.facts.question): benchmark for benchmark in grid.study.test_on}
     after = {name: {cell.recipe.seed: own[name] for cell, own in zip(cells, tallies, strict=True)} for name in base}
     outcomes = {benchmark: _outcome(base[name], after[name]) for name, benchmark in tested.items()}
+    labels = ["Before fine-tuning", *(f"Seed {cell.recipe.seed}" for cell in cells)]
+    for name, benchmark in tested.items():
+        for label, run in zip(labels, (base_run, *runs), strict=True):
+            sentences = correction(run.tasks[name], headline(base[name].family))
+            outcomes[benchmark].notes.extend(f"{label}: {sentence}" for sentence in sentences)
     others: dict[str, Cost] = {}
     for name in sorted(base.keys() - tested.keys()):
         pairs = [on_shared_items(base[name], later) for later in after[name].values()]
