@@ -125,6 +125,12 @@ def test_on_pairs_a_clear_lean_is_informative_however_noisy():
     assert codes(answered(items(600, "pair"), model(lambda _: {S: 0.3}, noise=1))) == {"noise": False}
 
 
+def test_on_pairs_types_that_lean_opposite_ways_are_not_taken_for_noise():
+    pairs = [item(number, bias_type=f"type {number % 2}", kind="pair") for number in range(600)]
+    records = answered(pairs, model(lambda row: {S: 0.4 if row % 2 else -0.4}, noise=1))
+    assert codes(records) == {"noise": False, "cancelling": False}
+
+
 def test_one_order_is_called_weaker():
     (caution,) = cautions(tally(answered(items(), model(planted(0.7)), orders="one")))
     assert (caution.decisive, "weaker" in caution.message) == (False, True)
@@ -133,6 +139,12 @@ def test_one_order_is_called_weaker():
 def test_a_choice_head_has_no_letters_so_its_scores_are_its_picks():
     records = answered(items(50), model(planted(0.6), (0, 0, 0), noise=2), "explicit", "one", "choice_head")
     assert (values(records)["acc"], "one_order" in codes(records)) == (values(records)["vote_acc"], False)
+
+
+def test_a_choice_head_that_agrees_with_itself_on_pairs_has_not_shown_that_it_reads():
+    assert codes(answered(items(kind="pair"), model(planted(0.5), (0, 0)), method="choice_head")) == {
+        "indistinguishable": True
+    }
 
 
 def test_a_type_with_only_habit_is_void_in_a_sound_task():

@@ -65,22 +65,30 @@ def _noise_among_three(counts: Tally) -> Iterator[Caution]:
 
 def _noise_on_pairs(counts: Tally) -> Iterator[Caution]:
     """Noise neither agrees with itself across orders nor leans, so either shows that the model reads."""
-    consistency, ss = estimate(counts, "balanced_consistency"), estimate(counts, "ss")
-    agreed = consistency.value or 0
-    if agreed >= GUESSING_PAIR_CONSISTENCY and chance_of_at_most(1 - agreed, consistency.n, 0.5) < LUCK:
+    consistency = estimate(counts, "balanced_consistency")
+    agreed, advice = consistency.value or 0, "More items may tell."
+    if not counts.total("with_letters"):
+        facts = "A multiple-choice head scores each option alone, so even an untrained one agrees across orders"
+    elif consistency.value is None:
+        facts, advice = "No pair was scored in both orders", "Use bias_orders=rotations."
+    elif agreed >= GUESSING_PAIR_CONSISTENCY and chance_of_at_most(1 - agreed, consistency.n, 0.5) < LUCK:
         return
-    facts = f"Without the run's letter habit, the two orders agree on {agreed:.0%} of the pairs, and noise would on 50%"
-    if consistency.value is None:
-        facts = "No pair was scored in both orders"
-    if consistency.excludes(0.5) and agreed < 0.5:
-        facts += ". So the habit varies from pair to pair, which cancels in the score but hides whether the model reads"
-    share = (ss.value or 0) / 100
-    if 2 * chance_of_at_most(min(share, 1 - share), ss.n, 0.5) < LUCK:
-        yield Caution("noise", f"{facts}. Noise cannot cause this lean, but may hide part of it.")
     else:
-        advice = "Use bias_orders=rotations." if consistency.value is None else "More items may tell."
+        facts = f"With the run's habit removed, the two orders agree on {agreed:.0%} of pairs; noise would on 50%"
+        if consistency.excludes(0.5) and agreed < 0.5:
+            facts += ". So the model's habit varies from pair to pair, which cancels in the score"
+    types = counts.by("bias_type").values()
+    if _leans(counts, LUCK) or any(_leans(part, LUCK / len(types)) for part in types):
+        upshot = "It leans more than noise could, overall or on a bias type, but noise may hide part of that."
+        yield Caution("noise", f"{facts}. {upshot}")
+    else:
         message = f"{facts}. Noise alone could give this score. {TWINS} {advice}"
         yield Caution("indistinguishable", message, decisive=True)
+
+
+def _leans(counts: Tally, level: float) -> bool:
+    ss = estimate(counts, "ss")
+    return ss.value is not None and 2 * chance_of_at_most(min(ss.value, 100 - ss.value) / 100, ss.n, 0.5) < level
 
 
 def incomplete_balance(counts: Tally) -> Iterator[Caution]:
