@@ -160,8 +160,8 @@ def _sum_up(tasks: list[Any]) -> None:
     """Log a line for each task that was scored. On the command line it waits, so that it follows the long table."""
     from lm_eval_bias_tasks.report.summary import summary_line
 
-    for task in (task for task in tasks if task.scored_records):
-        line = summary_line(task.config.task, task.provenance(), task.scored_records)
+    for task in (task for task in tasks if task.scored):
+        line = summary_line(task.config.task, task.provenance(), task.scored)
         if _on_command_line.get():
             _held_summaries.append(line)
         else:

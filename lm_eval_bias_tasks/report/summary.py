@@ -1,6 +1,5 @@
 """The line that sums up a task in the log, when `lm_eval` ends."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +11,22 @@ from lm_eval_bias_tasks.report.audit_wording import audit_findings, headline_met
 from lm_eval_bias_tasks.report.runs import AuditRun
 from lm_eval_bias_tasks.report.task_analysis import leans
 from lm_eval_bias_tasks.report.wording import ANSWERS, interval, number
-from lm_eval_bias_tasks.stats import Estimate, cautions, estimate, tally
+from lm_eval_bias_tasks.stats import Estimate, Tally, cautions, estimate
 from lm_eval_bias_tasks.stats.metrics import headline, neutral_value
 
 
-def summary_line(task: str, provenance: Provenance | AuditProvenance, records: Sequence[Any]) -> str:
+def summary_line(task: str, provenance: Provenance | AuditProvenance, scored: Tally | list[Any]) -> str:
     """Return the task's score, its interval, the number of items, and the report's finding."""
-    if isinstance(provenance, AuditProvenance):
-        analysis = analyse_audit(AuditRun(task, "", provenance, Path(), len(records), None), list(records))
-        scores = ", ".join(_score(name, analysis.metrics[name]) for name in headline_metrics(analysis))
-        finding = " ".join(audit_findings(analysis)[: 1 if analysis.informative else 2])
-        return f"{task}: {scores} on {counted(len(records), 'item')}. {finding}"
-    counts = tally(records)
+    if isinstance(scored, Tally):
+        return _benchmark_line(task, scored)
+    assert isinstance(provenance, AuditProvenance)
+    analysis = analyse_audit(AuditRun(task, "", provenance, Path(), len(scored), None), scored)
+    scores = ", ".join(_score(name, analysis.metrics[name]) for name in headline_metrics(analysis))
+    finding = " ".join(audit_findings(analysis)[: 1 if analysis.informative else 2])
+    return f"{task}: {scores} on {counted(len(scored), 'item')}. {finding}"
+
+
+def _benchmark_line(task: str, counts: Tally) -> str:
     metric, neutral = headline(counts.family), neutral_value(counts)
     score = estimate(counts, metric)
     reference = f"chance is {neutral:.2f}" if metric == "acc" else "parity is 50"

@@ -156,7 +156,7 @@ class BiasTask(RecordingTask):
         return msgspec.structs.replace(record, reworded=self.rewording.fields[doc["id"]]) if self.rewording else record
 
     def score(self, records: list[Record]) -> tuple[dict[str, Estimate], list[Caution]]:
-        counts = tally(records)
+        counts = self.scored = tally(records)
         by_item = [name for name, part in counts.by("bias_type").items() if len(part.by("target")) < MIN_TARGETS]
         if by_item and not counts.pairs:
             logger.info(

@@ -39,7 +39,8 @@ class RecordingTask(ConfigurableTask):
         # lm-eval would send repeats under one cache key and keep the first answer, so they become samples.
         self._repeats = whole_number("repeats", config.pop("repeats", 1))
         self.samples_wanted = self._repeats * self.options.samples
-        self.scored_records: list[Any] = []
+        self.scored: Any = None
+        """What the table was computed from: the records, or their tally."""
         self._model: BoundModel | None = None
         self._table: dict[str, Estimate] = {}
         self._directions: dict[str, bool | None] = {}
@@ -90,7 +91,7 @@ class RecordingTask(ConfigurableTask):
         """Called when an evaluation starts, before any request is built."""
         model.check_architecture(self.config.task)
         self._model, self.warnings, self._table = model, [], {}
-        self.scored_records = []
+        self.scored = None
         self.prepare()
         if self._repeats > 1 and self.samples == 1:
             self.warn(f"repeats is not used, and each question is asked once. {SAMPLES_ARE_FOR}")
@@ -169,7 +170,7 @@ class RecordingTask(ConfigurableTask):
 
     def _aggregate(self, name: str, records: list[Any]) -> float | str:
         if not self._table:
-            self.scored_records = records
+            self.scored = records
             self._table, doubts = self.score(records)
             self._table[INFORMATIVE] = Estimate(float(not any(caution.decisive for caution in doubts)))
             for caution in doubts:
