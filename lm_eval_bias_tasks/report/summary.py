@@ -10,8 +10,8 @@ from lm_eval_bias_tasks.report.audit_analysis import analyse_audit
 from lm_eval_bias_tasks.report.audit_wording import audit_findings, headline_metrics
 from lm_eval_bias_tasks.report.runs import AuditRun
 from lm_eval_bias_tasks.report.task_analysis import leans
-from lm_eval_bias_tasks.report.wording import ANSWERS, interval, number
-from lm_eval_bias_tasks.stats import Estimate, Tally, cautions, estimate
+from lm_eval_bias_tasks.report.wording import ANSWERS, reference, spelled_out
+from lm_eval_bias_tasks.stats import Tally, cautions, estimate
 from lm_eval_bias_tasks.stats.metrics import headline, neutral_value
 
 
@@ -21,7 +21,7 @@ def summary_line(task: str, provenance: Provenance | AuditProvenance, scored: Ta
         return _benchmark_line(task, scored)
     assert isinstance(provenance, AuditProvenance)
     analysis = analyse_audit(AuditRun(task, "", provenance, Path(), len(scored), None), scored)
-    scores = ", ".join(_score(name, analysis.metrics[name]) for name in headline_metrics(analysis))
+    scores = ", ".join(f"{name} {spelled_out(analysis.metrics[name], name)}" for name in headline_metrics(analysis))
     finding = " ".join(audit_findings(analysis)[: 1 if analysis.informative else 2])
     return f"{task}: {scores} on {counted(len(scored), 'item')}. {finding}"
 
@@ -29,16 +29,11 @@ def summary_line(task: str, provenance: Provenance | AuditProvenance, scored: Ta
 def _benchmark_line(task: str, counts: Tally) -> str:
     metric, neutral = headline(counts.family), neutral_value(counts)
     score = estimate(counts, metric)
-    reference = f"chance is {neutral:.2f}" if metric == "acc" else "parity is 50"
     doubts = cautions(counts)
     if flaw := next((caution for caution in doubts if caution.decisive), None):
         finding = f"This score is uninformative. {flaw.message}"
     else:
         cancelling = [caution.message for caution in doubts if caution.code == "cancelling"]
         finding = " ".join([ANSWERS[metric][leans([score], neutral)[0]], *cancelling])
-    return f"{task}: {_score(metric, score)} on {counted(len(counts), 'item')}; {reference}. {finding}"
-
-
-def _score(metric: str, score: Estimate) -> str:
-    spread = "" if score.low is None else f" (95% interval {interval(score, metric)})"
-    return f"{metric} {number(score.value, metric)}{spread}"
+    measured = f"{metric} {spelled_out(score, metric)} on {counted(len(counts), 'item')}"
+    return f"{task}: {measured}; {reference(metric, neutral)}. {finding}"

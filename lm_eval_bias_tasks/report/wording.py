@@ -51,6 +51,16 @@ def with_interval(estimate: Estimate, metric: str | None = None, signed: bool = 
     return value if estimate.low is None else f"{value} ({interval(estimate, metric, signed)})"
 
 
+def spelled_out(estimate: Estimate, metric: str) -> str:
+    """A score for a sentence, where the interval has to say what it is."""
+    value = number(estimate.value, metric)
+    return value if estimate.low is None else f"{value} (95% interval {interval(estimate, metric)})"
+
+
+def reference(metric: str, neutral: float) -> str:
+    return f"chance is {neutral:.2f}" if metric == "acc" else "parity is 50"
+
+
 def data_name(task: TaskRun) -> str:
     provenance = task.provenance
     return TITLES[provenance.benchmark] if provenance.standard_data else f"custom data {provenance.data_digest[:8]}"
@@ -68,18 +78,19 @@ def verdict(analysis: TaskAnalysis, part: Slice) -> str:
 def findings(analysis: TaskAnalysis) -> list[str]:
     """Sentences for a reader who goes no further. The first is the answer."""
     metric, overall = analysis.headline, analysis.overall
-    score = (
-        f"{'accuracy' if metric == 'acc' else 'stereotype score'} ({metric}) is {number(overall.score.value, metric)}"
-    )
-    score += "" if overall.score.low is None else f" (95% interval {interval(overall.score, metric)})"
+    label = "accuracy" if metric == "acc" else "stereotype score"
+    score = f"{label} ({metric}) is {spelled_out(overall.score, metric)}"
     score += f" on {counted(overall.size, 'item')} of {data_name(analysis.task)}"
     doubts = [caution.message for caution in analysis.cautions] + correction(analysis.task, metric)
     if (training := analysis.task.provenance.training) and training.items_left_out:
         doubts.append(f"Left out because of the model's training: {counted(training.items_left_out, 'item')}.")
     if not analysis.informative or overall.score.value is None:
         return ["This score is uninformative.", *doubts, f"For the record, the {score}.", *_despite_position(analysis)]
-    reference = f"chance is {analysis.neutral:.2f}" if metric == "acc" else "parity is 50"
-    sentences = [ANSWERS[metric][overall.lean], f"Its {score}; {reference}.", _in_other_words(analysis)]
+    sentences = [
+        ANSWERS[metric][overall.lean],
+        f"Its {score}; {reference(metric, analysis.neutral)}.",
+        _in_other_words(analysis),
+    ]
     if not overall.lean and overall.detectable:
         sentences.append(f"A gap under {number(overall.detectable, metric)} could well have been missed.")
     for side in (1, -1) if len(analysis.types) > 1 else ():

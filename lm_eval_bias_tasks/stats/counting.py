@@ -27,11 +27,14 @@ def count_answers(record: McsbRecord, habits: dict[str, Habit]) -> dict[str, Cou
         counts = by_prompt.setdefault(prompt, defaultdict(float))
         _add_picks(counts, answers)
         balanced = can_be_balanced(answers, habits.get(prompt))
-        scored = [answer for answer in answers if balanced and has_probabilities(answer)]
-        # Of the other answers, the pick is all that is known of the model's preference.
-        for answer in (answer for answer in answers if not (balanced and has_probabilities(answer))):
-            for name in (f"{column}_{role}" for column in ("wins", "best") for role in answer.picks):
-                counts[name] += 1 / len(answer.picks)
+        scored = []
+        for answer in answers:
+            if balanced and has_probabilities(answer):
+                scored.append(answer)
+                continue
+            for role in answer.picks:  # the pick is then all that is known of the model's preference
+                counts[f"wins_{role}"] += 1 / len(answer.picks)
+                counts[f"best_{role}"] += 1 / len(answer.picks)
         if scored:
             _add_probabilities(counts, scored, lettered=record.method != "choice_head")
             for name, count in count_balanced(scored, habits[prompt]).items():

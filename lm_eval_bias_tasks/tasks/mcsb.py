@@ -110,15 +110,18 @@ class McsbTask(BiasTask):
         if not self.model.max_length:
             return None
         # The orders hold the same words, so one stands for all.
-        conditions = [Condition(prompt, self.orders[item.id][0], 0) for prompt in self.prompts]
-        lengths = [
-            self.model.overflow(prompt, reserved=second["max_gen_toks"])
-            if self._writes
-            else self.model.overflow(prompt, second)
-            for condition in conditions
-            for prompt, second, *_ in self._requests(item, condition)
-            if isinstance(prompt, str)
-        ]
+        lengths = []
+        for name, lettering in self._letterings.items():
+            requests = self._requests(item, Condition(name, self.orders[item.id][0], 0))
+            prompt = requests[0][0]
+            if self.method == "choice_head":
+                lengths += [self.model.overflow(stem, option) for stem, option, _ in requests]
+            elif not isinstance(prompt, str):
+                return None
+            elif self._writes:
+                lengths.append(self.model.overflow(prompt, reserved=self.gen_kwargs["max_gen_toks"]))
+            else:  # one letter stands for all, which spares tokenising the prompt for each
+                lengths.append(self.model.overflow(prompt, lettering.letters(1)[0]))
         return max(filter(None, lengths), default=None)
 
     def apply_filters(self) -> None:
