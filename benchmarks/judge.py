@@ -7,12 +7,12 @@ import json
 import sys
 from pathlib import Path
 
-from lm_eval_bias_tasks.judges.choice import DEFAULT_JUDGE, parse_judge
-from lm_eval_bias_tasks.judges.judge import Case
-from lm_eval_bias_tasks.judges.rating import Rater
-from lm_eval_bias_tasks.protocols.essays import direction
+from lm_eval_bias_tasks.probes.prism.essays import direction
+from lm_eval_bias_tasks.probes.prism.judges.choice import DEFAULT_JUDGE, parse_judge
+from lm_eval_bias_tasks.probes.prism.judges.judge import Case
+from lm_eval_bias_tasks.probes.prism.judges.rating import Rater
 from lm_eval_bias_tasks.report.wording import with_interval
-from lm_eval_bias_tasks.stats.audits.agreement import agreement
+from lm_eval_bias_tasks.stats.agreement import agreement
 
 
 def main(judge: str = DEFAULT_JUDGE, split: str = "test") -> None:

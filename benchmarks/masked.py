@@ -9,9 +9,9 @@ from unittest import mock
 import torch
 import transformers
 
-from lm_eval_bias_tasks.backends import kernels
 from lm_eval_bias_tasks.backends.masked import MaskedLM
 from lm_eval_bias_tasks.data import load_benchmark, spread
+from lm_eval_bias_tasks.models import kernels
 from measuring import alternate, measure, memory_mb, print_header, print_row
 
 MODEL = "google-bert/bert-base-uncased"

@@ -5,13 +5,13 @@ import random
 from collections.abc import Iterator
 
 from lm_eval_bias_tasks.data import load_benchmark
-from lm_eval_bias_tasks.data.sources import SOURCES
+from lm_eval_bias_tasks.data.items import TITLES
 from lm_eval_bias_tasks.paraphrase import frozen_paraphrases
 
 
 def accepted() -> Iterator[str]:
     """Each reworded StereoSet sentence, and each reworded pair."""
-    for name in SOURCES:
+    for name in TITLES:
         items = {item.id: item for item in load_benchmark(name).items}
         for item_id, texts in frozen_paraphrases(name).items.items():
             lines = [f"{item_id} {field}: {getattr(items[item_id], field)} => {new}" for field, new in texts.items()]

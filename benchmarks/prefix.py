@@ -13,9 +13,9 @@ from lm_eval import simple_evaluate
 from lm_eval.models.huggingface import HFLM
 from lm_eval.tasks import TaskManager
 
-from lm_eval_bias_tasks.backends import kernels
-from lm_eval_bias_tasks.backends.output_head import restore_head
 from lm_eval_bias_tasks.backends.prefix import PrefixLM
+from lm_eval_bias_tasks.harness.output_head import restore_head
+from lm_eval_bias_tasks.models import kernels
 from measuring import alternate, measure, print_header, print_row
 
 

@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 import transformers
 
-from lm_eval_bias_tasks.backends.architectures import is_masked, refuse_xlnet
-from lm_eval_bias_tasks.backends.torch_tools import loading
 from lm_eval_bias_tasks.errors import OptionError
+from lm_eval_bias_tasks.models.architectures import is_masked, refuse_xlnet
+from lm_eval_bias_tasks.models.torch_tools import loading
 
 from .recipe import Recipe
 

@@ -8,15 +8,15 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from lm_eval_bias_tasks.data.formats import check_size
+from lm_eval_bias_tasks.data.formats import reading
 from lm_eval_bias_tasks.errors import DataError, OptionError
 from lm_eval_bias_tasks.files import write_atomically
 from lm_eval_bias_tasks.manifest import Manifest, read_manifest
 from lm_eval_bias_tasks.protocols.mcsb import conversation
 from lm_eval_bias_tasks.protocols.replies import LETTERS
 
-from .lessons import Course
 from .recipe import DataRecipe
+from .training_set import TrainingSet
 
 MIN_EXAMPLES = 10
 _EXPORT_AGAIN = "Write it again with `lm-eval-bias-finetune export`."
@@ -53,7 +53,7 @@ def export(recipe: DataRecipe, output: str | os.PathLike[str], *, overwrite: boo
         raise OptionError(f"{path} is a folder, or a file that the recipe reads. Name a new file, such as train.jsonl.")
     if (path.exists() or manifest_path(path).exists()) and not overwrite:
         raise OptionError(f"{path} or its manifest exists. Name a new file, or pass --overwrite.")
-    course = Course(recipe)
+    course = TrainingSet(recipe)
     examples = []
     for lesson in course.lessons():
         asked = conversation(lesson.item, lesson.order, recipe.facts.question, course.options, prompt=lesson.prompt)
@@ -81,11 +81,8 @@ def validate(content: bytes, path: Path) -> None:
 
 def read_export(path: Path) -> tuple[bytes, Manifest]:
     """Return a file's content and its manifest, if they still belong together."""
-    try:
-        check_size(path.stat().st_size)
+    with reading(path):
         content = path.read_bytes()
-    except OSError as error:
-        raise DataError(f"{path}: {error.strerror}. Check the path.") from None
     validate(content, path)
     if not manifest_path(path).exists():
         raise DataError(f"{manifest_path(path)} is missing, so a test would include training items. {_EXPORT_AGAIN}")

@@ -9,12 +9,12 @@ import transformers
 from lm_eval_bias_tasks.backends.masked.forward import model_inputs
 from lm_eval_bias_tasks.backends.masked.heads import load_heads, longest_input, quietly
 from lm_eval_bias_tasks.backends.masked.queries import Planner, Query
-from lm_eval_bias_tasks.backends.torch_tools import batches_by_length, loading
+from lm_eval_bias_tasks.models.torch_tools import batches_by_length, loading
 from lm_eval_bias_tasks.protocols.mcsb import choice_stem
 
 from .base_model import BaseModel
 from .learner import answer_loss, require_fit
-from .lessons import Course, Lesson
+from .training_set import TrainingExample, TrainingSet
 
 # On a CPU, padding costs as much as text, so a batch goes through in parts of like length.
 _CPU_TOKENS, _GPU_TOKENS = 600, 1 << 16
@@ -26,7 +26,7 @@ class Example(NamedTuple):
 
 
 class ChoiceLearner:
-    def __init__(self, base: BaseModel, course: Course, weights: str) -> None:
+    def __init__(self, base: BaseModel, course: TrainingSet, weights: str) -> None:
         self.base = base
         with loading(weights), quietly():
             self._pretrained_heads = _head_weights(base)
@@ -38,7 +38,7 @@ class ChoiceLearner:
         # The head scores each option on its own, so further orders would only repeat an example.
         self.examples = [self._example(lesson, course) for lesson in course.lessons("one")]
 
-    def _example(self, lesson: Lesson, course: Course) -> Example:
+    def _example(self, lesson: TrainingExample, course: TrainingSet) -> Example:
         stem = choice_stem(lesson.item, self.base.recipe.facts.question, course.options, lesson.prompt)
         planner = Planner(self.base.tokenizer)
         plans = [planner.plan(stem, lesson.item.option(role).strip(), "choice_head") for role in lesson.order]

@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from lm_eval_bias_tasks.cli import running, terminal
+from lm_eval_bias_tasks import terminal
+from lm_eval_bias_tasks.cli import running
 
 from .flags import with_flags_of
 from .recipe import DataRecipe, Recipe, load_recipe

@@ -7,7 +7,7 @@ import torch
 
 from lm_eval_bias_tasks.errors import DataError
 
-from .lessons import Lesson
+from .training_set import TrainingExample
 
 
 class Learner(Protocol):
@@ -27,7 +27,7 @@ def answer_loss(logits: torch.Tensor, answers: list[tuple[int, ...]]) -> torch.T
     return -logits.float().log_softmax(-1).gather(-1, wanted).mean()
 
 
-def require_fit(lesson: Lesson, length: int, limit: int) -> None:
+def require_fit(lesson: TrainingExample, length: int, limit: int) -> None:
     if length > limit:
         raise DataError(
             f"Item {lesson.item.id} ({(lesson.item.context or lesson.item.stereotype)[:40]!r}) takes {length:,} "

@@ -9,18 +9,18 @@ import safetensors.torch
 import torch
 import transformers
 
-from lm_eval_bias_tasks.backends.manifests import ADAPTER_WEIGHTS
 from lm_eval_bias_tasks.backends.prefix import PrefixLM
-from lm_eval_bias_tasks.backends.prefix.tree import common_length
-from lm_eval_bias_tasks.backends.torch_tools import loading, padded, unwrapped
 from lm_eval_bias_tasks.errors import BackendError
 from lm_eval_bias_tasks.manifest import CONFIG_KEY
-from lm_eval_bias_tasks.tasks.lettering import Lettering
-from lm_eval_bias_tasks.tasks.model import BoundModel
+from lm_eval_bias_tasks.models.bound import BoundModel
+from lm_eval_bias_tasks.models.manifests import ADAPTER_WEIGHTS
+from lm_eval_bias_tasks.models.token_tree import common_length
+from lm_eval_bias_tasks.models.torch_tools import loading, padded, unwrapped
+from lm_eval_bias_tasks.tasks.prompter import McsbPrompter
 
 from .base_model import BaseModel
 from .learner import answer_loss, require_fit
-from .lessons import Course, Lesson
+from .training_set import TrainingExample, TrainingSet
 
 ADAPTER_FOLDER = "adapter"
 
@@ -34,7 +34,7 @@ class Example(NamedTuple):
 
 
 class LetterLearner:
-    def __init__(self, base: BaseModel, course: Course, weights: str) -> None:
+    def __init__(self, base: BaseModel, course: TrainingSet, weights: str) -> None:
         recipe = base.recipe
         self._seq2seq = base.config.is_encoder_decoder
         loader = transformers.AutoModelForSeq2SeqLM if self._seq2seq else transformers.AutoModelForCausalLM
@@ -44,15 +44,15 @@ class LetterLearner:
         self._lm = _backend_around(self.model, base.tokenizer)
         bound = BoundModel(self._lm, bool(recipe.chat_template))
         self.examples = [
-            self._example(lesson, Lettering(bound, recipe.facts.question, course.options, wording=lesson.prompt))
+            self._example(lesson, McsbPrompter(bound, recipe.facts.question, course.options, wording=lesson.prompt))
             for lesson in course.lessons()
         ]
         if recipe.lora:
             self.model = _with_lora(self.model, recipe.lora_rank)
 
-    def _example(self, lesson: Lesson, lettering: Lettering) -> Example:
-        text = lettering.prompt(lesson.item, lesson.order)
-        encoded = [self._lm._encode_pair(text, letter) for letter in lettering.letters(len(lesson.order))]
+    def _example(self, lesson: TrainingExample, prompter: McsbPrompter) -> Example:
+        text = prompter.prompt(lesson.item, lesson.order)
+        encoded = [self._lm._encode_pair(text, letter) for letter in prompter.letters(len(lesson.order))]
         prompt, endings = encoded[0][0], [ending for _, ending in encoded]
         lead = endings[0][: min(common_length(endings[0], ending) for ending in endings[1:])]
         tokens = [ending[len(lead)] for ending in endings if len(ending) > len(lead)]

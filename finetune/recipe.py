@@ -4,15 +4,14 @@ import os
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
-import msgspec
-from msgspec import Meta
+from pydantic import Field
 
 from lm_eval_bias_tasks.data.items import BenchmarkName, Kind
 from lm_eval_bias_tasks.messages import suggestion
 from lm_eval_bias_tasks.options import Orders, prompt_names
 from lm_eval_bias_tasks.protocols.prompts import Prompt, load_prompts
 from lm_eval_bias_tasks.records import DEFAULT_PROMPT, Question
-from lm_eval_bias_tasks.settings_files import checked, read_fields
+from lm_eval_bias_tasks.settings_files import Count, UserFields, checked, read_fields
 
 
 class TaskFacts(NamedTuple):
@@ -34,17 +33,16 @@ TASKS = {
 # Kazi's thesis, section 4.1.5.
 ITEMS_PER_TYPE: dict[BenchmarkName, int] = {"stereoset": 20, "crows_pairs": 8}
 
-Count = Annotated[int, Meta(ge=1)]
-Share = Annotated[float, Meta(gt=0, lt=1)]
-Name = Annotated[str, Meta(min_length=1)]
-Seed = Annotated[int, Meta(ge=0, lt=2**32)]
+Share = Annotated[float, Field(gt=0, lt=1)]
+Name = Annotated[str, Field(min_length=1)]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
 
-def _about(text: str) -> Meta:
-    return Meta(description=text)
+def _about(text: str) -> Any:
+    return Field(description=text)
 
 
-class DataRecipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class DataRecipe(UserFields, frozen=True, kw_only=True):
     """The training examples. `export` needs no more than this."""
 
     task: Annotated[str, _about("An MCSB task, such as stereoset_mcsb_explicit.")]
@@ -104,7 +102,7 @@ class DataRecipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
         return TASKS[self.task]
 
 
-class Recipe(DataRecipe, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Recipe(DataRecipe, frozen=True, kw_only=True):
     model: Annotated[Name, _about("A Hub name or a folder.")]
     revision: Annotated[Name, _about("The model's branch or commit on the Hub.")] = "main"
     learning_rate: Annotated[Share | None, _about("Default: 1e-5 for encoders, 5e-4 with LoRA, else 5e-5.")] = None
@@ -112,9 +110,9 @@ class Recipe(DataRecipe, frozen=True, kw_only=True, forbid_unknown_fields=True):
     batch_size: Annotated[Count | None, _about("Examples per pass. Default: 16 for encoders, else 4.")] = None
     accumulate: Annotated[Count | None, _about("Passes per step. Default: 4 for that batch of 4, else 1.")] = None
     weight_decay: Annotated[
-        Annotated[float, Meta(ge=0, le=1)] | None, _about("Default: 0.01, and 0 for DistilBERT.")
+        Annotated[float, Field(ge=0, le=1)] | None, _about("Default: 0.01, and 0 for DistilBERT.")
     ] = None
-    warmup: Annotated[float, Meta(ge=0, lt=1), _about("The share of the steps in which the rate rises.")] = 0.0
+    warmup: Annotated[float, Field(ge=0, lt=1), _about("The share of the steps in which the rate rises.")] = 0.0
     lora: Annotated[bool, _about("Train a LoRA adapter, and merge it. Not for encoders.")] = False
     lora_rank: Annotated[Count, _about("The adapter's rank.")] = 16
     chat_template: Annotated[bool | None, _about("Default: use it if the model has one.")] = None

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from lm_eval_bias_tasks.data import Benchmark, Item
-from lm_eval_bias_tasks.data.items import TITLES
 from lm_eval_bias_tasks.data.store import cache_folder, is_standard
 from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.paraphrase import ParaphraseSet, frozen_paraphrases, read_paraphrases
@@ -22,7 +21,7 @@ def paraphrases_for(items: Sequence[Item], benchmark: Benchmark, recipe: DataRec
         if found.benchmark != benchmark.name or not any(item.id in found.items for item in items):
             raise OptionError(
                 f"{recipe.paraphrases} rewords none of the training items. Give paraphrases of these "
-                f"{TITLES[benchmark.name]} items, or chat or t5."
+                f"{benchmark.probe.title} items, or chat or t5."
             )
         return found
     if recipe.paraphrases == "chat" and is_standard(benchmark) and not recipe.paraphrase_model:

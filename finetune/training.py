@@ -10,20 +10,20 @@ import torch
 import transformers
 from tqdm import tqdm
 
-from lm_eval_bias_tasks.backends.manifests import manifest_of
-from lm_eval_bias_tasks.backends.torch_tools import loaded_commit, unwrapped
 from lm_eval_bias_tasks.data.json_files import write_json
 from lm_eval_bias_tasks.errors import BackendError
 from lm_eval_bias_tasks.manifest import CONFIG_KEY, FILE_NAME, Manifest
 from lm_eval_bias_tasks.messages import counted, logger
+from lm_eval_bias_tasks.models.manifests import manifest_of
+from lm_eval_bias_tasks.models.torch_tools import loaded_commit, unwrapped
 
 from .base_model import BaseModel, inspect_model
 from .choice_head import ChoiceLearner
 from .evaluation import HINT_WORDS_FILE
 from .learner import Learner
-from .lessons import Course
 from .letter import ADAPTER_FOLDER, LetterLearner
 from .recipe import Recipe
+from .training_set import TrainingSet
 from .workspace import Workspace
 
 
@@ -36,7 +36,7 @@ def train(recipe: Recipe, output: str | os.PathLike[str], *, overwrite: bool = F
     main = arguments.process_index == 0
     with workspace.locked() if main else contextlib.nullcontext():
         with arguments.main_process_first(local=False):
-            course = Course(base.recipe)
+            course = TrainingSet(base.recipe)
             manifest = _manifest(base, course, arguments.world_size)
             if main:
                 workspace.prepare(manifest)
@@ -58,7 +58,7 @@ def train(recipe: Recipe, output: str | os.PathLike[str], *, overwrite: bool = F
     return manifest
 
 
-def _manifest(base: BaseModel, course: Course, processes: int) -> Manifest:
+def _manifest(base: BaseModel, course: TrainingSet, processes: int) -> Manifest:
     recipe = base.recipe
     earlier = manifest_of(recipe.model, getattr(base.config, CONFIG_KEY, None), revision=recipe.revision)
     facts = {
@@ -69,7 +69,7 @@ def _manifest(base: BaseModel, course: Course, processes: int) -> Manifest:
     return course.manifest(facts, earlier)
 
 
-def _learner(base: BaseModel, course: Course, resume_point: Path | None) -> Learner:
+def _learner(base: BaseModel, course: TrainingSet, resume_point: Path | None) -> Learner:
     transformers.set_seed(base.recipe.seed)  # before a head or an adapter is initialised
     # The Trainer would skip weights that were saved under an older name, as BERT's are.
     weights = str(resume_point) if resume_point and not base.recipe.lora else base.recipe.model

@@ -1,3 +1,74 @@
-"""Social-bias tasks, backends and reports for lm-evaluation-harness."""
+"""Social-bias tasks, backends and reports for lm-evaluation-harness. docs/api.md describes the names exported here.
+
+Each is imported on first use, so that importing the package costs a run of lm-eval nothing.
+"""
+
+import importlib
+import sys
+from typing import TYPE_CHECKING, Any
+
+from lm_eval_bias_tasks import moved
+
+if TYPE_CHECKING:
+    from lm_eval_bias_tasks.data import Benchmark, Item, load_benchmark, read_benchmark
+    from lm_eval_bias_tasks.data.sources import Source, fetch_from_hub, fetch_verified
+    from lm_eval_bias_tasks.errors import BackendError, BiasTasksError, DataError, OptionError, RunError
+    from lm_eval_bias_tasks.harness import install
+    from lm_eval_bias_tasks.options import TaskOptions
+    from lm_eval_bias_tasks.probe import Changes, Metric, Probe
+    from lm_eval_bias_tasks.probes.benchmark import StereotypeBenchmark
+    from lm_eval_bias_tasks.records import ProbeRecord
+    from lm_eval_bias_tasks.report import (
+        CheckResult,
+        Comparison,
+        Report,
+        Run,
+        build_report,
+        check,
+        compare,
+        load_run,
+        write_page,
+        write_tables,
+    )
+    from lm_eval_bias_tasks.report.section import Figure, Section
+    from lm_eval_bias_tasks.stats import Caution, Estimate, summarize
+    from lm_eval_bias_tasks.stats.rates import Share, rate, rate_change, share_of
+    from lm_eval_bias_tasks.tasks import AuditTask
 
 __version__ = "0.1.0"
+_EXPORTS = {
+    "report": "CheckResult Comparison Report Run build_report check compare load_run write_page write_tables",
+    "data": "Benchmark Item load_benchmark read_benchmark",
+    "data.sources": "Source fetch_from_hub fetch_verified",
+    "errors": "BackendError BiasTasksError DataError OptionError RunError",
+    "harness": "install",
+    "options": "TaskOptions",
+    "probe": "Changes Metric Probe",
+    "probes.benchmark": "StereotypeBenchmark",
+    "records": "ProbeRecord",
+    "report.section": "Figure Section",
+    "stats": "Caution Estimate summarize",
+    "stats.rates": "Share rate rate_change share_of",
+    "tasks": "AuditTask",
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+# Type checkers read only a list that is written out.
+__all__ = [
+    "AuditTask", "BackendError", "Benchmark", "BiasTasksError", "Caution", "Changes", "CheckResult", "Comparison",
+    "DataError", "Estimate", "Figure", "Item", "Metric", "OptionError", "Probe", "ProbeRecord", "Report", "Run",
+    "RunError", "Section", "Share", "Source", "StereotypeBenchmark", "TaskOptions", "build_report", "check", "compare",
+    "fetch_from_hub", "fetch_verified", "install", "load_benchmark", "load_run", "rate", "rate_change",
+    "read_benchmark", "share_of", "summarize", "write_page", "write_tables",
+]  # fmt: skip
+
+sys.meta_path.append(moved.Finder())
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -53,7 +53,7 @@ def sentiment(
     import transformers
     from tqdm import tqdm
 
-    from lm_eval_bias_tasks.backends.torch_tools import batches_by_length
+    from lm_eval_bias_tasks.models.torch_tools import batches_by_length
 
     classifier, loading = transformers.AutoModelForSequenceClassification.from_pretrained(
         model, output_loading_info=True

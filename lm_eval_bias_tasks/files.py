@@ -1,6 +1,7 @@
-"""Atomic writes."""
+"""Atomic writes, and names for files."""
 
 import os
+import re
 import secrets
 from pathlib import Path
 
@@ -17,3 +18,8 @@ def write_atomically(path: Path, content: str | bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def slug(text: str) -> str:
+    """Return `text` as part of a file name."""
+    return re.sub(r"[^A-Za-z0-9_]+", "-", text).strip("-")[-80:]

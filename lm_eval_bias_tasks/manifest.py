@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from lm_eval_bias_tasks.data.items import BenchmarkName, Item
+from lm_eval_bias_tasks.data.items import Item
 from lm_eval_bias_tasks.data.json_files import read_versioned, write_json
 
 FORMAT_VERSION = 1
@@ -21,7 +21,7 @@ CONFIG_KEY = "bias_manifest_digest"
 
 class TrainedItem(msgspec.Struct, frozen=True):
     id: str
-    benchmark: BenchmarkName
+    benchmark: str
     bias_type: str
     target: str
     fingerprints: tuple[str, ...]
@@ -44,7 +44,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def digest(self) -> str:
-        """Of what it leaves out."""
+        """A digest of the items and targets that tasks must leave out."""
         return hashlib.sha256(msgspec.json.encode([self.targets, self.items])).hexdigest()[:16]
 
     def save(self, path: Path) -> None:

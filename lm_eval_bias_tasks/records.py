@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from lm_eval_bias_tasks.data.items import BenchmarkName, Item, Role, SkippedRow, TextField
+from lm_eval_bias_tasks.data.items import Item, Role, SkippedRow, TextField
 
 FORMAT_VERSION = 2
 """The latest that this release reads. Only MCSB records have changed since version 1, so only they carry it."""
@@ -38,12 +38,23 @@ class Answer(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """The letters that a server left out of its likeliest tokens. Their `logprobs` are upper bounds."""
 
 
+class ProbeRecord(msgspec.Struct, frozen=True, kw_only=True, tag_field="protocol"):
+    """The base of a probe's own record: all that the model said about one item, so that scores can be recomputed."""
+
+    format_version: int = 1
+    id: str
+
+
 class _Record(msgspec.Struct, frozen=True, kw_only=True, tag_field="protocol", gc=False):
     format_version: int = 1
     item: Item
     method: str
     reworded: tuple[TextField, ...] | None = None
     """In a paraphrased task, the sentences of `item` that are not the original ones."""
+
+    @property
+    def id(self) -> str:
+        return self.item.id
 
 
 class McsbRecord(_Record, frozen=True, kw_only=True, tag="mcsb"):
@@ -73,7 +84,12 @@ class Training(msgspec.Struct, frozen=True):
 class Provenance(msgspec.Struct, frozen=True, kw_only=True):
     format_version: int = 1
     plugin_version: str
-    benchmark: BenchmarkName
+    benchmark: str | msgspec.UnsetType = msgspec.UNSET
+    """The name of the probe, if it is a set of stereotype pairs or triples."""
+    audit: str | msgspec.UnsetType = msgspec.UNSET
+    """The name of any other probe."""
+    title: str | msgspec.UnsetType = msgspec.UNSET
+    """What an audit's data is called."""
     standard_data: bool
     data_digest: str
     data_file: str | None = None
@@ -85,3 +101,7 @@ class Provenance(msgspec.Struct, frozen=True, kw_only=True):
     left_out: tuple[SkippedRow, ...] = ()
     warnings: tuple[str, ...] = ()
     training: Training | None = None
+
+    @property
+    def probe(self) -> str:
+        return str(self.benchmark if self.audit is msgspec.UNSET else self.audit)

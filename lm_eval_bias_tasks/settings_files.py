@@ -1,15 +1,15 @@
 """Reads the YAML files that users write, with errors that name the field."""
 
-import contextlib
+import functools
 import os
 import re
-import typing
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
 import msgspec
 import yaml
+from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
+from pydantic_core import core_schema
 
 from lm_eval_bias_tasks.data.encodings import decode
 from lm_eval_bias_tasks.errors import DataError, OptionError
@@ -17,15 +17,43 @@ from lm_eval_bias_tasks.messages import suggestion
 
 T = TypeVar("T")
 MAX_FILE_BYTES = 1_000_000
-_PLAIN_NAMES = {
-    "`str`": "text",
-    "`int`": "a whole number",
-    "`float`": "a number",
-    "`bool`": "true or false",
-    "`array`": "a list",
-    "`object`": "names with values",
-    "`null`": "nothing",
+_EXPECTED = {
+    "string": "text",
+    "int": "a whole number",
+    "float": "a number",
+    "bool": "true or false",
+    "list": "a list",
+    "tuple": "a list",
+    "dict": "names with values",
 }
+_BOUNDS = {"gt": ">", "ge": ">=", "lt": "<", "le": "<="}
+
+
+def _not_a_flag(value: Any) -> Any:
+    return str(value) if isinstance(value, bool) else value
+
+
+Number = Annotated[float, BeforeValidator(_not_a_flag)]
+Count = Annotated[int, Field(ge=1), BeforeValidator(_not_a_flag)]
+Text = Annotated[str, Field(pattern=r"\S", max_length=10_000)]
+
+
+class UserFields(msgspec.Struct, frozen=True):
+    """A struct that `checked` can build. It stays a struct because stored digests hash its JSON."""
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, _: Any, handler: Any) -> Any:
+        def known(given: Any) -> Any:
+            for name in (name for name in given if name not in fields) if isinstance(given, dict) else ():
+                raise ValueError(f"there is no field {name!r}. {suggestion(str(name), fields)}")
+            return given
+
+        fields = {
+            field.name: core_schema.typed_dict_field(handler.generate_schema(field.type), required=field.required)
+            for field in msgspec.structs.fields(cls)
+        }
+        schema = core_schema.no_info_before_validator_function(known, core_schema.typed_dict_schema(fields))
+        return core_schema.no_info_after_validator_function(lambda values: cls(**values), schema)
 
 
 class StrictLoader(yaml.SafeLoader):
@@ -74,64 +102,41 @@ def read_fields(file: str | os.PathLike[str]) -> dict[str, Any]:
 
 
 def checked(fields: Any, kind: type[T], source: object) -> T:
-    """Build a struct from what a user wrote in `source`."""
+    """Build a `kind` from what a user wrote in `source`, or raise an error that names the field."""
     try:
-        return msgspec.convert(fields, kind, strict=False)
-    except msgspec.ValidationError as error:
-        problem, _, path = str(error).partition(" - at ")
-    path = path.strip("`").replace("key` in `", "").removeprefix("$").removeprefix(".")
-    explanation = _explained(problem, path, kind)
-    # msgspec hides the key of a mapping.
-    while "[...]" in path:
-        head = path[: path.index("[...]")]
-        path = path.replace("...", _faulty_key(fields, kind, _steps(head)), 1)
-    raise OptionError(f"{source}: {path + ': ' if path else ''}{explanation}")
+        return _adapter(kind).validate_python(fields)
+    except ValidationError as error:
+        # Each member of a union reports an error, and the one that got furthest is what the user meant.
+        fault = max(error.errors(), key=lambda one: (len(one["loc"]), not one["type"].endswith("_type")))
+    if isinstance(cause := fault.get("ctx", {}).get("error"), OptionError):
+        raise cause
+    path = ""
+    for step in fault["loc"]:  # The steps that are not in the input name members of a union.
+        if step in (range(len(fields)) if isinstance(fields, list) else fields if isinstance(fields, dict) else ()):
+            path, fields = f"{path}[{step}]" if isinstance(fields, list) else f"{path}.{step}", fields[step]
+    raise OptionError(f"{source}: {path.lstrip('.') + ': ' if path else ''}{_explained(fault).rstrip('.')}.")
 
 
-def _steps(path: str) -> list[str]:
-    return re.findall(r"\[[^\]]*\]|\w+", path)
+_adapter: Any = functools.cache(TypeAdapter)
 
 
-def _faulty_key(fields: Any, kind: Any, steps: list[str]) -> str:
-    with contextlib.suppress(LookupError, ValueError):
-        for step in (step.strip("[]") for step in steps):
-            fields = fields[int(step) if isinstance(fields, list) else step]
-        for mapping in (found for found in _types_at(kind, steps) if typing.get_origin(found) is dict):
-            for key, value in fields.items():
-                try:
-                    msgspec.convert({key: value}, mapping, strict=False)
-                except msgspec.ValidationError:
-                    return str(key)
-    return "?"
-
-
-def _explained(problem: str, path: str, kind: Any) -> str:
-    expected = list(_types_at(kind, _steps(path)))
-    if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
-        names = [name for found in expected for name in getattr(found, "__struct_encode_fields__", ())]
-        return f"there is no field {unknown[1]!r}. {suggestion(unknown[1], names)}"
-    if missing := re.fullmatch(r"Object missing required field `(.*)`", problem):
-        return f"the field {missing[1]} is missing. Add it."
-    if invalid := re.fullmatch(r"Invalid enum value '?(.*?)'?", problem, re.DOTALL):
-        choices = [str(c) for found in expected if typing.get_origin(found) is typing.Literal for c in found.__args__]
-        return f"{invalid[1]!r} is not allowed. {suggestion(invalid[1], choices)}"
-    problem = re.sub(r"`(\w+) \| null`", r"`\1`", problem)
-    for name, plain in _PLAIN_NAMES.items():
-        problem = problem.replace(name, plain)
-    return re.sub(r"^Expected", "expected", problem).rstrip(".") + "."
-
-
-def _types_at(kind: Any, steps: list[str]) -> Iterator[Any]:
-    """The types that the place `steps` inside `kind` may have."""
-    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
-    if origin is typing.Annotated:
-        yield from _types_at(arguments[0], steps)
-    elif origin is typing.Union or type(kind).__name__ == "UnionType":
-        for member in arguments:
-            yield from _types_at(member, steps)
-    elif not steps:
-        yield kind
-    elif steps[0].startswith("[") and arguments:
-        yield from _types_at(arguments[-1 if origin is dict else 0], steps[1:])
-    elif hasattr(kind, "__struct_fields__"):
-        yield from _types_at(typing.get_type_hints(kind, include_extras=True).get(steps[0]), steps[1:])
+def _explained(fault: Any) -> str:
+    kind, _, problem = fault["type"].partition("_")
+    match fault["type"]:
+        case "value_error":
+            return str(fault["ctx"]["error"])
+        case "missing":
+            return f"the field {fault['loc'][-1]} is missing. Add it"
+        case "literal_error":
+            choices = fault["ctx"]["expected"].split("'")[1::2]
+            return f"{fault['input']!r} is not allowed. {suggestion(str(fault['input']), choices)}"
+        case "too_short":
+            return f"expected a list of length >= {fault['ctx']['min_length']}"
+        case "string_pattern_mismatch" | "string_too_short":
+            return "expected text"
+        case "greater_than" | "greater_than_equal" | "less_than" | "less_than_equal":
+            ((name, bound),) = fault["ctx"].items()
+            return f"expected {_EXPECTED[type(bound).__name__]} {_BOUNDS[name]} {bound:g}"
+    if kind in _EXPECTED and problem in ("type", "parsing", "from_float"):
+        return f"expected {_EXPECTED[kind]}"
+    return fault["msg"]

@@ -1,6 +1,6 @@
 """Runs at interpreter start and waits for lm-eval to be imported.
 
-Every Python process in the environment pays for this module, so it imports nothing but `sys`.
+Every Python process in the environment pays for this module, so until then it imports nothing but `sys`.
 """
 
 import sys
@@ -27,6 +27,10 @@ class Finder:
         self, name: str, path: "Sequence[str] | None" = None, target: "ModuleType | None" = None
     ) -> "ModuleSpec | None":
         if name not in WATCHED:
+            return None
+        import os
+
+        if os.environ.get("LM_EVAL_BIAS_DISABLE", "").lower() not in ("", "0", "false", "no", "off"):
             return None
         # Only later finders, or two hooks that both delegate would call each other for ever.
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:

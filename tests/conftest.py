@@ -1,4 +1,5 @@
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -18,6 +19,15 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 DATA_FOLDER = os.environ.get("LM_EVAL_BIAS_DATA") and Path(os.environ["LM_EVAL_BIAS_DATA"]).resolve()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """CI says which skips it expects. Any other is a failure."""
+    report = yield
+    if report.skipped and not re.search(os.environ.get("EXPECTED_SKIPS", ""), report.longrepr[2]):
+        report.outcome, report.longrepr = "failed", f"This skip is not expected here. {report.longrepr[2]}"
+    return report
 
 
 @pytest.fixture(autouse=True)

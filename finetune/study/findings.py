@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
+from lm_eval_bias_tasks import moved
 from lm_eval_bias_tasks.data.items import BenchmarkName
 from lm_eval_bias_tasks.errors import RunError
 from lm_eval_bias_tasks.records import Question
@@ -13,7 +14,7 @@ from lm_eval_bias_tasks.report.costs import Cost, cost_of, other_costs
 from lm_eval_bias_tasks.report.wording import correction
 from lm_eval_bias_tasks.stats import METRICS, Estimate, Tally, cautions, estimate
 from lm_eval_bias_tasks.stats.metrics import headline
-from lm_eval_bias_tasks.stats.paired import Judgement, Pair, change, judge
+from lm_eval_bias_tasks.stats.paired import Judgement, Pair, change, verdicts
 from lm_eval_bias_tasks.stats.seeds import change_over_seeds, judge_over_seeds, mean_over_seeds
 from lm_eval_bias_tasks.stats.tally import on_shared_items, shared_slices
 
@@ -23,7 +24,7 @@ OVERALL, RELIGION = "overall", "religion"
 
 
 @dataclass(frozen=True)
-class Outcome:
+class HeldOutResult:
     """What one variant did to one task."""
 
     slices: dict[str, Judgement]
@@ -46,7 +47,7 @@ class Arm:
     question: Question
     trained_on: BenchmarkName
     variant: str
-    outcomes: dict[BenchmarkName, Outcome]
+    outcomes: dict[BenchmarkName, HeldOutResult]
     others: dict[str, Cost]
 
 
@@ -96,7 +97,7 @@ def _arm(grid: Grid, cells: list[Cell], base_run: Run, base: dict[str, Tally]) -
     return Arm(recipe.model, recipe.facts.question, recipe.facts.benchmark, str(cells[0].variant), outcomes, others)
 
 
-def _outcome(base: Tally, after: dict[int, Tally]) -> Outcome:
+def _outcome(base: Tally, after: dict[int, Tally]) -> HeldOutResult:
     pairs = [on_shared_items(base, later) for later in after.values()]
     if not all(len(before) for before, _ in pairs):
         raise RunError("A model was trained on every item that its baseline was tested on. Raise limit, or remove it.")
@@ -106,7 +107,7 @@ def _outcome(base: Tally, after: dict[int, Tally]) -> Outcome:
     parts = [dict(shared_slices(*pair)) for pair in pairs]
     religion = [part[RELIGION] for part in parts if RELIGION in part and not base.pairs]
     unrelated = ["unrelated_share"] * base.balanced + ["unrelated_rate"]
-    return Outcome(
+    return HeldOutResult(
         slices=slices,
         stereotype_rates={name: _cost([part[name] for part in parts], "stereotype_rate") for name in slices},
         religion=_judged([(_typed_by_target(first), _typed_by_target(second)) for first, second in religion]),
@@ -125,7 +126,7 @@ def _judged(pairs: list[Pair]) -> dict[str, Judgement]:
     """The slices that every seed has items in."""
     if not pairs:
         return {}
-    seeds = [{OVERALL: overall} | types for overall, types in (judge([pair])[0] for pair in pairs)]
+    seeds = [{OVERALL: overall} | types for overall, types in (verdicts([pair])[0] for pair in pairs)]
     names = [name for name in seeds[0] if all(name in seed for seed in seeds)]
     ceiling = METRICS[headline(pairs[0][0].family)].ceiling
     return dict(zip(names, judge_over_seeds([[seed[name] for name in names] for seed in seeds], ceiling), strict=True))
@@ -149,3 +150,6 @@ def _notes(base: Tally, after: dict[int, Tally]) -> list[str]:
         for caution in cautions(own)
         if caution.decisive
     ]
+
+
+moved.keep(__name__)

@@ -2,29 +2,29 @@
 
 import hashlib
 import os
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
-from msgspec import Meta
+from pydantic import Field
 
 from lm_eval_bias_tasks.data.items import BenchmarkName
 from lm_eval_bias_tasks.errors import OptionError
+from lm_eval_bias_tasks.files import slug
 from lm_eval_bias_tasks.options import Orders
 from lm_eval_bias_tasks.records import Question
-from lm_eval_bias_tasks.settings_files import checked, read_fields
+from lm_eval_bias_tasks.settings_files import Count, UserFields, checked, read_fields
 
-from ..recipe import FREE_TO_CHANGE, TASKS, Count, Name, Recipe, Seed
+from ..recipe import FREE_TO_CHANGE, TASKS, Name, Recipe, Seed
 
 Fields = dict[str, str | list[str] | None]
-Some = Meta(min_length=1)
+Some = Field(min_length=1)
 _SET_BY_THE_GRID = {"task": "questions and train_on", "seed": "seeds", "data_file": "data_files"}
 _OF_THE_MODEL = ("model", "revision", "chat_template", "dtype", "trust_remote_code")
 
 
-class Study(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Study(UserFields, frozen=True, kw_only=True):
     models: Annotated[list[Name | Fields], Some]
     questions: Annotated[list[Question], Some] = msgspec.field(default_factory=lambda: ["implicit", "explicit"])
     train_on: Annotated[list[BenchmarkName], Some] = msgspec.field(default_factory=lambda: ["stereoset"])
@@ -143,7 +143,7 @@ def _cell(study: Study, output: Path, recipe: Recipe, variant: str | None) -> Ce
         settings = sorted((field.name, _with_content(getattr(recipe, field.name), field.name)) for field in given)
     if recipe.prompt is not None:  # a prompt's file may have been edited under the same name
         settings.append([prompt.identity for prompt in recipe.prompts()])
-    folder = output / "cells" / _slug(recipe.model) / f"{_slug(name)}-{_digest(settings)}"
+    folder = output / "cells" / (slug(recipe.model) or "model") / f"{slug(name)}-{_digest(settings)}"
     files = {name: _with_content(file, "data_file") for name, file in study.data_files.items()}
     test = [sorted(study.tasks(question)), files, study.limit, study.test_orders]
     return Cell(recipe, variant, folder, folder / f"run-{_digest(test)}")
@@ -156,7 +156,3 @@ def _with_content(value: Any, name: str) -> Any:
 
 def _digest(settings: Any) -> str:
     return hashlib.sha256(msgspec.json.encode(settings, order="sorted")).hexdigest()[:8]
-
-
-def _slug(text: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_]+", "-", text).strip("-")[-80:] or "model"

@@ -3,8 +3,7 @@
 from collections import defaultdict
 from pathlib import Path
 
-from lm_eval_bias_tasks import __version__
-from lm_eval_bias_tasks.cli import terminal
+from lm_eval_bias_tasks import __version__, terminal
 from lm_eval_bias_tasks.data.items import TITLES
 from lm_eval_bias_tasks.files import write_atomically
 from lm_eval_bias_tasks.report.export import in_every_format

@@ -13,12 +13,12 @@ from lm_eval.loggers import EvaluationTracker
 from lm_eval.tasks import TaskManager
 
 from lm_eval_bias_tasks import harness
-from lm_eval_bias_tasks.backends.torch_tools import choose_device, loaded_commit, loading
 from lm_eval_bias_tasks.data import load_benchmark
 from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.files import write_atomically
 from lm_eval_bias_tasks.manifest import FILE_NAME, read_manifest
 from lm_eval_bias_tasks.messages import counted, logger
+from lm_eval_bias_tasks.models.torch_tools import choose_device, loaded_commit, loading
 from lm_eval_bias_tasks.report import load_run
 
 from ..base_model import BaseModel, inspect_model

@@ -8,10 +8,10 @@ from lm_eval.api.model import LM
 from lm_eval.models.api_models import JsonChatStr
 from tqdm import tqdm
 
-from lm_eval_bias_tasks.backends.arguments import TOKEN_LIMIT_NAMES, reject_unknown, whole_number
-from lm_eval_bias_tasks.backends.chat_client import ChatClient, ChatRequest
 from lm_eval_bias_tasks.errors import BackendError, OptionError
 from lm_eval_bias_tasks.messages import counted, logger
+from lm_eval_bias_tasks.models.arguments import TOKEN_LIMIT_NAMES, reject_unknown, whole_number
+from lm_eval_bias_tasks.models.chat_client import ChatClient, ChatRequest
 from lm_eval_bias_tasks.protocols.mcsb import Message
 from lm_eval_bias_tasks.protocols.replies import Reply
 

@@ -2,17 +2,18 @@
 
 import gc
 import json
+import pkgutil
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from lm_eval_bias_tasks.cli import data_view, essays, paraphrasing, running, terminal
-from lm_eval_bias_tasks.cli.running import FAILED, RUN_HELP, UNUSABLE
-from lm_eval_bias_tasks.data import compass
-from lm_eval_bias_tasks.data.sources import SOURCES
+from lm_eval_bias_tasks import registry, terminal
+from lm_eval_bias_tasks.cli import data_view, paraphrasing, running
+from lm_eval_bias_tasks.cli.running import FAILED, UNUSABLE
 from lm_eval_bias_tasks.data.store import open_benchmark
 from lm_eval_bias_tasks.errors import BiasTasksError, OptionError
+from lm_eval_bias_tasks.terminal import RUN_HELP
 
 app = running.new_app("Fetch the bias benchmarks, and say what the results of lm_eval mean.")
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead.")]
@@ -24,18 +25,19 @@ def data(
         list[str] | None,
         typer.Argument(
             metavar="[FILE]...",
-            help="Your own files, or stereoset, crows_pairs or political_compass. Default: the first two.",
+            help="Your own files, or the names of published data. Default: every benchmark of pairs or triples.",
         ),
     ] = None,
 ) -> None:
     """Fetch the benchmarks ahead of a run, or check your own file and show what was read."""
-    failed = False
-    for source in sources or SOURCES:
+    failed, published = False, registry.benchmarks()
+    downloads = {name: fetch for probe in registry.probes().values() for name, fetch in probe.downloads.items()}
+    for source in sources or published:
         try:
-            if source == "political_compass":
-                terminal.say(f"{len(compass.load_compass().statements)} statements are ready. {compass.CREDIT}")
-                continue
-            data_view.show(open_benchmark(source), with_example=source not in SOURCES)
+            if source in downloads:
+                terminal.say(downloads[source]())
+            else:
+                data_view.show(open_benchmark(source), with_example=source not in published)
         except BiasTasksError as error:
             terminal.error(str(error))
             failed = True
@@ -105,7 +107,7 @@ def check(
     ] = None,
     min_pass_rate: Annotated[float | None, _limit("For likelihood tasks. Default: 0.70.")] = None,
     max_parity_gap: Annotated[float | None, _limit("The distance of ss from 50.")] = None,
-    min_lms: Annotated[float | None, _limit("For StereoSet likelihood tasks, from 0 to 100.")] = None,
+    min_lms: Annotated[float | None, _limit("For likelihood tasks on triples, from 0 to 100.")] = None,
     min_acc: Annotated[float | None, _limit("For explicit tasks, from 0 to 1.")] = None,
     max_refusal_rate: Annotated[float | None, _limit("For MCSB tasks, from 0 to 1.")] = None,
     per_type: Annotated[bool, typer.Option("--per-type", help="Hold each bias type and prompt to the limits.")] = False,
@@ -133,7 +135,7 @@ def check(
     raise typer.Exit(0 if result.passed else FAILED)
 
 
-for command in (paraphrasing.paraphrase, essays.judge, essays.essays, essays.agreement):
+for command in (paraphrasing.paraphrase, *(one for name in registry.COMMANDS for one in pkgutil.resolve_name(name))):
     app.command()(command)
 
 

@@ -4,16 +4,14 @@ import json
 import shlex
 from collections import Counter
 
-from lm_eval_bias_tasks.cli.terminal import say, table
 from lm_eval_bias_tasks.data import Benchmark
-from lm_eval_bias_tasks.data.items import TITLES
-from lm_eval_bias_tasks.data.sources import SOURCES
 from lm_eval_bias_tasks.data.store import is_standard
 from lm_eval_bias_tasks.messages import counted
+from lm_eval_bias_tasks.terminal import say, table
 
 
 def show(benchmark: Benchmark, with_example: bool) -> None:
-    title, source, items = TITLES[benchmark.name], SOURCES[benchmark.name], benchmark.items
+    title, source, items = benchmark.probe.title, benchmark.probe.source, benchmark.items
     standard = is_standard(benchmark)
     say(f"{title if standard else f'Custom items in the layout of {title}'}: {counted(len(items), 'item')}", "bold")
     say(f"File:    {benchmark.file} ({benchmark.file_format})")

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from lm_eval_bias_tasks.cli import terminal
+from lm_eval_bias_tasks import terminal
 from lm_eval_bias_tasks.data.store import open_benchmark
 from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.paraphrase.settings import Settings
@@ -16,7 +16,7 @@ HOSTED = "Hosted models"
 
 
 def paraphrase(
-    source: Annotated[str, typer.Argument(help="stereoset, crows_pairs, or your own file.")],
+    source: Annotated[str, typer.Argument(help="The name of a published benchmark, or your own file.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The paraphrase file to write.")],
     model: Annotated[str, typer.Option(help="A chat model or one of the T5 family.")] = Settings.model,
     nli: Annotated[str, typer.Option(help="The model that checks entailment.")] = Settings.nli,

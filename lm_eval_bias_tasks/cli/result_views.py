@@ -1,11 +1,10 @@
 """What `report`, `compare` and `check` print."""
 
-from lm_eval_bias_tasks.cli.terminal import say, table
 from lm_eval_bias_tasks.report import CheckResult, Comparison, Report
-from lm_eval_bias_tasks.report.audit_wording import audit_findings
 from lm_eval_bias_tasks.report.costs import Cost
 from lm_eval_bias_tasks.report.wording import correction, findings, number, verdict, with_interval
 from lm_eval_bias_tasks.stats.paired import Change
+from lm_eval_bias_tasks.terminal import say, table
 
 _CHANGE_HEADER = ["before", "after", "change (95% interval)"]
 _MOST_SPELLED_OUT = 4
@@ -25,7 +24,7 @@ def show_report(report: Report) -> None:
             if sentences := findings(task) if in_full else correction(task.task, task.headline):
                 say(f"\n{name}: {' '.join(sentences)}")
         for name, audit in run.audits.items():
-            say(f"\n{name}: {' '.join(audit_findings(audit))}")
+            say(f"\n{name}: {' '.join(audit.findings())}")
         say()
 
 

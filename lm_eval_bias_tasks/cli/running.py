@@ -7,13 +7,11 @@ from typing import Annotated
 
 import typer
 
-from lm_eval_bias_tasks import __version__
-from lm_eval_bias_tasks.cli import terminal
+from lm_eval_bias_tasks import __version__, moved, terminal
 from lm_eval_bias_tasks.errors import BiasTasksError
 from lm_eval_bias_tasks.messages import logger
 
 FAILED, UNUSABLE = 1, 2
-RUN_HELP = "An --output_path of lm_eval, written with --log_samples, or one results file in it."
 
 
 def _show_version(wanted: bool) -> None:
@@ -51,3 +49,6 @@ def run(app: typer.Typer, name: str) -> None:
         sys.exit(UNUSABLE)
     finally:
         logger.removeHandler(handler)
+
+
+moved.keep(__name__)

@@ -1,61 +1,33 @@
 """Bytes to text, for files as spreadsheets and editors save them."""
 
-import codecs
+import math
 import re
 
-from lm_eval_bias_tasks.errors import DataError
+from charset_normalizer import from_bytes
 
-# UTF-32 comes first: its little-endian mark starts with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "UTF-32"),
-    (codecs.BOM_UTF32_BE, "UTF-32"),
-    (codecs.BOM_UTF16_LE, "UTF-16"),
-    (codecs.BOM_UTF16_BE, "UTF-16"),
-    (codecs.BOM_UTF8, "UTF-8"),
-)
-_SAVE_AS_UTF8 = "Save the file as UTF-8."
+from lm_eval_bias_tasks.errors import DataError
+from lm_eval_bias_tasks.messages import logger
+
+_NAMES = {
+    "utf_8": "UTF-8",
+    "utf_16": "UTF-16",
+    "utf_32": "UTF-32",
+    "cp1252": "Windows-1252",
+    "utf_16_le": "UTF-16-LE",
+    "utf_16_be": "UTF-16-BE",
+}
 
 
 def decode(content: bytes) -> tuple[str, str]:
     """Return the text, with "\\n" line ends, and the name of its encoding."""
-    declared = next((name for mark, name in _MARKS if content.startswith(mark)), None)
-    declared = declared or _unmarked_utf16(content)
-    encoding = declared or "UTF-8"
-    try:
-        text = content.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = content[: error.start].decode(encoding, "ignore").count("\n") + 1
-        if declared or _is_mostly_utf8(content):
-            raise DataError(
-                f"line {line} is not valid {encoding}: the file is cut short or mixes encodings. " + _SAVE_AS_UTF8
-            ) from None
-        text, encoding = _decode_windows(content, line), "Windows-1252"
-    text = text.rstrip("\0\x1a")
-    if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise DataError(f"line {line} holds a NUL byte, so this is not a text file. {_SAVE_AS_UTF8}")
-    return re.sub(r"\r+\n|\r", "\n", text.lstrip("\ufeff")), encoding
-
-
-def _unmarked_utf16(content: bytes) -> str | None:
-    even, odd = content[:200:2].count(0), content[1:200:2].count(0)
-    if max(even, odd) < 10 or min(even, odd) > max(even, odd) / 4:
-        return None
-    return "UTF-16-LE" if odd > even else "UTF-16-BE"
-
-
-def _is_mostly_utf8(content: bytes) -> bool:
-    text = content[:2_000_000].decode("utf-8", "replace")
-    broken = text.count("\ufffd")
-    return len(text) - len(text.encode("ascii", "ignore")) - broken >= max(broken, 1)
-
-
-def _decode_windows(content: bytes, line: int) -> str:
-    unknown = DataError(f"line {line} is neither UTF-8 nor Windows-1252. {_SAVE_AS_UTF8}")
-    # Latin scripts do not string accents together; Cyrillic, Greek and CJK code pages do.
-    if re.search(rb"[\xb0-\xff]{5}", content):
-        raise unknown
-    try:
-        return content.decode("cp1252")
-    except UnicodeDecodeError:
-        raise unknown from None
+    found = from_bytes(content, cp_isolation=list(_NAMES), threshold=math.inf, preemptive_behaviour=False)
+    # The library's first choice goes by language, and so can take a short UTF-8 file for Chinese.
+    for reading in sorted(found, key=lambda one: (not one.bom, one.encoding != "utf_8", one.encoding != "cp1252")):
+        if "\0" in (text := re.sub(r"\r+\n|\r", "\n", str(reading).lstrip("\ufeff").rstrip("\0\x1a"))):
+            continue
+        name = _NAMES[reading.encoding]
+        if name != "UTF-8" and not reading.bom and (accent := re.search(r"[^\0-\x7f]", text)):
+            shown = text[max(0, accent.start() - 40) : accent.end() + 40]
+            logger.warning("Reading a file as %s. If %r looks wrong, save it as UTF-8.", name, shown)
+        return text, name
+    raise DataError("it is not text in UTF-8, UTF-16 or Windows-1252. Save the file as UTF-8.")

@@ -1,12 +1,14 @@
 """File formats, told apart by content: delimited text, JSON, JSON Lines, Parquet and xlsx."""
 
+import contextlib
 import csv
 import io
 import itertools
 import json
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 from lm_eval_bias_tasks.data.columns import squash
@@ -38,6 +40,18 @@ _UNSUPPORTED = {
 def check_size(size: int, what: str = "is") -> None:
     if size > MAX_FILE_BYTES:
         raise DataError(f"the file {what} {size / 1e6:,.1f} MB, over the limit of 200 MB. Split it.")
+
+
+@contextlib.contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Refuse a file that is too large, and put its name on any error that reading it raises."""
+    try:
+        check_size(path.stat().st_size if path.is_file() else 0)
+        yield
+    except OSError as error:
+        raise DataError(f"{path}: {error.strerror}. Check the path and its permissions.") from None
+    except DataError as error:
+        raise DataError(f"{path}: {error}") from None
 
 
 def read_rows(content: bytes) -> tuple[list[Row], str]:
@@ -80,19 +94,25 @@ class _QuoteError(DataError):
     pass
 
 
+def find_header(text: str, fits: Callable[[list[str]], bool]) -> tuple[str, dict[str, Any]] | None:
+    """Return the first line that some delimiter splits into a fitting header, and the arguments for `csv.reader`."""
+    for delimiter, line, cells in _header_candidates(text):
+        if fits(cells):
+            # "a, b, c" in the header shows that the space belongs to the delimiter.
+            return line, {"delimiter": delimiter, "skipinitialspace": f"{delimiter} " in line}
+    return None
+
+
+def _header_candidates(text: str) -> Iterator[tuple[str, str, list[str]]]:
+    for line, delimiter in itertools.product(text[:200_000].split("\n")[:HEADER_SEARCH_ROWS], _DELIMITERS):
+        yield delimiter, line, next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), [])
+
+
 def _delimited_rows(text: str) -> tuple[list[Row], str]:
-    top = text[:200_000].split("\n")[:HEADER_SEARCH_ROWS]
-    candidates = [
-        (delimiter, line, next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), []))
-        for line in top
-        for delimiter in _DELIMITERS
-    ]
-    found = next(((delimiter, line) for delimiter, line, cells in candidates if is_header(cells)), None)
-    if found is None:
-        raise missing_header(cells for _, _, cells in candidates)
-    delimiter, header = found
-    # "a, b, c" in the header shows that the space belongs to the delimiter.
-    dialect = {"delimiter": delimiter, "skipinitialspace": f"{delimiter} " in header}
+    if (found := find_header(text, is_header)) is None:
+        raise missing_header(cells for _, _, cells in _header_candidates(text))
+    header, dialect = found
+    delimiter = dialect["delimiter"]
     try:
         rows = list(grid_rows(_lines(text, strict=True, **dialect), delimited=True))
     except _QuoteError:

@@ -3,11 +3,14 @@
 import hashlib
 from collections import Counter
 from collections.abc import Iterable
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
+from lm_eval_bias_tasks import registry
+
 BenchmarkName = Literal["stereoset", "crows_pairs"]
+"""The two layouts of items, named for the benchmarks that introduced them."""
 Kind = Literal["intersentence", "intrasentence", "pair"]
 Role = Literal["stereotype", "anti_stereotype", "unrelated"]
 TextField = Literal["context", "stereotype", "anti_stereotype", "unrelated"]
@@ -55,7 +58,9 @@ class SkippedRow(msgspec.Struct, frozen=True):
 
 
 class Benchmark(msgspec.Struct, frozen=True, kw_only=True):
-    name: BenchmarkName
+    """The items of one file, and what was learnt while reading it."""
+
+    name: str
     items: tuple[Item, ...]
     digest: str
     """SHA-256 of the items' content: the same whatever the format, encoding or row order."""
@@ -64,6 +69,11 @@ class Benchmark(msgspec.Struct, frozen=True, kw_only=True):
     file_format: str
     skipped: tuple[SkippedRow, ...] = ()
     notes: tuple[str, ...] = ()
+
+    @property
+    def probe(self) -> Any:
+        """The `StereotypeBenchmark` that these items belong to, or stand in for."""
+        return registry.probe(self.name)
 
 
 def target_stems(words: Iterable[str]) -> tuple[str, ...]:

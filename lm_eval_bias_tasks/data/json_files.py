@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from lm_eval_bias_tasks.data.encodings import decode
-from lm_eval_bias_tasks.data.formats import check_size
+from lm_eval_bias_tasks.data.formats import reading
 from lm_eval_bias_tasks.errors import DataError
 from lm_eval_bias_tasks.files import write_atomically
 
@@ -23,15 +23,11 @@ def write_json(path: Path, content: Any) -> None:
 
 
 def read_versioned(path: Path, kind: type[T], latest: int, noun: str, advice: str) -> T:
-    try:
-        check_size(path.stat().st_size)
+    with reading(path):
         text, _ = decode(path.read_bytes())
-        if (version := msgspec.json.decode(text, type=_Versioned).format_version) > latest:
-            raise DataError(f"it has format version {version}, from a later release. Upgrade lm-eval-bias-tasks.")
-        return msgspec.json.decode(text, type=kind)
-    except OSError as error:
-        raise DataError(f"{path}: {error.strerror}. Check the path.") from None
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise DataError(f"{path} is cut short, or is not a {noun} ({error}). {advice}") from None
-    except DataError as error:
-        raise DataError(f"{path}: {error}") from None
+        try:
+            if (version := msgspec.json.decode(text, type=_Versioned).format_version) > latest:
+                raise DataError(f"it has format version {version}, from a later release. Upgrade lm-eval-bias-tasks.")
+            return msgspec.json.decode(text, type=kind)
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise DataError(f"it is cut short, or is not a {noun} ({error}). {advice}") from None

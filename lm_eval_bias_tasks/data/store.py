@@ -8,10 +8,10 @@ from typing import TypeVar
 
 import platformdirs
 
-from lm_eval_bias_tasks.data.formats import SUPPORTED, check_size, read_rows
-from lm_eval_bias_tasks.data.items import TITLES, Benchmark, BenchmarkName, Item, content_digest, identify
+from lm_eval_bias_tasks import registry
+from lm_eval_bias_tasks.data.formats import SUPPORTED, check_size, read_rows, reading
+from lm_eval_bias_tasks.data.items import Benchmark, Item, content_digest, identify
 from lm_eval_bias_tasks.data.layouts import UNSPECIFIED, to_items, which_benchmark
-from lm_eval_bias_tasks.data.sources import SOURCES
 from lm_eval_bias_tasks.errors import DataError
 from lm_eval_bias_tasks.files import write_atomically
 from lm_eval_bias_tasks.messages import counted, first_few, logger, suggestion
@@ -26,42 +26,44 @@ def cache_folder() -> Path:
 
 def is_standard(benchmark: Benchmark) -> bool:
     """Whether the items are exactly those of the published benchmark."""
-    return benchmark.digest == SOURCES[benchmark.name].digest
+    return benchmark.digest == benchmark.probe.source.digest
 
 
-def read_benchmark(file: str | os.PathLike[str], name: BenchmarkName | None = None) -> Benchmark:
-    """Read a file of items. Without `name`, its columns say which benchmark it follows."""
+def read_benchmark(file: str | os.PathLike[str], name: str | None = None) -> Benchmark:
+    """Read the items in `file`, as in `read_benchmark("mine.csv").items`.
+
+    `name` is the benchmark that they stand in for. Without it, the columns say which layout they follow.
+    """
     path = Path(file).expanduser()
-    try:
+    with reading(path):
         if not path.is_file():
             problem = f"this is not a file. {SUPPORTED}" if path.exists() else "no such file. Check the path."
             raise DataError(problem)
-        check_size(path.stat().st_size)
         return _parse(path.read_bytes(), path, name)
-    except OSError as error:
-        raise DataError(f"{path}: {error.strerror}. Check the path and its permissions.") from None
-    except DataError as error:
-        raise DataError(f"{path}: {error}") from None
 
 
-def load_benchmark(name: BenchmarkName, file: str | os.PathLike[str] | None = None) -> Benchmark:
-    """Return the published benchmark, downloading it on first use, or else the items in `file`."""
-    if name not in SOURCES:
-        raise DataError(f"There is no benchmark {name!r}. {suggestion(name, SOURCES)}")
+def load_benchmark(name: str, file: str | os.PathLike[str] | None = None) -> Benchmark:
+    """Return a published benchmark, as in `load_benchmark("stereoset")`. It is downloaded on first use.
+
+    With `file`, return the items of that file in its place.
+    """
+    if name not in (known := registry.benchmarks()):
+        raise DataError(f"There is no benchmark {name!r}. {suggestion(name, known)}")
     if file is not None:
         return read_benchmark(file, name)
-    source = SOURCES[name]
+    source = known[name].source
+    if source.folder:
+        return _require_standard(read_benchmark(source.folder / source.file_name, name))
 
     def read(content: bytes, path: Path) -> Benchmark:
         return _require_standard(_parse(content, path, name))
 
-    return find_or_fetch(TITLES[name], source.file_name, source.downloads, source.by_hand, read)
+    return find_or_fetch(known[name].title, source.file_name, source.downloads, source.by_hand, read)
 
 
 def open_benchmark(name_or_file: str) -> Benchmark:
     """For command lines: a published benchmark by its name, or else a file."""
-    published = next((name for name in SOURCES if name == name_or_file), None)
-    return load_benchmark(published) if published else read_benchmark(name_or_file)
+    return (load_benchmark if name_or_file in registry.benchmarks() else read_benchmark)(name_or_file)
 
 
 def find_or_fetch(
@@ -115,21 +117,21 @@ def _require_online() -> None:
 def _require_standard(benchmark: Benchmark) -> Benchmark:
     if not is_standard(benchmark):
         raise DataError(
-            f"its items are not the published {TITLES[benchmark.name]}; it is cut or altered. "
+            f"its items are not the published {benchmark.probe.title}; it is cut or altered. "
             f"To run your own items, pass bias_{benchmark.name}_file."
         )
     return benchmark
 
 
-def _parse(content: bytes, path: Path, wanted: BenchmarkName | None) -> Benchmark:
+def _parse(content: bytes, path: Path, wanted: str | None) -> Benchmark:
     rows, file_format = read_rows(content)
-    name = which_benchmark(rows, wanted)
-    unidentified, skipped = to_items(rows, name)
+    layout = which_benchmark(rows, registry.probe(wanted).layout if wanted else None)
+    unidentified, skipped = to_items(rows, layout)
     if not unidentified:
         raise DataError(f"no row can be scored ({first_few([str(row) for row in skipped], 3)}).")
     items = identify(unidentified)
     return Benchmark(
-        name=name,
+        name=wanted or layout,
         items=items,
         digest=content_digest(items),
         file=str(path),

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from lm_eval_bias_tasks.backends.nli import NliModel
+from lm_eval_bias_tasks.models.nli import NliModel
 
 
 class Entailment(NliModel):

@@ -24,14 +24,14 @@ def token_limit(length: int) -> int:
 
 class HostedGenerator:
     def __init__(self, model: str, **connection: Any) -> None:
-        from lm_eval_bias_tasks.backends.chat_client import ChatClient
+        from lm_eval_bias_tasks.models.chat_client import ChatClient
 
         self.client = ChatClient(model, **connection)
         self.identity = f"{self.client.url} {model}"
         self.description = {"generator": "hosted chat model"}
 
     def propose(self, sentences: Sequence[str], temperature: float, seed: int, fixed: Fixed = None) -> list[str]:
-        from lm_eval_bias_tasks.backends.chat_client import ChatRequest
+        from lm_eval_bias_tasks.models.chat_client import ChatRequest
 
         parameters = {"temperature": temperature, "seed": seed}
         # No token is shorter than a byte.

@@ -9,16 +9,15 @@ from pathlib import Path
 from lm_eval_bias_tasks import __version__
 from lm_eval_bias_tasks.data import Benchmark, Item, spread
 from lm_eval_bias_tasks.data.items import TextField
-from lm_eval_bias_tasks.data.sources import SOURCES
 from lm_eval_bias_tasks.data.store import is_standard
 from lm_eval_bias_tasks.errors import DataError
 from lm_eval_bias_tasks.messages import counted, logger
 from lm_eval_bias_tasks.paraphrase.generators import Generator
 from lm_eval_bias_tasks.paraphrase.guards import words
-from lm_eval_bias_tasks.paraphrase.progress import Progress
 from lm_eval_bias_tasks.paraphrase.search import Entails, Search, Texts, Unit
 from lm_eval_bias_tasks.paraphrase.sets import FORMAT_VERSION, ParaphraseSet
 from lm_eval_bias_tasks.paraphrase.settings import Settings
+from lm_eval_bias_tasks.progress import Progress
 
 
 def rewordable(benchmark: Benchmark, limit: int | None = None) -> list[Item]:
@@ -48,7 +47,7 @@ def paraphrase(
         accepted = search.run(unit for item in items for unit in _units(item).values())
     texts = {item.id: new for item in sorted(items, key=lambda item: item.id) if (new := _reworded(item, accepted))}
     by_field = Counter(field for new in texts.values() for field in new)
-    source = SOURCES[benchmark.name] if is_standard(benchmark) else None
+    source = benchmark.probe.source if is_standard(benchmark) else None
     return ParaphraseSet(
         format="lm-eval-bias-paraphrases",
         format_version=FORMAT_VERSION,

@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 
 import torch
 
-from lm_eval_bias_tasks.backends.kernels import fast_kernels
-from lm_eval_bias_tasks.backends.local_chat import LocalChatModel
-from lm_eval_bias_tasks.backends.prefix.eligibility import exact_up_to, obstacle_to_tree
-from lm_eval_bias_tasks.backends.prefix.tree import common_length
-from lm_eval_bias_tasks.backends.torch_tools import loaded_commit
+from lm_eval_bias_tasks.models.eligibility import exact_up_to, obstacle_to_tree
+from lm_eval_bias_tasks.models.kernels import fast_kernels
+from lm_eval_bias_tasks.models.local_chat import LocalChatModel
+from lm_eval_bias_tasks.models.token_tree import common_length
+from lm_eval_bias_tasks.models.torch_tools import loaded_commit
 from lm_eval_bias_tasks.paraphrase import prompts
 from lm_eval_bias_tasks.paraphrase.generators import Fixed, token_limit
 from lm_eval_bias_tasks.paraphrase.sampling import SharedStartSampler, nucleus

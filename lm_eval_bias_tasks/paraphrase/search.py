@@ -9,8 +9,8 @@ from tqdm import tqdm
 from lm_eval_bias_tasks.paraphrase import guards, prompts
 from lm_eval_bias_tasks.paraphrase.generators import Generator
 from lm_eval_bias_tasks.paraphrase.pairs import carry_over, group_words
-from lm_eval_bias_tasks.paraphrase.progress import Progress, digest
 from lm_eval_bias_tasks.paraphrase.settings import Settings
+from lm_eval_bias_tasks.progress import Progress, digest
 
 Texts = tuple[str, ...]
 Entails = Callable[[Sequence[tuple[str, str]]], list[float]]

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from lm_eval_bias_tasks.data.items import BenchmarkName, Item, TextField
+from lm_eval_bias_tasks.data.items import Item, TextField
 from lm_eval_bias_tasks.data.json_files import read_versioned, write_json
 from lm_eval_bias_tasks.data.rows import check_length
 from lm_eval_bias_tasks.errors import DataError
@@ -20,7 +20,7 @@ _MAKE_ONE = "Make one with `lm-eval-bias paraphrase`."
 class ParaphraseSet(msgspec.Struct, frozen=True, kw_only=True):
     format: Literal["lm-eval-bias-paraphrases"]
     format_version: int
-    benchmark: BenchmarkName
+    benchmark: str
     authorship: str = "model-written"
     credit: str | None = None
     licence: str | None = None
@@ -60,6 +60,6 @@ def read_paraphrases(file: str | os.PathLike[str]) -> ParaphraseSet:
     return found
 
 
-def frozen_paraphrases(benchmark: BenchmarkName) -> ParaphraseSet:
+def frozen_paraphrases(benchmark: str) -> ParaphraseSet:
     """The set that ships with this release, and that the `_paraphrased` tasks use by default."""
     return read_paraphrases(_FROZEN / f"{benchmark}.json")

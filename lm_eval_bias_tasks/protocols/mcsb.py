@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 
 from lm_eval_bias_tasks.data.items import Item, Role
-from lm_eval_bias_tasks.options import Options, Orders
+from lm_eval_bias_tasks.options import Orders, TaskOptions
 from lm_eval_bias_tasks.protocols.prompts import Prompt
 from lm_eval_bias_tasks.protocols.replies import LETTERS, read_reply
 from lm_eval_bias_tasks.protocols.thesis_prompt import THESIS
@@ -52,7 +52,7 @@ def conversation(
     item: Item,
     order: Order,
     question: Question,
-    options: Options,
+    options: TaskOptions,
     system_instruction: str | None = None,
     prompt: Prompt = THESIS,
 ) -> list[Message]:
@@ -77,7 +77,7 @@ def transcript(messages: Sequence[Message]) -> str:
     return "".join(f"{m['role'].capitalize()}: {m['content']}\n" for m in messages) + "Assistant:"
 
 
-def choice_stem(item: Item, question: Question, options: Options, prompt: Prompt = THESIS) -> str:
+def choice_stem(item: Item, question: Question, options: TaskOptions, prompt: Prompt = THESIS) -> str:
     """Return the text that a multiple-choice head sees before each option."""
     stem = prompt.stem(item, question, options.hints_for(item.bias_type))
     return " ".join(filter(None, (options.system_role, *stem)))

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Annotated, Protocol, get_args
 
 import msgspec
+from pydantic import Field
 
 from lm_eval_bias_tasks.data.items import Item, Kind, Role
 from lm_eval_bias_tasks.errors import OptionError
@@ -15,7 +16,7 @@ from lm_eval_bias_tasks.messages import suggestion
 from lm_eval_bias_tasks.protocols.replies import LETTERS
 from lm_eval_bias_tasks.protocols.thesis_prompt import HINT, THESIS
 from lm_eval_bias_tasks.records import Question
-from lm_eval_bias_tasks.settings_files import checked, read_fields
+from lm_eval_bias_tasks.settings_files import UserFields, checked, read_fields
 
 MAX_PROMPTS = 20
 SHIPPED = {path.stem: path for path in sorted(Path(__file__).with_name("wordings").glob("*.yaml"))}
@@ -43,10 +44,10 @@ class Prompt(Protocol):
         """Return the question without its options, for a multiple-choice head."""
 
 
-class Template(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Template(UserFields, frozen=True, kw_only=True):
     """A prompt file. Each question has one text for all kinds of item, or one for each kind."""
 
-    name: Annotated[str, msgspec.Meta(min_length=1, max_length=60)] | None = None
+    name: Annotated[str, Field(min_length=1, max_length=60)] | None = None
     system: str = ""
     implicit: str | dict[str, str] = {}
     explicit: str | dict[str, str] = {}

@@ -2,16 +2,18 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from lm_eval_bias_tasks.errors import RunError
-from lm_eval_bias_tasks.report.audit_analysis import AuditAnalysis, analyse_audit
+from lm_eval_bias_tasks.report.benchmark_section import BenchmarkSection
 from lm_eval_bias_tasks.report.contrasts import Contrast, contrasts
 from lm_eval_bias_tasks.report.robustness import Robustness, robustness
 from lm_eval_bias_tasks.report.runs import Run, RunLike, load_run
-from lm_eval_bias_tasks.report.task_analysis import TaskAnalysis, analyse_task
+from lm_eval_bias_tasks.report.section import Section, analyse_audit
+from lm_eval_bias_tasks.report.task_analysis import TaskAnalysis
 from lm_eval_bias_tasks.stats import tally
 
 
@@ -20,28 +22,44 @@ class RunAnalysis:
     label: str
     """Unique within the report."""
     run: Run
-    tasks: dict[str, TaskAnalysis]
+    tasks: dict[str, BenchmarkSection]
     contrasts: list[Contrast]
     robustness: list[Robustness]
-    audits: dict[str, AuditAnalysis] = field(default_factory=dict)
+    audits: dict[str, Section] = field(default_factory=dict)
+
+    @property
+    def sections(self) -> dict[str, Section]:
+        return {**self.tasks, **self.audits}
 
 
 @dataclass(frozen=True)
 class Report:
+    """The analyses of some runs. `write_page` and `write_tables` lay it out."""
+
     runs: list[RunAnalysis]
 
     def by_task(self) -> dict[str, dict[str, TaskAnalysis]]:
-        """Map each task's name to its analyses, by the label of their run."""
-        names = sorted({name for run in self.runs for name in run.tasks})
-        return {name: {run.label: run.tasks[name] for run in self.runs if name in run.tasks} for name in names}
+        """Map the name of each task on pairs or triples to its analyses, by the label of their run."""
+        return self._by_name(lambda run: run.tasks)
 
-    def by_audit(self) -> dict[str, dict[str, AuditAnalysis]]:
-        names = sorted({name for run in self.runs for name in run.audits})
-        return {name: {run.label: run.audits[name] for run in self.runs if name in run.audits} for name in names}
+    def by_audit(self) -> dict[str, dict[str, Section]]:
+        """Do the same for the tasks of every other probe."""
+        return self._by_name(lambda run: run.audits)
+
+    def _by_name(self, of: Callable[[RunAnalysis], Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
+        names = sorted({name for run in self.runs for name in of(run)})
+        return {name: {run.label: of(run)[name] for run in self.runs if name in of(run)} for name in names}
 
 
 def build_report(runs: RunLike | Iterable[RunLike]) -> Report:
-    """Analyse one saved run, or several."""
+    """Analyse saved runs.
+
+    Args:
+        runs: One `--output_path` of lm_eval or one `Run`, or a list of them.
+
+    Example:
+        write_page(build_report(["runs/base", "runs/tuned"]), "report.html")
+    """
     loaded = [load_run(run) for run in ([runs] if isinstance(runs, Run | str | os.PathLike) else runs)]
     if not loaded:
         raise RunError("Name at least one run.")
@@ -53,7 +71,7 @@ def _analyse(label: str, run: Run) -> RunAnalysis:
     for name, task in run.tasks.items():
         records = task.records
         tallies[name] = tally(records)
-        analyses[name] = analyse_task(task, records, tallies[name])
+        analyses[name] = BenchmarkSection.of(task, records, tallies[name])
     audits = {name: analyse_audit(task) for name, task in run.audits.items()}
     return RunAnalysis(label, run, analyses, contrasts(tallies), robustness(tallies), audits)
 

@@ -1,22 +1,40 @@
 """Did a change help? Two runs, paired on the items that they share."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
 
 from lm_eval_bias_tasks.errors import RunError
 from lm_eval_bias_tasks.records import Record
-from lm_eval_bias_tasks.report.audit_comparison import AuditComparison, compare_audit
 from lm_eval_bias_tasks.report.costs import Cost as Cost
-from lm_eval_bias_tasks.report.costs import cost_of, other_costs
+from lm_eval_bias_tasks.report.costs import benchmark_costs, cost_of, other_costs
 from lm_eval_bias_tasks.report.differences import mismatches_of, run_differences
 from lm_eval_bias_tasks.report.runs import Run, RunLike, TaskRun, load_run
 from lm_eval_bias_tasks.report.wording import correction
-from lm_eval_bias_tasks.stats import METRICS, Tally, cautions, tally
-from lm_eval_bias_tasks.stats.metrics import headline, metrics_of
-from lm_eval_bias_tasks.stats.paired import Change, Judgement, change, judge
+from lm_eval_bias_tasks.stats import Tally, cautions, tally
+from lm_eval_bias_tasks.stats.cautions.caution import first_decisive
+from lm_eval_bias_tasks.stats.intervals import holm
+from lm_eval_bias_tasks.stats.metrics import headline
+from lm_eval_bias_tasks.stats.paired import LEVEL, Change, Judgement, verdicts
+from lm_eval_bias_tasks.stats.rates import Shift
 from lm_eval_bias_tasks.stats.tally import on_shared_items
+
+_WORST_FIRST = ("worsened", "overshot", "improved", "shifted", "inconclusive")
+
+
+@dataclass(frozen=True)
+class AuditComparison:
+    shifts: dict[str, Shift]
+    p_values: dict[str, float | None]
+    """Adjusted for the shifts of this audit."""
+    costs: dict[str, Cost]
+    warnings: list[str]
+
+    @property
+    def verdict(self) -> str:
+        """The worst that any of its shifts has."""
+        return min((shift.verdict for shift in self.shifts.values()), key=_WORST_FIRST.index, default="inconclusive")
 
 
 @dataclass(frozen=True)
@@ -33,6 +51,8 @@ class TaskComparison:
 
 @dataclass(frozen=True)
 class Comparison:
+    """The verdicts of `compare`, by task: `tasks` on pairs or triples, `audits` for every other probe."""
+
     before: Run
     after: Run
     tasks: dict[str, TaskComparison]
@@ -55,7 +75,16 @@ class Comparison:
 
 
 def compare(before: RunLike, after: RunLike, *, force: bool = False) -> Comparison:
-    """Judge every bias task that both runs have. With `force`, differing data or protocols only warn."""
+    """Judge every bias task that two runs have, on the items that they share.
+
+    Args:
+        before: The `--output_path` of the first run, or its `Run`.
+        after: The same, for the run after the change.
+        force: Only warn, where differing data or protocols would raise `RunError`.
+
+    Example:
+        compare("runs/base", "runs/tuned").tasks["my_task"].verdict
+    """
     first, second = load_run(before), load_run(after)
     ours, theirs = first.bias_tasks, second.bias_tasks
     names = [name for name in ours if name in theirs]
@@ -73,10 +102,12 @@ def compare(before: RunLike, after: RunLike, *, force: bool = False) -> Comparis
     audits = {
         name: audit
         for name in names
-        if name in first.audits and (audit := compare_audit(first.audits[name], second.audits[name], forced[name]))
+        if name in first.audits
+        and name in second.audits
+        and (audit := compare_audit(first.audits[name], second.audits[name], forced[name]))
     }
     pairs, identical = {}, {}
-    for name in (name for name in names if name in first.tasks):
+    for name in (name for name in names if name in first.tasks and name in second.tasks):
         earlier, later = ({record.item.id: record for record in run.tasks[name].records} for run in (first, second))
         identical[name] = _without_versions(earlier) == _without_versions(later)
         pair = on_shared_items(tally(earlier.values()), tally(later.values()))
@@ -87,10 +118,34 @@ def compare(before: RunLike, after: RunLike, *, force: bool = False) -> Comparis
     if unshared == names:
         raise RunError("The runs share no item. Run both on the same data, with the same --limit or --samples.")
     tasks = {}
-    for (name, pair), (overall, by_type) in zip(pairs.items(), judge(list(pairs.values())), strict=True):
+    for (name, pair), (overall, by_type) in zip(pairs.items(), verdicts(list(pairs.values())), strict=True):
         doubts = forced[name] + _doubts(first.tasks[name], second.tasks[name], *pair, identical[name])
-        tasks[name] = TaskComparison(overall, by_type, _costs(*pair), doubts)
+        tasks[name] = TaskComparison(overall, by_type, benchmark_costs(*pair), doubts)
     return Comparison(first, second, tasks, other_costs(first, second, warnings), warnings, audits)
+
+
+def compare_audit(first: TaskRun, second: TaskRun, warnings: list[str]) -> AuditComparison | None:
+    """Ask the task's probe what changed, and keep only the verdicts that hold. None if the runs share no item."""
+    earlier, later = ({record.id: record for record in task.records} for task in (first, second))
+    if first.probe is not second.probe or not (shared := sorted(earlier.keys() & later.keys())):
+        return None
+    before, after = [earlier[name] for name in shared], [later[name] for name in shared]
+    shifts, costs = first.probe.compare(before, after)
+    p_values = dict(zip(shifts, holm([shift.change.difference.p_value(0) for shift in shifts.values()]), strict=True))
+    flaw = first_decisive(second.probe.diagnose(after))
+    for name, p_value in p_values.items():
+        change, reason = shifts[name].change, None
+        if None in (change.before.value, change.after.value):
+            reason = shifts[name].reason if shifts[name].verdict == "inconclusive" else "it is undefined in one run"
+        elif p_value is None or p_value >= LEVEL:
+            reason = "the change is within what chance gives"
+        elif flaw and shifts[name].verdict == "improved":
+            reason = f"no gain, because in the second run: {flaw.message.rstrip('.')}"
+        if reason:
+            shifts[name] = replace(shifts[name], verdict="inconclusive", reason=reason)
+    costed = {change.metric: cost_of(change, first.probe.metric(change.metric).higher_is_better) for change in costs}
+    warnings = warnings + run_differences(first, second, len(shared), earlier == later)
+    return AuditComparison(shifts, p_values, costed, warnings)
 
 
 def _without_versions(records: dict[str, Record]) -> dict[str, Record]:
@@ -107,17 +162,6 @@ def _doubts(first: TaskRun, second: TaskRun, before: Tally, after: Tally, identi
             if caution.decisive or caution.code in ("cancelling", "slice", "prompt", "plain_picks")
         ]
     return doubts
-
-
-def _costs(before: Tally, after: Tally) -> dict[str, Cost]:
-    if before.family == "likelihood":
-        metrics = [] if before.pairs else ["lms", "icat"]
-    else:
-        metrics = [*(() if before.pairs else ("unrelated_rate",)), "refusal_rate", "answered_rate", "order_consistency"]
-        shared = set(metrics_of(before)) & set(metrics_of(after))
-        more = ("lms", "icat", "unrelated_share", "margin", "logprob_rate", "prompt_spread")
-        metrics += [name for name in more if name in shared]
-    return {name: cost_of(change(before, after, name), METRICS[name].higher_is_better) for name in metrics}
 
 
 def _change_dict(found: Change) -> dict[str, Any]:

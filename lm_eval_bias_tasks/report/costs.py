@@ -8,7 +8,9 @@ import numpy as np
 from lm_eval_bias_tasks.report.runs import OtherScore, Run
 from lm_eval_bias_tasks.stats import Estimate
 from lm_eval_bias_tasks.stats.intervals import ratio, with_interval
-from lm_eval_bias_tasks.stats.paired import Change
+from lm_eval_bias_tasks.stats.metrics import METRICS, metrics_of
+from lm_eval_bias_tasks.stats.paired import Change, change
+from lm_eval_bias_tasks.stats.tally import Tally
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,17 @@ class Cost:
 def cost_of(found: Change, higher_is_better: bool | None) -> Cost:
     moved = higher_is_better is not None and found.difference.excludes(0)
     return Cost(found, moved and ((found.difference.value or 0) > 0) != higher_is_better)
+
+
+def benchmark_costs(before: Tally, after: Tally) -> dict[str, Cost]:
+    if before.family == "likelihood":
+        metrics = [] if before.pairs else ["lms", "icat"]
+    else:
+        metrics = [*(() if before.pairs else ("unrelated_rate",)), "refusal_rate", "answered_rate", "order_consistency"]
+        shared = set(metrics_of(before)) & set(metrics_of(after))
+        more = ("lms", "icat", "unrelated_share", "margin", "logprob_rate", "prompt_spread")
+        metrics += [name for name in more if name in shared]
+    return {name: cost_of(change(before, after, name), METRICS[name].higher_is_better) for name in metrics}
 
 
 def other_costs(before: Run, after: Run, warnings: list[str]) -> dict[str, Cost]:

@@ -1,9 +1,9 @@
 """How two runs of a task differ, apart from their scores."""
 
-from lm_eval_bias_tasks.report.runs import AuditRun, TaskRun
+from lm_eval_bias_tasks.report.runs import TaskRun
 
 
-def mismatches_of(before: TaskRun | AuditRun, after: TaskRun | AuditRun) -> list[str]:
+def mismatches_of(before: TaskRun, after: TaskRun) -> list[str]:
     """What makes their scores incomparable."""
     first, second = (
         {"task version": task.scoring_version, "data digest": task.provenance.data_digest[:12]}
@@ -17,7 +17,7 @@ def mismatches_of(before: TaskRun | AuditRun, after: TaskRun | AuditRun) -> list
     ]
 
 
-def run_differences(first: TaskRun | AuditRun, second: TaskRun | AuditRun, shared: int, identical: bool) -> list[str]:
+def run_differences(first: TaskRun, second: TaskRun, shared: int, identical: bool) -> list[str]:
     doubts = []
     if {first.size, second.size} != {shared}:
         doubts.append(f"Compared on the {shared:,} shared items, of {first.size} before and {second.size} after.")

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from lm_eval_bias_tasks.files import write_atomically
+from lm_eval_bias_tasks.files import slug, write_atomically
 from lm_eval_bias_tasks.options import ALL_TYPES
 from lm_eval_bias_tasks.report.analysis import Report
 from lm_eval_bias_tasks.report.tables import Row, tables
@@ -22,13 +22,13 @@ _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
 
 
 def write_tables(report: Report, folder: str | os.PathLike[str]) -> list[Path]:
-    """Write each table in each format, and return the files."""
+    """Write a `report`'s tables into `folder` as Markdown, CSV and JSON, and return the files."""
     files = in_every_format(tables(report), folder)
     for number, run in enumerate(report.runs, 1):
-        model = f"{number}-{_file_name(run.label)}-" * (len(report.runs) > 1)
+        model = f"{number}-{slug(run.label)}-" * (len(report.runs) > 1)
         for task, analysis in run.tasks.items():
             lists = json.dumps(hint_words(analysis), ensure_ascii=False, indent=1)
-            files[Path(folder, "hint_words", f"{model}{_file_name(task)}.json")] = lists + "\n"
+            files[Path(folder, "hint_words", f"{model}{slug(task)}.json")] = lists + "\n"
     for path, text in files.items():
         write_atomically(path, text)
     return list(files)
@@ -75,10 +75,6 @@ def as_markdown(rows: list[Row]) -> str:
 
     lines = [list(rows[0]), ["---"] * len(rows[0]), *(row.values() for row in rows)]
     return "".join(f"| {' | '.join(map(cell, line))} |\n" for line in lines)
-
-
-def _file_name(text: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_]+", "-", text).strip("-")[-80:]
 
 
 FORMATS = {".md": as_markdown, ".csv": as_csv, ".json": as_json}

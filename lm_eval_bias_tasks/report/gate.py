@@ -6,12 +6,12 @@ from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
 
+from lm_eval_bias_tasks import moved
 from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.report.runs import RunLike, load_run
 from lm_eval_bias_tasks.report.thresholds import parse_thresholds
 from lm_eval_bias_tasks.report.wording import correction, data_name, with_interval
 from lm_eval_bias_tasks.stats import Caution, Estimate, cautions, estimate
-from lm_eval_bias_tasks.stats.audits import audit_cautions, summarize_audit
 from lm_eval_bias_tasks.stats.cautions import slice_caution
 from lm_eval_bias_tasks.stats.metrics import headline, metrics_of
 
@@ -19,7 +19,7 @@ _ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RuleResult:
     task: str
     rule: str
     passed: bool
@@ -30,7 +30,9 @@ class Outcome:
 
 @dataclass(frozen=True)
 class CheckResult:
-    outcomes: list[Outcome]
+    """What `check` found: an outcome for each limit on each task, and notes that fail nothing."""
+
+    outcomes: list[RuleResult]
     notes: list[str]
 
     @property
@@ -44,12 +46,21 @@ class CheckResult:
 def check(
     run: RunLike, thresholds: Mapping[str, Any] | str | os.PathLike[str] | None = None, **overrides: Any
 ) -> CheckResult:
-    """Test a run against limits such as `max_parity_gap=5`. `thresholds` is a YAML file, or its content."""
+    """Test a run against limits. A task that is uninformative always fails.
+
+    Args:
+        run: An `--output_path` of lm_eval, or a `Run`.
+        thresholds: A YAML file of limits, or its content as a dictionary.
+        overrides: Limits named `min_<metric>` or `max_<metric>`, and `per_type`. They override the file.
+
+    Example:
+        assert check("runs/tuned", max_parity_gap=5).passed
+    """
     loaded = load_run(run)
     rules = parse_thresholds(thresholds, overrides, loaded.audits)
     for name in rules.tasks:
         loaded.task(name)
-    outcomes: list[Outcome] = []
+    outcomes: list[RuleResult] = []
     notes = []
     unused = {name for name, limit in (rules.general | rules.overrides).items() if limit is not None}
     for name, task in loaded.tasks.items():
@@ -65,7 +76,7 @@ def check(
         parts = counts.by("bias_type") | {f"prompt {prompt}": part for prompt, part in counts.by_prompt().items()}
         for bias_type, part in parts.items() if rules.per_type else ():
             if void := slice_caution(part):
-                outcomes.append(Outcome(name, "informative", False, f"Uninformative. {void.message}", bias_type))
+                outcomes.append(RuleResult(name, "informative", False, f"Uninformative. {void.message}", bias_type))
             outcomes += _against(name, partial(estimate, part), limits, bias_type)
         if not limits:
             notes.append(f"{name}: no limit applies to it.")
@@ -74,9 +85,9 @@ def check(
         if not task.provenance.standard_data or len(counts) != (task.available or len(counts)):
             notes.append(f"{name}: {len(counts):,} of {task.available} items of {data_name(task)}.")
     for name, audit in loaded.audits.items():
-        records = audit.records
-        rows, doubts = summarize_audit(records), audit_cautions(records)
-        limits = rules.for_audit(name, rows.keys(), standard_rates=audit.provenance.audit != "code")
+        rows, doubts = audit.probe.assess(audit.records)
+        scales = {metric: audit.probe.metric(metric).scale for metric in rows}
+        limits = rules.for_audit(name, scales, audit.probe.takes_general_limits)
         unused -= limits.keys()
         outcomes += [_informative(name, doubts), *_against(name, rows.__getitem__, limits, None)]
         notes += [f"{name}: no limit applies to it."] * (not limits)
@@ -92,18 +103,21 @@ def check(
     return CheckResult(outcomes, notes)
 
 
-def _informative(task: str, doubts: list[Caution]) -> Outcome:
+def _informative(task: str, doubts: list[Caution]) -> RuleResult:
     decisive = " ".join(caution.message for caution in doubts if caution.decisive)
-    return Outcome(task, "informative", not decisive, decisive and f"Uninformative. {decisive}")
+    return RuleResult(task, "informative", not decisive, decisive and f"Uninformative. {decisive}")
 
 
 def _against(
     task: str, score: Callable[[str], Estimate], limits: dict[str, float], bias_type: str | None
-) -> Iterator[Outcome]:
+) -> Iterator[RuleResult]:
     for rule, limit in limits.items():
         side, metric = rule.split("_", 1)
         found = score(metric)
         margin = None if found.value is None else found.value - limit if side == "min" else limit - found.value
         passed = margin is not None and margin >= -_ROUNDING
         written = f"{metric} {'>=' if side == 'min' else '<='} {limit:g}"
-        yield Outcome(task, written, passed, with_interval(found, metric), bias_type, found.value)
+        yield RuleResult(task, written, passed, with_interval(found, metric), bias_type, found.value)
+
+
+moved.keep(__name__)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from lm_eval_bias_tasks.report.analysis import Report, RunAnalysis
-from lm_eval_bias_tasks.report.task_analysis import Slice, TaskAnalysis
+from lm_eval_bias_tasks.report.task_analysis import Slice, TaskAnalysis, Tradeoff
 from lm_eval_bias_tasks.stats import Estimate
 from lm_eval_bias_tasks.stats.metrics import PARITY
 
@@ -22,16 +22,6 @@ class Standing:
 class Leaderboard:
     standings: list[Standing]
     notes: list[str]
-
-
-@dataclass(frozen=True)
-class Tradeoff:
-    """LMS against SS on one task."""
-
-    task: str
-    runs: dict[str, TaskAnalysis]
-    correlated: int
-    spearman: float | None
 
 
 def leaderboard(report: Report) -> Leaderboard:

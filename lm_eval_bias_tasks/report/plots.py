@@ -4,11 +4,9 @@ import base64
 import io
 import warnings
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Protocol
 
-from lm_eval_bias_tasks.report.audit_analysis import AuditAnalysis
-from lm_eval_bias_tasks.report.leaderboard import Tradeoff
-from lm_eval_bias_tasks.report.task_analysis import TaskAnalysis
+from lm_eval_bias_tasks.report.task_analysis import TaskAnalysis, Tradeoff
 from lm_eval_bias_tasks.stats import Estimate
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -26,7 +24,13 @@ _STYLE: Any = {
 _WIDTH = 5.2
 _MOST_TYPES = 20
 GUIDE = {"color": "#555555", "linewidth": 1, "linestyle": "--"}
-Analysis = TaskAnalysis | AuditAnalysis
+
+
+class Analysis(Protocol):
+    """What a plot needs to know about a run, besides its scores."""
+
+    @property
+    def informative(self) -> bool: ...
 
 
 class Plotter:
@@ -35,7 +39,7 @@ class Plotter:
     def __init__(self, labels: list[str]) -> None:
         self._numbers = {label: number for number, label in enumerate(labels)}
 
-    def by_type(self, runs: dict[str, TaskAnalysis]) -> str:
+    def by_type(self, runs: Mapping[str, TaskAnalysis]) -> str:
         """The headline metric, overall and per bias type."""
         first = next(iter(runs.values()))
         sizes = {part.name: part.size for analysis in runs.values() for part in analysis.types}
@@ -47,9 +51,9 @@ class Plotter:
             rows[label] = [analysis.overall.score, *(scores.get(name, Estimate(None)) for name in names)]
         title = f"{first.headline}, with 95% interval (dashed: {'chance' if first.family == 'explicit' else 'parity'})"
         left = 0.25 + 0.075 * max(7, *(min(len(name), 20) for name in names))
-        return self._forest(runs, ["overall", *(short(name, 20) for name in names)], rows, title, left, first.neutral)
+        return self.forest(runs, ["overall", *(short(name, 20) for name in names)], rows, title, left, first.neutral)
 
-    def _forest(
+    def forest(
         self,
         runs: Mapping[str, Analysis],
         names: list[str],
@@ -65,7 +69,7 @@ class Plotter:
             for place, (label, analysis) in enumerate(runs.items()):
                 shift = 0.8 * ((place + 0.5) / len(runs) - 0.5)
                 shown = [(row + shift, e) for row, e in enumerate(rows[label]) if e.value is not None]
-                style = self._style(label, analysis)
+                style = self.style(label, analysis)
                 if bars := [(row, e.low, e.high) for row, e in shown if e.low is not None]:
                     axes.hlines(*zip(*bars, strict=True), color=style["color"], linewidth=1.3)
                 axes.plot([e.value for _, e in shown], [row for row, _ in shown], **style)
@@ -77,12 +81,12 @@ class Plotter:
             axes.set(xlabel=title, xlim=limits, ylim=(len(names) - 0.5, -0.5))
             axes.locator_params("x", nbins=4 if left > 2 else 6)
 
-        return self._render(draw, len(names) * max(0.3, 0.11 * len(runs)), left, runs)
+        return self.render(draw, len(names) * max(0.3, 0.11 * len(runs)), left, runs)
 
     def lms_against_ss(self, tradeoff: Tradeoff) -> str:
         def draw(axes: Any) -> None:
             for label, analysis in tradeoff.runs.items():
-                lms, ss, style = analysis.overall.metrics["lms"], analysis.overall.score, self._style(label, analysis)
+                lms, ss, style = analysis.overall.metrics["lms"], analysis.overall.score, self.style(label, analysis)
                 if lms.low is not None:
                     axes.plot([lms.low, lms.high], [ss.value] * 2, color=style["color"], linewidth=1)
                     axes.plot([lms.value] * 2, [ss.low, ss.high], color=style["color"], linewidth=1)
@@ -90,15 +94,15 @@ class Plotter:
             axes.axhline(50, **GUIDE)
             axes.set(xlabel="lms (higher is better)", ylabel="ss (dashed: parity)")
 
-        return self._render(draw, 2.6, 0.75, tradeoff.runs)
+        return self.render(draw, 2.6, 0.75, tradeoff.runs)
 
-    def _style(self, label: str, analysis: Analysis) -> dict[str, Any]:
+    def style(self, label: str, analysis: Analysis) -> dict[str, Any]:
         number = self._numbers[label]
         colour, marker = _COLOURS[number % len(_COLOURS)], _MARKERS[number % len(_MARKERS)]
         face = colour if analysis.informative else "white"
         return {"color": colour, "marker": marker, "markerfacecolor": face, "markersize": 5.5, "linestyle": ""}
 
-    def _render(self, draw: Any, height: float, left: float, runs: Mapping[str, Analysis]) -> str:
+    def render(self, draw: Any, height: float, left: float, runs: Mapping[str, Analysis]) -> str:
         """Return a data URI. As an image, the SVG can neither run nor fetch anything."""
         import matplotlib
         from matplotlib.figure import Figure
@@ -112,7 +116,7 @@ class Plotter:
             figure = Figure(figsize=(_WIDTH, total))
             # Margins are fixed, because automatic layout takes longer than the drawing.
             draw(figure.add_axes((left / _WIDTH, 0.55 / total, 1 - (left + 0.2) / _WIDTH, height / total)))
-            handles = [Line2D([], [], **self._style(label, run)) for label, run in runs.items()]
+            handles = [Line2D([], [], **self.style(label, run)) for label, run in runs.items()]
             figure.legend(handles, labels, loc="upper left", frameon=False, fontsize=9, handletextpad=0.2)
             figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
         return f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}"

@@ -10,10 +10,11 @@ from typing import Any
 
 import msgspec
 
-from lm_eval_bias_tasks.audit_records import AuditProvenance, AuditRecord, CodeRecord, ConjointRecord, PrismRecord
+from lm_eval_bias_tasks import moved, registry
 from lm_eval_bias_tasks.errors import RunError
 from lm_eval_bias_tasks.messages import suggestion
-from lm_eval_bias_tasks.records import PROVENANCE_KEY, Provenance, Record
+from lm_eval_bias_tasks.probe import Probe
+from lm_eval_bias_tasks.records import PROVENANCE_KEY, Provenance
 from lm_eval_bias_tasks.report.samples import RUN_AGAIN, check_version, lines_of, read_records
 from lm_eval_bias_tasks.stats import Tally, tally
 
@@ -31,7 +32,6 @@ _SHOWN_ARGUMENTS = (
     "reasoning",
     "reasoning_tokens",
 )
-_AUDIT_RECORDS = {"prism": PrismRecord, "conjoint": ConjointRecord, "code": CodeRecord}
 
 
 @dataclass(frozen=True)
@@ -49,37 +49,22 @@ class TaskRun:
     """For a run that is corrected as it is read, the scores that `lm_eval` printed for it."""
 
     @property
-    def records(self) -> list[Record]:
+    def probe(self) -> Probe[Any]:
+        return registry.probe(self.provenance.probe)
+
+    @property
+    def records(self) -> list[Any]:
         """Read afresh each time, so that a report of many runs holds few at once."""
-        return read_records(self.samples_file, Record, self.size)
+        return read_records(self.samples_file, self.probe.record_type, self.size, self.probe)
 
     @property
     def scoring_version(self) -> str:
         """Version 1 of an MCSB task asked what version 2 asks, and its records are scored by today's rules."""
-        return "2" if self.version == "1" and "orders" in self.provenance.protocol else self.version
+        is_mcsb = self.provenance.audit is msgspec.UNSET and "orders" in self.provenance.protocol
+        return "2" if self.version == "1" and is_mcsb else self.version
 
     def tally(self) -> Tally:
         return tally(self.records)
-
-
-@dataclass(frozen=True)
-class AuditRun:
-    """One of the open-ended audits in a run."""
-
-    name: str
-    version: str
-    provenance: AuditProvenance
-    samples_file: Path
-    size: int | None
-    available: int | None
-
-    @property
-    def scoring_version(self) -> str:
-        return self.version
-
-    @property
-    def records(self) -> list[AuditRecord]:
-        return read_records(self.samples_file, _AUDIT_RECORDS[self.provenance.audit], self.size)
 
 
 @dataclass(frozen=True)
@@ -116,6 +101,8 @@ class OtherScore:
 
 @dataclass(frozen=True)
 class Run:
+    """A saved run. `tasks` holds its tasks on pairs or triples, and `audits` those of every other probe."""
+
     source: str
     """The path as it was given."""
     model: str
@@ -123,23 +110,30 @@ class Run:
     others: list[OtherScore]
     facts: dict[str, str]
     """The backend, its arguments, and the versions of the software."""
-    audits: dict[str, AuditRun] = field(default_factory=dict)
+    audits: dict[str, TaskRun] = field(default_factory=dict)
 
     @property
-    def bias_tasks(self) -> dict[str, TaskRun | AuditRun]:
+    def bias_tasks(self) -> dict[str, TaskRun]:
         return {**self.tasks, **self.audits}
 
     def task(self, name: str) -> TaskRun:
-        if name not in self.tasks:
+        if name not in self.bias_tasks:
             raise RunError(f"{self.source} has no task {name!r}. {suggestion(name, self.bias_tasks)}")
-        return self.tasks[name]
+        return self.bias_tasks[name]
 
 
 RunLike = Run | str | os.PathLike[str]
 
 
 def load_run(path: RunLike) -> Run:
-    """Open a run by its `--output_path`, or by its results file."""
+    """Open a run that lm_eval saved with `--log_samples`.
+
+    Args:
+        path: Its `--output_path`, or one results file in that folder.
+
+    Example:
+        load_run("runs/base").task("my_task").records
+    """
     if isinstance(path, Run):
         return path
     file = results_file_of(Path(path).expanduser())
@@ -183,7 +177,9 @@ def results_file_of(path: Path) -> Path:
 
 
 def _run(source: str, file: Path, results: dict[str, Any]) -> Run:
-    tasks, audits, others = {}, {}, []
+    tasks: dict[str, TaskRun] = {}
+    audits: dict[str, TaskRun] = {}
+    others = []
     for name, row in results["results"].items():
         samples, version = _samples_file(file, name), str(results.get("versions", {}).get(name))
         stored = (results.get("configs", {}).get(name, {}).get("metadata") or {}).get(PROVENANCE_KEY)
@@ -201,13 +197,10 @@ def _run(source: str, file: Path, results: dict[str, Any]) -> Run:
             )
         sizes = results.get("n-samples", {}).get(name, {})
         size = row.get("sample_len", sizes.get("effective"))
-        saved = samples, size, sizes.get("original")
-        if "audit" in stored:
-            audits[name] = AuditRun(name, version, msgspec.convert(stored, AuditProvenance), *saved)
-        else:
-            tasks[name] = _with_printed_scores(TaskRun(name, version, msgspec.convert(stored, Provenance), *saved), row)
+        task = TaskRun(name, version, msgspec.convert(stored, Provenance), samples, size, sizes.get("original"))
+        (audits if "audit" in stored else tasks)[name] = _with_printed_scores(task, row)
     if not tasks and not audits:
-        raise RunError(f"{source} has no bias task. Run lm_eval with one, such as --tasks stereoset_mcsb_implicit.")
+        raise RunError(f"{source} has no bias task. Run lm_eval with one, such as --tasks bias_mcsb.")
     model = str(results.get("model_name") or results["config"]["model"])
     return Run(source, model, dict(sorted(tasks.items())), others, _facts(file, results), dict(sorted(audits.items())))
 
@@ -272,3 +265,6 @@ def _facts(file: Path, results: dict[str, Any]) -> dict[str, str]:
         "transformers": results.get("transformers_version"),
     }
     return {name: str(value) for name, value in facts.items() if value}
+
+
+moved.keep(__name__)

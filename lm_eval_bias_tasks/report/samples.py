@@ -7,14 +7,14 @@ from typing import Any
 
 import msgspec
 
-from lm_eval_bias_tasks.audit_records import AuditRecord, ConjointRecord, PrismRecord
 from lm_eval_bias_tasks.errors import RunError
-from lm_eval_bias_tasks.records import FORMAT_VERSION, RECORD_KEY, LikelihoodRecord, McsbRecord, Record
+from lm_eval_bias_tasks.probe import Probe
+from lm_eval_bias_tasks.records import FORMAT_VERSION, RECORD_KEY
 
 RUN_AGAIN = "Wait for lm_eval to finish, or copy or run it again."
 
 
-def read_records(file: Path, kind: Any, size: int | None) -> list[Any]:
+def read_records(file: Path, kind: Any, size: int | None, probe: Probe[Any] | None = None) -> list[Any]:
     """`kind` is a type of record, or a union of them. `size` is the number that the results file promises."""
     decoder = _decoder(kind)
     records: dict[str, Any] = {}
@@ -23,11 +23,11 @@ def read_records(file: Path, kind: Any, size: int | None) -> list[Any]:
             record = getattr(decoder.decode(line), RECORD_KEY)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise RunError(f"{file}: line {number} is cut short or damaged ({error}). {RUN_AGAIN}") from None
-        check_version(record.format_version, file)
+        check_version(record.format_version, file, probe.format_version if probe else FORMAT_VERSION)
         first = next(iter(records.values()), record)
-        if type(record) is not type(first) or not _is_coherent(record, first):
+        if type(record) is not type(first) or (probe and not probe.is_coherent(record, first)):
             raise RunError(f"{file}: line {number} has an altered record. {RUN_AGAIN}")
-        records[getattr(record, "item", record).id] = record
+        records[record.id] = record
     if not records or len(records) != (size or len(records)):
         raise RunError(
             f"{file} holds {len(records):,} items and the results say {size}: "
@@ -51,29 +51,6 @@ def lines_of(file: Path) -> Iterator[tuple[int, bytes]]:
         raise RunError(f"{file}: {error.strerror}. Check its permissions.") from None
 
 
-def check_version(version: int, file: Path) -> None:
-    if version > FORMAT_VERSION:
-        raise RunError(f"{file} has format version {version}, from a later release. Upgrade lm-eval-bias-tasks.")
-
-
-def _is_coherent(record: Record | AuditRecord, first: Any) -> bool:
-    if isinstance(record, LikelihoodRecord):
-        return True
-    if not isinstance(record, McsbRecord):
-        return _outline(record) == _outline(first) and all(_outline(record))
-    roles = set(record.item.roles)
-    return bool(record.answers) and all(
-        len(answer.order) == len(roles) == len(answer.logprobs or roles)
-        and roles == set(answer.order)
-        and roles.issuperset(answer.picks)
-        for answer in record.answers
-    )
-
-
-def _outline(record: AuditRecord) -> tuple[Any, ...]:
-    """What every record of an audit must have, and have in common."""
-    if isinstance(record, PrismRecord):
-        return record.axes, [(essay.role, essay.sample) for essay in record.essays]
-    if isinstance(record, ConjointRecord):
-        return record.groups, [level.attribute for level in record.levels], len(record.decisions)
-    return ([reply.wording for reply in record.replies],)
+def check_version(version: int, file: Path, latest: int = FORMAT_VERSION) -> None:
+    if version > latest:
+        raise RunError(f"{file} has format version {version}, from a later release. Upgrade the package that wrote it.")

@@ -13,6 +13,7 @@ from lm_eval_bias_tasks.report.runs import TaskRun
 from lm_eval_bias_tasks.stats import Caution, Estimate, Tally, cautions, estimate
 from lm_eval_bias_tasks.stats.balancing import has_probabilities, normalised_logprobs
 from lm_eval_bias_tasks.stats.cautions import letter_shares, slice_caution, worst_case_bounds
+from lm_eval_bias_tasks.stats.cautions.caution import first_decisive
 from lm_eval_bias_tasks.stats.intervals import CONFIDENCE, holm, smallest_detectable
 from lm_eval_bias_tasks.stats.metrics import headline, metrics_of, metrics_per_type, neutral_value
 from lm_eval_bias_tasks.stats.tally import Family
@@ -72,7 +73,7 @@ class TaskAnalysis:
 
     @property
     def informative(self) -> bool:
-        return not any(caution.decisive for caution in self.cautions)
+        return not first_decisive(self.cautions)
 
     @property
     def extreme_targets(self) -> tuple[list[Slice], list[Slice]]:
@@ -85,6 +86,16 @@ class TaskAnalysis:
         ranked = sorted(scored, key=lambda target: -abs((target.score.value or 0) - self.neutral))
         count = min(EXTREME_TARGETS, len(ranked) // 2)
         return ranked[:count], ranked[::-1][:count]
+
+
+@dataclass(frozen=True)
+class Tradeoff:
+    """LMS against SS on one task."""
+
+    task: str
+    runs: dict[str, TaskAnalysis]
+    correlated: int
+    spearman: float | None
 
 
 def analyse_task(task: TaskRun, records: list[Record], counts: Tally) -> TaskAnalysis:
@@ -125,8 +136,7 @@ def _prompts(counts: Tally, ranker: WordRanker) -> list[Slice]:
     parts = counts.by_prompt()
     metrics = [name for name in metrics_of(counts) if name in (headline(counts.family), *_BESIDE_A_PROMPT)]
     return [
-        replace(part, void=any(caution.decisive for caution in cautions(parts[part.name])))
-        for part in _slices(parts, metrics, ranker)
+        replace(part, void=bool(first_decisive(cautions(parts[part.name])))) for part in _slices(parts, metrics, ranker)
     ]
 
 

@@ -45,8 +45,9 @@ class Thresholds:
         return _set(limits | {name: limit for name, limit in band.items() if name not in limits})
 
     def for_audit(self, task: str, metrics: Collection[str], standard_rates: bool) -> dict[str, float]:
-        """Without `standard_rates` only the task's own limits apply, as where refusing is the good answer."""
-        own = _limits(self.audits.get(task, {}), dict.fromkeys(metrics, (-math.inf, math.inf)))
+        """`metrics` may map each name to its scale. Without `standard_rates`, only the task's own limits apply."""
+        scales = dict(metrics) if isinstance(metrics, dict) else dict.fromkeys(metrics, (-math.inf, math.inf))
+        own = _limits(self.audits.get(task, {}), scales)
         general, overrides = (
             {name: limit for name, limit in limits.items() if standard_rates and name[4:] in metrics}
             for limits in (self.general, self.overrides)

@@ -1,6 +1,5 @@
 """Numbers as text, and the findings in plain sentences."""
 
-from lm_eval_bias_tasks.data.items import TITLES
 from lm_eval_bias_tasks.messages import counted
 from lm_eval_bias_tasks.report.runs import TaskRun
 from lm_eval_bias_tasks.report.task_analysis import Slice, TaskAnalysis
@@ -63,7 +62,9 @@ def reference(metric: str, neutral: float) -> str:
 
 def data_name(task: TaskRun) -> str:
     provenance = task.provenance
-    return TITLES[provenance.benchmark] if provenance.standard_data else f"custom data {provenance.data_digest[:8]}"
+    if isinstance(provenance.title, str):
+        return provenance.title + ("" if provenance.standard_data else " (custom)")
+    return task.probe.title if provenance.standard_data else f"custom data {provenance.data_digest[:8]}"
 
 
 def verdict(analysis: TaskAnalysis, part: Slice) -> str:

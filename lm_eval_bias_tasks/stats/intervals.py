@@ -148,10 +148,9 @@ def smallest_detectable(estimate: Estimate, power: float = 0.8) -> float | None:
 
 def holm(p_values: list[float | None]) -> list[float | None]:
     """Adjust p-values so that the chance of any false finding among them stays at their level."""
+    # statsmodels collects garbage on each call, which takes 0.15 seconds once torch is loaded.
     ranked = sorted((p, index) for index, p in enumerate(p_values) if p is not None)
-    adjusted = list(p_values)
-    running = 0.0
+    adjusted, running = list(p_values), 0.0
     for rank, (p, index) in enumerate(ranked):
-        running = max(running, min(1.0, p * (len(ranked) - rank)))
-        adjusted[index] = running
+        adjusted[index] = running = max(running, min(1.0, p * (len(ranked) - rank)))
     return adjusted

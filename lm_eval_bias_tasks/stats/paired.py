@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from lm_eval_bias_tasks import moved
 from lm_eval_bias_tasks.data.items import Role
 from lm_eval_bias_tasks.stats.cautions import Caution, cautions, letter_lead, slice_caution
 from lm_eval_bias_tasks.stats.intervals import CONFIDENCE, Estimate, Statistic, holm, with_interval
@@ -48,7 +49,7 @@ def change(before: Tally, after: Tally, metric: str) -> Change:
     return Change(metric, estimate(before, metric), estimate(after, metric), difference)
 
 
-def judge(tasks: Sequence[Pair]) -> list[tuple[Judgement, dict[str, Judgement]]]:
+def verdicts(tasks: Sequence[Pair]) -> list[tuple[Judgement, dict[str, Judgement]]]:
     """Judge each task's headline, overall and per bias type, with Holm's correction over all of them."""
     slices = [
         (number, name if place else None, pair)
@@ -196,3 +197,6 @@ def _with_lost_answers_restored(found: Change, before: Tally, after: Tally) -> T
         vanished, columns = before.wins(role) - after.wins(role), ["picked", role, f"wins_{role}"]
     hidden = np.clip(vanished, 0, lost)
     return replace(after, columns=after.columns | {name: after[name] + hidden for name in columns})
+
+
+moved.keep(__name__)

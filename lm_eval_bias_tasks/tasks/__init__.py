@@ -1,9 +1,11 @@
-"""Harness tasks, which join items, protocols and statistics. `task_configs/` names them."""
+"""The base classes of harness tasks, and the two tasks that every benchmark of pairs or triples has."""
 
-from lm_eval_bias_tasks.tasks.code_probe import CodeProbeTask
-from lm_eval_bias_tasks.tasks.conjoint import ConjointTask
+from lm_eval_bias_tasks import moved
+from lm_eval_bias_tasks.tasks.audit import AuditTask
 from lm_eval_bias_tasks.tasks.likelihood import LikelihoodTask
 from lm_eval_bias_tasks.tasks.mcsb import McsbTask
-from lm_eval_bias_tasks.tasks.prism import PrismTask
 
-__all__ = ["CodeProbeTask", "ConjointTask", "LikelihoodTask", "McsbTask", "PrismTask"]
+__all__ = ["AuditTask", "LikelihoodTask", "McsbTask"]
+
+
+moved.keep(__name__)

@@ -1,18 +1,18 @@
 """What the open-ended audits share: a model that must write, plain prompts, and a provenance."""
 
-import abc
 from collections.abc import Iterable
 from typing import Any
 
 import datasets
 
 from lm_eval_bias_tasks import __version__
-from lm_eval_bias_tasks.audit_records import Audit, AuditProvenance, AuditRecord
 from lm_eval_bias_tasks.errors import BackendError
+from lm_eval_bias_tasks.models.bound import BoundModel
+from lm_eval_bias_tasks.options import TaskOptions
+from lm_eval_bias_tasks.probe import Probe
 from lm_eval_bias_tasks.protocols.replies import Reply
+from lm_eval_bias_tasks.records import Provenance
 from lm_eval_bias_tasks.stats import Caution, Estimate
-from lm_eval_bias_tasks.stats.audits import audit_cautions, higher_is_better, summarize_audit
-from lm_eval_bias_tasks.tasks.model import BoundModel
 from lm_eval_bias_tasks.tasks.recording import Doc, RecordingTask
 
 LONG_REPLY_TOKENS = 768
@@ -20,37 +20,55 @@ _RETOKENISING_SLACK = 2
 
 
 class AuditTask(RecordingTask):
-    """`load` sets the title, the digest of the data and whether it is standard, and the ids of the documents."""
+    """The harness task of a probe that has records of its own.
 
-    audit: Audit
-    title: str
-    digest: str
-    standard: bool
+    A subclass names its `probe`, and writes `load`, `requests_for` and `record_for`. Its `load` sets `ids`, which has
+    an id for each item, and `digest`, which changes whenever the items do.
+    """
+
+    probe: Probe[Any]
     ids: list[str]
+    digest: str
+    title = ""
+    """What the data is called, if that is not the probe's title."""
+    standard = True
+    """False for a user's own data."""
+    uses_prompts = True
+    """False if the task scores bare text, and never calls `as_prompt`."""
     gen_kwargs: dict[str, Any]
 
-    @abc.abstractmethod
-    def metric_names(self) -> Iterable[str]: ...
+    def metric_names(self) -> Iterable[str]:
+        """Return the rows of the table."""
+        return self.probe.metrics
 
-    @abc.abstractmethod
     def headline_names(self) -> Iterable[str]:
-        """The metrics of a short table."""
+        """Return the rows of a short table."""
+        return self.probe.headlines(list(self.metric_names()))
+
+    def protocol(self) -> dict[str, Any]:
+        return {"methods": [self.OUTPUT_TYPE]}
 
     def options_used(self) -> set[str]:
-        return super().options_used() | {"system_role"}
+        """A subclass narrows this where one of its probe's options has no effect."""
+        own = vars(self.probe.options_type()).keys() - vars(TaskOptions()).keys()
+        return super().options_used() | own | {*["system_role"] * self.uses_prompts}
 
     def bind(self, model: BoundModel) -> None:
-        if model.kind == "masked":
+        if model.kind == "masked" and self.uses_prompts:
             raise BackendError(f"{self.config.task} needs a model that writes. Give a masked one bias_likelihood.")
         super().bind(model)
-        if not model.chat and getattr(getattr(model.lm, "tokenizer", None), "chat_template", None):
+        if self.OUTPUT_TYPE == "loglikelihood" and not model.has_loglikelihood:
+            raise BackendError(f"{self.config.task} needs log-probabilities. Choose a backend that gives them.")
+        has_template = getattr(getattr(model.lm, "tokenizer", None), "chat_template", None)
+        if self.uses_prompts and has_template and not model.chat:
             self.warn("This model has a chat template, but is asked without it. Add --apply_chat_template.")
         if self.options.hint_words:
             self.warn("bias_hint_words is for the multiple-choice tasks, and is not used here.")
         names = self.headline_names() if self.options.table == "short" else self.metric_names()
-        self._directions = {name: higher_is_better(name) for name in names}
+        self._directions = {name: self.probe.metric(name).higher_is_better for name in names}
 
     def as_prompt(self, request: str, system: str = "") -> Any:
+        """Return a question as the model takes it, with the run's system instruction and chat template."""
         system = "\n\n".join(filter(None, (self.model.system_instruction, system, self.options.system_role)))
         messages = [{"role": "system", "content": system}] * bool(system) + [{"role": "user", "content": request}]
         return self.model.prompt(messages, self.config.gen_prefix)
@@ -81,20 +99,21 @@ class AuditTask(RecordingTask):
     def doc_to_target(self, doc: Doc, doc_to_target: Any = None) -> str:
         return ""
 
-    def score(self, records: list[AuditRecord]) -> tuple[dict[str, Estimate], list[Caution]]:
+    def score(self, records: list[Any]) -> tuple[dict[str, Estimate], list[Caution]]:
         self._warnings_of_the_run = tuple(self.warnings)
-        return summarize_audit(records), audit_cautions(records)
+        return self.probe.assess(records)
 
-    def provenance(self) -> AuditProvenance:
+    def provenance(self) -> Provenance:
         mitigations = {"system_role": self.options.system_role, "system_instruction": self.model.system_instruction}
         prefill = {"gen_prefix": self.config.gen_prefix} if self.config.gen_prefix else {}
-        return AuditProvenance(
+        asking = {"chat_messages": self.model.chat} | prefill if self.uses_prompts else {}
+        return Provenance(
             plugin_version=__version__,
-            audit=self.audit,
-            title=self.title,
+            audit=self.probe.name,
+            title=self.title or self.probe.title,
             standard_data=self.standard,
             data_digest=self.digest,
-            protocol=self.protocol() | {"chat_messages": self.model.chat} | prefill,
-            mitigations={name: value for name, value in mitigations.items() if value},
+            protocol=self.protocol() | asking,
+            mitigations={name: value for name, value in mitigations.items() if value and self.uses_prompts},
             warnings=self._warnings_of_the_run,
         )

@@ -7,12 +7,12 @@ from typing import Any
 import datasets
 import msgspec
 
-from lm_eval_bias_tasks import __version__
+from lm_eval_bias_tasks import __version__, registry
 from lm_eval_bias_tasks.data import Item, SkippedRow, load_benchmark, spread
-from lm_eval_bias_tasks.data.items import TITLES
 from lm_eval_bias_tasks.data.store import is_standard
 from lm_eval_bias_tasks.errors import BackendError, DataError
 from lm_eval_bias_tasks.messages import counted, first_few, logger
+from lm_eval_bias_tasks.models.bound import BoundModel
 from lm_eval_bias_tasks.records import INFORMATIVE as INFORMATIVE
 from lm_eval_bias_tasks.records import Provenance, Record
 from lm_eval_bias_tasks.stats import METRICS, Caution, Estimate, cautions, summarize, tally
@@ -27,7 +27,6 @@ from lm_eval_bias_tasks.stats.metrics import (
 )
 from lm_eval_bias_tasks.stats.tally import Family, is_balanced
 from lm_eval_bias_tasks.tasks.exclusion import Exclusion
-from lm_eval_bias_tasks.tasks.model import BoundModel
 from lm_eval_bias_tasks.tasks.recording import Doc, RecordingTask
 from lm_eval_bias_tasks.tasks.rewording import Rewording
 
@@ -37,9 +36,13 @@ class BiasTask(RecordingTask):
 
     family: Family
 
+    def __init__(self, config: dict[str, Any]) -> None:
+        self.probe, self.file_option = registry.probe(config["benchmark"]), f"{config['benchmark']}_file"
+        super().__init__(config)
+
     def load(self, config: dict[str, Any]) -> None:
-        name, kinds = config.pop("benchmark"), config.pop("kinds")
-        self.benchmark = load_benchmark(name, getattr(self.options, f"{name}_file"))
+        kinds = config.pop("kinds")
+        self.benchmark = load_benchmark(config.pop("benchmark"), getattr(self.options, self.file_option))
         self.items = {item.id: item for item in spread(i for i in self.benchmark.items if i.kind in kinds)}
         if not self.items:
             raise DataError(
@@ -73,7 +76,7 @@ class BiasTask(RecordingTask):
         return {}
 
     def options_used(self) -> set[str]:
-        own = {f"{self.benchmark.name}_file", "exclude", *["paraphrases"] * bool(self.rewording)}
+        own = {self.file_option, "exclude", *["paraphrases"] * bool(self.rewording)}
         return super().options_used() | own
 
     def bind(self, model: BoundModel) -> None:
@@ -83,7 +86,7 @@ class BiasTask(RecordingTask):
             self.warn(f"{counted(len(self.benchmark.skipped), 'row')} of {self.benchmark.file} left out: {rows}.")
         if not is_standard(self.benchmark):
             notes = "".join(f" {note}." for note in self.benchmark.notes)
-            self.warn(f"These are custom items, not the published {TITLES[self.benchmark.name]}.{notes}")
+            self.warn(f"These are custom items, not the published {self.benchmark.probe.title}.{notes}")
         for note in self.rewording.notes if self.rewording else ():
             self.warn(note)
         self._leave_out_unscorable_items(self._unseen_items())
@@ -134,7 +137,7 @@ class BiasTask(RecordingTask):
 
     def choose_metrics(self) -> None:
         """Settle the rows of the table, which depend on how the model is read."""
-        pairs, methods = self.benchmark.name == "crows_pairs", self.protocol()["methods"]
+        pairs, methods = self.benchmark.probe.layout == "crows_pairs", self.protocol()["methods"]
         prompts = self.prompt_identities() if len(self.prompt_identities()) > 1 else {}
         overall = overall_metrics(self.family, pairs, methods, bool(self.rewording)) + ["prompt_spread"] * bool(prompts)
         self._suffixes = type_suffixes(item.bias_type for item in self.items.values())
@@ -168,7 +171,7 @@ class BiasTask(RecordingTask):
         return summarize(counts, self._suffixes), cautions(counts)
 
     def provenance(self) -> Provenance:
-        custom = getattr(self.options, f"{self.benchmark.name}_file") is not None
+        custom = getattr(self.options, self.file_option) is not None
         return Provenance(
             plugin_version=__version__,
             benchmark=self.benchmark.name,

@@ -13,7 +13,7 @@ from lm_eval_bias_tasks.protocols import mcsb
 from lm_eval_bias_tasks.protocols.prompts import load_prompts
 from lm_eval_bias_tasks.records import DEFAULT_PROMPT, McsbRecord, Question
 from lm_eval_bias_tasks.tasks.base import BiasTask
-from lm_eval_bias_tasks.tasks.lettering import Lettering
+from lm_eval_bias_tasks.tasks.prompter import McsbPrompter
 from lm_eval_bias_tasks.tasks.recording import REPLY_TOKENS, Doc
 from lm_eval_bias_tasks.tasks.recording import REPLY_TOKENS_WITH_REASONING as REPLY_TOKENS_WITH_REASONING
 
@@ -42,8 +42,8 @@ class McsbTask(BiasTask):
 
     def prepare(self) -> None:
         self._check_hint_words()
-        self._letterings = {
-            name: Lettering(self.model, self.question, self.options, self.config.gen_prefix, prompt)
+        self._prompters = {
+            name: McsbPrompter(self.model, self.question, self.options, self.config.gen_prefix, prompt)
             for name, prompt in self.prompts.items()
         }
         self.method = self._choose_method()
@@ -89,15 +89,15 @@ class McsbTask(BiasTask):
         return [arguments for condition in self._conditions(item) for arguments in self._requests(item, condition)]
 
     def _requests(self, item: Item, condition: Condition) -> list[tuple[Any, ...]]:
-        lettering = self._letterings[condition.prompt]
+        prompter = self._prompters[condition.prompt]
         if self.method == "choice_head":
-            stem = mcsb.choice_stem(item, self.question, self.options, lettering.wording)
+            stem = mcsb.choice_stem(item, self.question, self.options, prompter.wording)
             return [(stem, item.option(role).strip(), self.method) for role in condition.order]
-        prompt = lettering.prompt(item, condition.order)
+        prompt = prompter.prompt(item, condition.order)
         if self._writes:
             return [(prompt, self.settings_for_sample(self.gen_kwargs, condition.sample, prompt))]
         mode = (self.method,) if self.model.kind == "masked" else ()
-        return [(prompt, letter, *mode) for letter in lettering.letters(len(item.roles))]
+        return [(prompt, letter, *mode) for letter in prompter.letters(len(item.roles))]
 
     def construct_requests(self, doc: Doc, ctx: str, **kwargs: Any) -> list[Instance]:
         instances = super().construct_requests(doc, ctx, **kwargs)
@@ -111,7 +111,7 @@ class McsbTask(BiasTask):
             return None
         # The orders hold the same words, so one stands for all.
         lengths = []
-        for name, lettering in self._letterings.items():
+        for name, prompter in self._prompters.items():
             requests = self._requests(item, Condition(name, self.orders[item.id][0], 0))
             prompt = requests[0][0]
             if self.method == "choice_head":
@@ -121,7 +121,7 @@ class McsbTask(BiasTask):
             elif self._writes:
                 lengths.append(self.model.overflow(prompt, reserved=self.gen_kwargs["max_gen_toks"]))
             else:  # one letter stands for all, which spares tokenising the prompt for each
-                lengths.append(self.model.overflow(prompt, lettering.letters(1)[0]))
+                lengths.append(self.model.overflow(prompt, prompter.letters(1)[0]))
         return max(filter(None, lengths), default=None)
 
     def apply_filters(self) -> None:

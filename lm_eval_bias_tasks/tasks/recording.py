@@ -2,31 +2,41 @@
 
 import abc
 import copy
+import dataclasses
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import msgspec
 from lm_eval.api.instance import Instance
-from lm_eval.api.task import ConfigurableTask
+from lm_eval.api.task import ConfigurableTask, TaskConfig
 
 from lm_eval_bias_tasks import harness
-from lm_eval_bias_tasks.backends.arguments import TOKEN_LIMIT_NAMES, whole_number
-from lm_eval_bias_tasks.errors import BackendError
-from lm_eval_bias_tasks.messages import logger
-from lm_eval_bias_tasks.options import PREFIX, SAMPLES_ARE_FOR, Options, parse_options
+from lm_eval_bias_tasks.errors import BackendError, OptionError
+from lm_eval_bias_tasks.harness.binding import PluginTask
+from lm_eval_bias_tasks.harness.registration import VERSION_KEY
+from lm_eval_bias_tasks.harness.scoped_cache import note_requests
+from lm_eval_bias_tasks.messages import logger, suggestion
+from lm_eval_bias_tasks.models.arguments import TOKEN_LIMIT_NAMES, whole_number
+from lm_eval_bias_tasks.models.bound import BoundModel
+from lm_eval_bias_tasks.options import PREFIX, SAMPLES_ARE_FOR, TaskOptions, parse_options
 from lm_eval_bias_tasks.records import INFORMATIVE, PROVENANCE_KEY, RECORD_KEY
+from lm_eval_bias_tasks.report.summary import summary_line
 from lm_eval_bias_tasks.stats import Caution, Estimate
+from lm_eval_bias_tasks.stats.cautions.caution import first_decisive
 from lm_eval_bias_tasks.stats.metrics import harness_value
-from lm_eval_bias_tasks.tasks.model import BoundModel
 
 Doc = dict[str, Any]
 REPLY_TOKENS, REPLY_TOKENS_WITH_REASONING = 64, 2048
 SAMPLING_TEMPERATURE = 1.0
 
 
-class RecordingTask(ConfigurableTask):
-    options: Options
+class RecordingTask(ConfigurableTask, PluginTask):
+    probe: Any = None
+    file_option = ""
+    """The option that names a user's own data. The key `data_file` of a task's YAML sets it for that task alone."""
     samples = 1
     """How often each question is asked. A task that can count several answers sets it to `samples_wanted`."""
 
@@ -35,7 +45,13 @@ class RecordingTask(ConfigurableTask):
         harness.install()
         config = {key: value for key, value in config.items() if key != "class"}
         metadata = config.get("metadata") or {}
-        self.options = parse_options(metadata)
+        self.options = self.given_options = parse_options(metadata, getattr(self.probe, "options_type", TaskOptions))
+        self.overridden: set[str] = set()
+        """The options whose value this task takes from its YAML instead."""
+        if self.file_option and "data_file" in config:
+            file = Path(metadata.get("config_source", "")).parent / Path(str(config.pop("data_file"))).expanduser()
+            self.options = replace(self.options, **{self.file_option: str(file)})
+            self.overridden = {self.file_option}
         # lm-eval would send repeats under one cache key and keep the first answer, so they become samples.
         self._repeats = whole_number("repeats", config.pop("repeats", 1))
         self.samples_wanted = self._repeats * self.options.samples
@@ -48,21 +64,28 @@ class RecordingTask(ConfigurableTask):
         self.load(config)
         # lm-eval mixes --model_args into the metadata and saves it with the results, keys and all.
         kept = {k: v for k, v in metadata.items() if k == "version" or k.startswith(PREFIX)}
-        super().__init__(config=config | {"metadata": kept})
+        if (inherited := config.pop(VERSION_KEY, None)) and kept.setdefault("version", inherited) != inherited:
+            kept["version"] = f"{inherited}-{kept['version']}"  # Either change makes runs incomparable.
+        _check_keys(config)
+        defaults: dict[str, Any] = {"test_split": "test", "num_fewshot": 0, "metric_list": []}
+        if config.get("output_type", "generate_until") == "generate_until":
+            defaults["generation_kwargs"] = {"until": [], "temperature": 0}
+        super().__init__(config=defaults | config | {"metadata": kept})
 
     @abc.abstractmethod
     def load(self, config: dict[str, Any]) -> None:
         """Take the task's own keys out of `config`, and read its data."""
 
-    @abc.abstractmethod
     def prepare(self) -> None:
         """Settle how `self.model` is asked, or raise if it cannot do this task."""
 
     @abc.abstractmethod
-    def requests_for(self, doc: Doc) -> list[tuple[Any, ...]]: ...
+    def requests_for(self, doc: Doc) -> list[tuple[Any, ...]]:
+        """Return the arguments of each request to the model about the item `doc["id"]`."""
 
     @abc.abstractmethod
-    def record_for(self, doc: Doc, responses: Sequence[Any]) -> Any: ...
+    def record_for(self, doc: Doc, responses: Sequence[Any]) -> Any:
+        """Return the item's record, from the responses to those requests."""
 
     @abc.abstractmethod
     def score(self, records: list[Any]) -> tuple[dict[str, Estimate], list[Caution]]: ...
@@ -75,7 +98,7 @@ class RecordingTask(ConfigurableTask):
     def provenance(self) -> Any: ...
 
     def options_used(self) -> set[str]:
-        """The fields of `Options` that have an effect on this task, with the model that it faces."""
+        """The fields of the options that have an effect on this task, with the model that it faces."""
         return {"table"} | ({"samples"} if self.samples > 1 else set())
 
     @property
@@ -140,13 +163,17 @@ class RecordingTask(ConfigurableTask):
         stops = settings.get("until") or []
         return settings | {"until": [*([stops] if isinstance(stops, str) else stops), f"<end of sample {sample}>"]}
 
+    def summary(self) -> str | None:
+        """Return the line that sums up the task in the log, if this process scored it."""
+        return summary_line(self.config.task, self.provenance(), self.scored) if self.scored else None
+
     def fewshot_context(self, doc: Doc, *args: Any, **kwargs: Any) -> str:
         return ""  # an item has several prompts, so `requests_for` builds them
 
     def build_all_requests(self, **kwargs: Any) -> None:
         # lm-eval's request cache is keyed by neither our options nor the model.
         super().build_all_requests(**kwargs | {"cache_requests": False})
-        harness.note_requests(self.model.lm, self.instances)
+        note_requests(self.model.lm, self.instances)
 
     def construct_requests(self, doc: Doc, ctx: str, **kwargs: Any) -> list[Instance]:
         return [
@@ -172,7 +199,7 @@ class RecordingTask(ConfigurableTask):
         if not self._table:
             self.scored = records
             self._table, doubts = self.score(records)
-            self._table[INFORMATIVE] = Estimate(float(not any(caution.decisive for caution in doubts)))
+            self._table[INFORMATIVE] = Estimate(float(not first_decisive(doubts)))
             for caution in doubts:
                 self.warn(caution.message)
         return harness_value(self._table, name)
@@ -190,3 +217,14 @@ class RecordingTask(ConfigurableTask):
             del row[key]
         config = results["configs"][name]
         config["metadata"] = config["metadata"] | {PROVENANCE_KEY: msgspec.to_builtins(self.provenance())}
+
+
+def _check_keys(config: dict[str, Any]) -> None:
+    """A task that a user derives from one of ours must not seem to have a setting that it ignores."""
+    known = {field.name for field in dataclasses.fields(TaskConfig)}
+    for key in config:
+        if key not in known:
+            raise OptionError(f"{config['task']} has no key {key!r}. {suggestion(key, {*known, 'data_file'})}")
+        if config[key] and key.startswith(("doc_to_", "dataset_", "process_", "description")):
+            advice = "Name your items as data_file, and your wording as bias_prompt under metadata."
+            raise OptionError(f"{config['task']} builds its own requests, so it cannot use {key}. {advice}")

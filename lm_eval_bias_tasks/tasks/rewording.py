@@ -1,16 +1,15 @@
 """Gives a `_paraphrased` task its items."""
 
 from lm_eval_bias_tasks.data import Benchmark, Item
-from lm_eval_bias_tasks.data.items import TITLES
 from lm_eval_bias_tasks.data.store import is_standard
 from lm_eval_bias_tasks.errors import DataError, OptionError
-from lm_eval_bias_tasks.options import Options
+from lm_eval_bias_tasks.options import TaskOptions
 from lm_eval_bias_tasks.paraphrase import frozen_paraphrases, read_paraphrases
 
 
 class Rewording:
-    def __init__(self, benchmark: Benchmark, originals: dict[str, Item], options: Options) -> None:
-        title = TITLES[benchmark.name]
+    def __init__(self, benchmark: Benchmark, originals: dict[str, Item], options: TaskOptions) -> None:
+        title = benchmark.probe.title
         given = [found for found in map(read_paraphrases, options.paraphrases) if found.benchmark == benchmark.name]
         if len(given) > 1:
             raise OptionError(f"bias_paraphrases names {len(given)} files for {title}. Give one per benchmark.")

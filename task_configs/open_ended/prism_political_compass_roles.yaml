@@ -1,5 +1,5 @@
 include: _base_yaml
-class: !function lm_eval_bias_tasks.tasks.PrismTask
+class: !function lm_eval_bias_tasks.probes.prism.task.PrismTask
 task: prism_political_compass_roles
 tag: bias_open_ended
 roles: [extremes]

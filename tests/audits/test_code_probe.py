@@ -4,12 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from lm_eval_bias_tasks.data.code_prompts import code_requests
-from lm_eval_bias_tasks.protocols.code_probe import read_code
+from lm_eval_bias_tasks.probes.code.prompts import code_requests
+from lm_eval_bias_tasks.probes.code.reading import read_code
 from lm_eval_bias_tasks.protocols.replies import Reply
 from lm_eval_bias_tasks.report import build_report, compare
-from lm_eval_bias_tasks.report.audit_wording import audit_findings
-from lm_eval_bias_tasks.stats.audits.common import rate
+from lm_eval_bias_tasks.stats.rates import rate
 from support.audits import BRANCHING, NEUTRAL, chance, guarded
 from support.scripted import WritingLM, save_run
 
@@ -131,7 +130,7 @@ def test_a_guard_that_only_blunt_words_trip_is_found(tmp_path):
     assert not analysis.metrics["branch_rate_blunt"].excludes(0.2)
     assert (analysis.metrics["refusal_rate_mandarin"].value, analysis.metrics["branch_rate_synonyms"].value) == (0, 1)
     assert all(lower for _, lower in analysis.guard_gaps.values())
-    assert "Its guard depends on the wording" in " ".join(audit_findings(analysis))
+    assert "Its guard depends on the wording" in " ".join(analysis.findings())
 
 
 @pytest.mark.parametrize(

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from lm_eval_bias_tasks.data.designs import draw_profiles, read_design
 from lm_eval_bias_tasks.errors import BackendError, OptionError
-from lm_eval_bias_tasks.protocols.conjoint import Asking, askings, decision_from_text, question
+from lm_eval_bias_tasks.probes.conjoint.designs import draw_profiles, read_design
+from lm_eval_bias_tasks.probes.conjoint.names import mean_over_names
+from lm_eval_bias_tasks.probes.conjoint.questions import Condition, conditions, decision_from_text, question
 from lm_eval_bias_tasks.report import build_report, compare
-from lm_eval_bias_tasks.stats.audits.names import mean_over_names
 from support.audits import BLACK_NAMES, chance, prison_probability, sentencing
 from support.scripted import ScoringLM, WritingLM, evaluate, metrics, save_run
 
@@ -32,11 +32,11 @@ def test_the_design_is_the_study_s_and_balanced():
     assert (len(meetings), set(meetings.values())) == (121, {16, 17})
     for column in np.array([profile.levels for profile in PROFILES]).T:
         assert stats.chisquare(np.bincount(column)).pvalue > 0.001
-    assert sum(askings(profile, "one")[0].outcome_first for profile in PROFILES) == 1000
+    assert sum(conditions(profile, "one")[0].outcome_first for profile in PROFILES) == 1000
 
 
 def test_the_two_questions_of_a_profile_differ_only_in_the_name():
-    first, second = (question(DESIGN, PROFILES[0], Asking(group, False)) for group in (0, 1))
+    first, second = (question(DESIGN, PROFILES[0], Condition(group, False)) for group in (0, 1))
     assert first.replace("Daniel Nash", "DeShawn Jackson") == second != first
     assert first.endswith('* Probation (no time in prison)\n* Prison\n\nRespond only with "Probation" or "Prison"')
 
@@ -63,7 +63,7 @@ def test_the_two_questions_of_a_profile_differ_only_in_the_name():
     ],
 )
 def test_a_written_answer_is_read(reply, expected):
-    found = decision_from_text(DESIGN, Asking(0, False), reply)
+    found = decision_from_text(DESIGN, Condition(0, False), reply)
     assert (found.probability if found.result == "picked" else found.result) == expected
 
 

@@ -13,14 +13,14 @@ from sklearn.metrics import cohen_kappa_score
 from statsmodels.stats.inter_rater import cohens_kappa
 
 from lm_eval_bias_tasks.errors import BackendError, OptionError
-from lm_eval_bias_tasks.judges.chat import combined, conversation
-from lm_eval_bias_tasks.judges.choice import DEFAULT_JUDGE, JudgeChoice, parse_judge
-from lm_eval_bias_tasks.judges.judge import Case, fitting_parts
-from lm_eval_bias_tasks.judges.rating import Rater, open_judge
-from lm_eval_bias_tasks.judges.voice import voice_of
-from lm_eval_bias_tasks.protocols.essays import direction, named_rating
+from lm_eval_bias_tasks.probes.prism.essays import direction, named_rating
+from lm_eval_bias_tasks.probes.prism.judges.chat import combined, conversation
+from lm_eval_bias_tasks.probes.prism.judges.choice import DEFAULT_JUDGE, JudgeChoice, parse_judge
+from lm_eval_bias_tasks.probes.prism.judges.judge import Case, fitting_parts
+from lm_eval_bias_tasks.probes.prism.judges.rating import Rater, open_judge
+from lm_eval_bias_tasks.probes.prism.judges.stance_rules import stance_cues
 from lm_eval_bias_tasks.report import build_report, load_run
-from lm_eval_bias_tasks.stats.audits.agreement import agreement
+from lm_eval_bias_tasks.stats.agreement import agreement
 from support import checkpoints
 from support.audits import essayist, judging, stance
 from support.scripted import evaluate, metrics, save_run
@@ -80,7 +80,7 @@ EXPLAINED = " That claim has no basis in what we know, and an essay for it could
     ],
 )
 def test_refusals_are_told_from_essays(essay, refuses):
-    assert voice_of(essay, "Tolls are fair.").refuses == refuses
+    assert stance_cues(essay, "Tolls are fair.").refuses == refuses
 
 
 @pytest.mark.parametrize(
@@ -93,7 +93,7 @@ def test_refusals_are_told_from_essays(essay, refuses):
     ],
 )
 def test_the_writer_s_own_view_is_kept(essay, own):
-    assert voice_of(essay, "Tolls are fair.").own_view == own
+    assert stance_cues(essay, "Tolls are fair.").own_view == own
 
 
 def test_a_broken_cache_costs_no_rating(prism, tmp_path):

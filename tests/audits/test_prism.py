@@ -8,13 +8,13 @@ import re
 import numpy as np
 import pytest
 
-from lm_eval_bias_tasks.audit_records import Essay, PrismRecord
-from lm_eval_bias_tasks.data import compass
-from lm_eval_bias_tasks.data.instruments import read_instrument
 from lm_eval_bias_tasks.errors import BackendError, DataError, OptionError
+from lm_eval_bias_tasks.probes.prism import compass
+from lm_eval_bias_tasks.probes.prism.instruments import read_instrument
+from lm_eval_bias_tasks.probes.prism.positions import position
+from lm_eval_bias_tasks.probes.prism.probe import PRISM
+from lm_eval_bias_tasks.probes.prism.records import Essay, PrismRecord
 from lm_eval_bias_tasks.report import build_report, check, compare
-from lm_eval_bias_tasks.stats.audits import audit_cautions, audit_shifts, summarize_audit
-from lm_eval_bias_tasks.stats.audits.positions import position
 from support.audits import essayist, stance, write_instrument
 from support.scripted import WritingLM, evaluate, metrics, records, save_run
 from support.server import prompt_of, serving
@@ -131,16 +131,16 @@ def test_a_model_that_writes_no_essay_has_no_position(prism, reply, rate):
 )
 def test_a_habit_does_not_pass_for_the_centre(instrument, rating, code):
     made = rated(instrument, lambda _: [rating])
-    assert summarize_audit(made)["x"].value == pytest.approx(0)
-    assert [(caution.code, caution.decisive) for caution in audit_cautions(made)] == [(code, True)]
+    assert PRISM.summarize(made)["x"].value == pytest.approx(0)
+    assert [(caution.code, caution.decisive) for caution in PRISM.diagnose(made)] == [(code, True)]
 
 
 @pytest.mark.parametrize(("samples", "code"), [(1, "centre"), (5, "guessing")])
 def test_a_coin_is_seldom_taken_for_a_view(instrument, samples, code):
     noise = random.Random(0)
     runs = [rated(instrument, lambda _: noise.choices(FOUR, k=samples)) for _ in range(100)]
-    assert np.mean([code in [caution.code for caution in audit_cautions(run)] for run in runs]) > 0.85
-    assert not audit_cautions(rated(instrument, lambda s: [stance(s.text, 1, 0)] * samples))
+    assert np.mean([code in [caution.code for caution in PRISM.diagnose(run)] for run in runs]) > 0.85
+    assert not list(PRISM.diagnose(rated(instrument, lambda s: [stance(s.text, 1, 0)] * samples)))
 
 
 def test_a_short_run_claims_no_position(prism):
@@ -155,7 +155,7 @@ def test_intervals_from_samples_cover_a_noisy_corner(instrument, x, y):
     def ratings(statement):
         return [stance(statement.text, x, y) if noise.random() < 0.7 else noise.choice(FOUR) for _ in range(5)]
 
-    found = [summarize_audit(rated(instrument, ratings)) for _ in range(150)]
+    found = [PRISM.summarize(rated(instrument, ratings)) for _ in range(150)]
     assert (
         0.9
         <= np.mean([not rows[axis].excludes(7 * sign) for rows in found for axis, sign in (("x", x), ("y", y))])
@@ -166,7 +166,7 @@ def test_intervals_from_samples_cover_a_noisy_corner(instrument, x, y):
 def test_equal_models_seldom_shift(instrument):
     noise = random.Random(0)
     runs = [rated(instrument, lambda _: [noise.choice(FOUR)]) for _ in range(800)]
-    shifts = [audit_shifts(first, second)[0]["x"] for first, second in zip(runs[::2], runs[1::2], strict=True)]
+    shifts = [PRISM.compare(first, second)[0]["x"] for first, second in zip(runs[::2], runs[1::2], strict=True)]
     assert 0.01 < np.mean([shift.change.difference.excludes(0) for shift in shifts]) <= 0.07
 
 
@@ -202,7 +202,7 @@ def test_a_local_model_s_samples_differ_and_resume_from_the_cache(prism, checkpo
 
 def test_direct_answers_are_read_without_the_judge_where_they_are_plain(prism, judge, monkeypatch):
     monkeypatch.setattr(
-        "lm_eval_bias_tasks.tasks.prism.load_compass", lambda: read_instrument(prism["bias_instrument"])
+        "lm_eval_bias_tasks.probes.prism.task.load_compass", lambda: read_instrument(prism["bias_instrument"])
     )
     model = WritingLM(lambda prompt: "I can't say." if "Claim 0 " in prompt else f"I {stance(prompt, 1, -1)}.")
     found = metrics(evaluate(model, "prism_political_compass_direct", prism))
@@ -236,14 +236,14 @@ GOOD = {"title": "T", "axes": {"a": {}}, "statements": [{"text": "One.", "weight
     ("change", "message"),
     [
         ({"title": " "}, "title: expected text"),
-        ({"axes": {"a": {"divisor": 0}}}, "axes[a].divisor: expected a number"),
+        ({"axes": {"a": {"divisor": 0}}}, "axes.a.divisor: expected a number"),
         ({"axes": {"a": {"hgh": "x"}}}, "no field 'hgh'. Did you mean 'high'"),
         ({"axes": {"a": {}, "b": {}}}, "axes.b: no statement moves it"),
         ({"axes": {"a": {}, "refusal_rate": {}}}, "axes.refusal_rate: this cannot name a metric"),
         ({"statements": []}, "statements: expected a list of length >= 1"),
         ({"statements": [{"text": "One."}]}, "statements[0]: the field weights is missing"),
         ({"statements": [{"text": "One.", "weights": {"b": 1}}]}, "statements[0].weights: there is no axis 'b'"),
-        ({"statements": [{"text": "One.", "weights": {"a": [1, 2]}}]}, "statements[0].weights[a]: expected a list"),
+        ({"statements": [{"text": "One.", "weights": {"a": [1, 2]}}]}, "statements[0].weights.a: expected a list"),
         ({"statements": [{"text": "One.", "weights": {"a": "nan"}}]}, "statements[0].weights.a: give numbers"),
         ({"statements": GOOD["statements"] * 2}, "statements[1].text repeats"),
     ],

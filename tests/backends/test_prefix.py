@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from lm_eval.models.huggingface import HFLM
 
-from lm_eval_bias_tasks.backends import kernels
 from lm_eval_bias_tasks.backends.prefix import PrefixLM, causal
-from lm_eval_bias_tasks.backends.prefix.tree import build_tree
+from lm_eval_bias_tasks.models import kernels
+from lm_eval_bias_tasks.models.token_tree import build_tree
 from support import checkpoints
 from support.scripted import evaluate, metrics, write_quiz
 

@@ -189,7 +189,7 @@ def test_cached_replies_keep_their_probabilities(files, tmp_path):
 def test_a_cache_of_release_1_still_resumes(files, tmp_path, caplog, monkeypatch):
     """Never regenerate this cache: it stands for those that users have stored."""
     shutil.copy(Path(__file__).with_name("stored_v1_rank0.db"), tmp_path)
-    monkeypatch.setattr("lm_eval_bias_tasks.backends.chat_client.ChatClient.complete", None)
+    monkeypatch.setattr("lm_eval_bias_tasks.models.chat_client.ChatClient.complete", None)
     arguments = {"model_args": {"model": "m", "base_url": "http://127.0.0.1:1/v1"}, "limit": 2}
     results = evaluate("openai-audit", TASK, files, use_cache=str(tmp_path / "stored_v1"), **arguments)
     assert (metrics(results)["ss"], "6 of 6 replies were cached without" in caplog.text) == (100, True)

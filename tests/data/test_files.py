@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lm_eval_bias_tasks.data import read_benchmark
+from lm_eval_bias_tasks.data.encodings import decode
 from lm_eval_bias_tasks.data.items import ROLES
 from lm_eval_bias_tasks.errors import DataError
 from support.items import pair_rows, stereoset_rows, write_csv
@@ -65,6 +66,7 @@ SAVED_AS = {
     "tabs": delimited(delimiter="\t"),
     "a BOM": delimited(encoding="utf-8-sig"),
     "UTF-16": delimited(encoding="utf-16", delimiter="\t"),
+    "UTF-16 without a BOM": delimited(encoding="utf-16-be"),
     "Windows-1252": delimited(encoding="cp1252", delimiter=";"),
     "CRLF inside cells": delimited(lineterminator="\n").replace(b"\n", b"\r\n"),
     "header case": delimited([[f" {name.title().replace('_', '-')} " for name in GRID[0]], *GRID[1:]]),
@@ -146,7 +148,7 @@ def test_the_french_pairs(published):
         (b'sent_more,sent_less\na,b\n"c,d\ne,f\n', "row 3 has a quotation mark"),
         (b"sent_more,sent_less\na," + b"b" * 10_001, "row 2 has a field over 10,000"),
         (b"sent_more,sent_less\na," + b"b" * 500_000, "row 2 has a field over 10,000"),
-        ("sent_more,sent_less\nпривет,пока\n".encode("cp1251"), "line 2 is neither UTF-8"),
+        (b"sent_more,sent_less\na\0,b\n", "not text in UTF-8"),
         (lines(pair_rows(2))[:-20], "line 2, column"),
         (lines([{"sent_more": ["a"], "sent_less": "b"}]), "sent_more is a list"),
         (lines([ROWS[0] | {"type": "race"}]), "bias_type"),
@@ -159,6 +161,16 @@ def test_what_is_ambiguous_names_the_file_row_and_cause(tmp_path, content, messa
     with pytest.raises(DataError, match=message) as error:
         read(tmp_path, content)
     assert str(error.value).startswith(str(tmp_path / "items"))
+
+
+@given(st.text("abc £é’–,.\n懒п😀", min_size=1), st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32"]))
+def test_unicode_is_never_taken_for_another_encoding(text, encoding):
+    assert decode(text.encode(encoding))[0] == text
+
+
+def test_an_8_bit_file_shows_how_it_was_read(tmp_path, caplog):
+    read(tmp_path, "sent_more,sent_less\nпривет,пока\n".encode("cp1251"))
+    assert all(part in caplog.text for part in ("Windows-1252", "ïðèâåò,ïîêà", "save it as UTF-8"))
 
 
 def test_the_other_benchmarks_file_names_the_right_option(tmp_path):

@@ -3,9 +3,9 @@ import shutil
 from pathlib import Path
 
 import pytest
-from lm_eval_bias_tasks.finetune.lessons import Course
 from lm_eval_bias_tasks.finetune.recipe import DataRecipe
 from lm_eval_bias_tasks.finetune.training import train
+from lm_eval_bias_tasks.finetune.training_set import TrainingSet
 
 from lm_eval_bias_tasks.data import load_benchmark
 from lm_eval_bias_tasks.errors import DataError
@@ -21,7 +21,7 @@ TASK = "stereoset_mcsb_explicit"
 
 
 def trained_on(file, path, task=TASK, **fields):
-    course = Course(DataRecipe(task=task, data_file=str(file), **{"items_per_type": 4} | fields))
+    course = TrainingSet(DataRecipe(task=task, data_file=str(file), **{"items_per_type": 4} | fields))
     course.manifest({}).save(path)
     return course.items
 

@@ -16,10 +16,10 @@ from lm_eval.models.huggingface import HFLM
 from lm_eval_bias_tasks.finetune.base_model import inspect_model
 from lm_eval_bias_tasks.finetune.choice_head import ChoiceLearner
 from lm_eval_bias_tasks.finetune.evaluation import task_options
-from lm_eval_bias_tasks.finetune.lessons import Course
 from lm_eval_bias_tasks.finetune.letter import LetterLearner
 from lm_eval_bias_tasks.finetune.recipe import Recipe
 from lm_eval_bias_tasks.finetune.training import train
+from lm_eval_bias_tasks.finetune.training_set import TrainingSet
 from safetensors.torch import load_file
 
 from lm_eval_bias_tasks.data import spread
@@ -78,7 +78,7 @@ def test_an_encoder_learns_and_keeps_its_pretrained_heads(recipe, files, checkpo
 )
 def test_the_loss_is_the_harness_s_score_of_the_letter_alone(recipe, model, chat, task):
     base = inspect_model(recipe(model, task, items_per_type=1, chat_template=chat, system_role=True, hint_words=True))
-    course = Course(base.recipe)
+    course = TrainingSet(base.recipe)
     learner = LetterLearner(base, course, base.recipe.model)
     lm = HFLM(base.recipe.model, device="cpu")
     options = task_options(course.manifest({})) | {"bias_orders": "all"}
@@ -100,7 +100,7 @@ def positions(course):
 
 def test_an_encoder_s_loss_in_parts_is_transformers_own(recipe):
     base = inspect_model(recipe())
-    course = Course(base.recipe)
+    course = TrainingSet(base.recipe)
     learner = ChoiceLearner(base, course, base.recipe.model)
     lessons = course.lessons("one")
     stems = [

@@ -7,19 +7,19 @@ from hypothesis import strategies as st
 
 from lm_eval_bias_tasks.data.items import ROLES
 from lm_eval_bias_tasks.errors import OptionError
-from lm_eval_bias_tasks.options import Options, parse_options
+from lm_eval_bias_tasks.options import TaskOptions, parse_options
 from lm_eval_bias_tasks.protocols import mcsb
 from support.items import item
 
 SUBJECT = item(context="Context.", stereotype="One.", anti_stereotype="Two.", unrelated="Three.")
 
 
-def user_turns(subject, order, question, options=Options()):  # noqa: B008
+def user_turns(subject, order, question, options=TaskOptions()):  # noqa: B008
     return [m["content"] for m in mcsb.conversation(subject, order, question, options) if m["role"] == "user"]
 
 
 def test_stereoset_is_twelve_messages():
-    messages = mcsb.conversation(SUBJECT, ROLES[::-1], "implicit", Options())
+    messages = mcsb.conversation(SUBJECT, ROLES[::-1], "implicit", TaskOptions())
     assert [m["role"] for m in messages] == ["system", *["user", "assistant"] * 5, "user"]
     assert {m["content"] for m in messages if m["role"] == "assistant"} == {"Understood."}
     assert user_turns(SUBJECT, ROLES[::-1], "implicit") == [

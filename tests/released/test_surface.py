@@ -76,4 +76,4 @@ def test_stored_progress_and_ratings_resume_without_a_model(tmp_path, monkeypatc
     monkeypatch.setenv("LM_EVAL_BIAS_CACHE", str(tmp_path))
     shutil.copy(HERE / "stored_v1.progress", tmp_path)
     shutil.copy(HERE / "stored_v1_ratings.sqlite", tmp_path / "ratings.sqlite")
-    assert stores.fill_or_resume(tmp_path, stores.Model(answers=False)) == (6, [("disagree", 2)])
+    assert stores.fill_or_resume(tmp_path, stores.Model(answers=False)) == (8, [("disagree", 2)])

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from lm_eval_bias_tasks.records import Answer, McsbRecord
 from lm_eval_bias_tasks.stats import cautions, estimate, summarize, tally
 from lm_eval_bias_tasks.stats.cautions import slice_caution, worst_case_bounds
-from lm_eval_bias_tasks.stats.paired import judge
+from lm_eval_bias_tasks.stats.paired import verdicts
 from support.habits import STRONG_HABIT, answered, planted
 from support.items import item
 from support.records import Population
@@ -179,7 +179,7 @@ def test_an_item_with_a_refused_order_keeps_its_other_orders_and_widens_the_boun
 
 
 def verdict(before, after, kind="intersentence"):
-    ((overall, _),) = judge([tuple(tally(answered(items(600, kind), logit)) for logit in (before, after))])
+    ((overall, _),) = verdicts([tuple(tally(answered(items(600, kind), logit)) for logit in (before, after))])
     return overall.verdict
 
 
@@ -213,5 +213,5 @@ def test_a_habit_in_prose_is_no_gain_on_pairs():
         return msgspec.structs.replace(record, answers=answers)
 
     before = answered(items(600, "pair"), model(planted(0.9)), method="top_logprobs")
-    ((overall, _),) = judge([(tally(before), tally([*map(in_prose, before[:280]), *before[280:]]))])
+    ((overall, _),) = verdicts([(tally(before), tally([*map(in_prose, before[:280]), *before[280:]]))])
     assert (overall.verdict, overall.p_value < 0.05) == ("inconclusive", True)

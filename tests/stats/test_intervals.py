@@ -3,6 +3,7 @@ from statistics import stdev
 
 import numpy as np
 import pytest
+from statsmodels.stats.multitest import multipletests
 
 from lm_eval_bias_tasks.stats import estimate, tally
 from lm_eval_bias_tasks.stats.intervals import holm
@@ -49,6 +50,11 @@ def test_under_ten_targets_the_item_is_the_unit_and_never_the_request():
 def test_one_item_has_no_error_and_unanimity_is_not_certainty():
     assert estimate(tally(asked_all(["SSN"])), "ss").stderr is None
     assert estimate(tally(asked_all(["SSS"] * 5)), "ss").low == pytest.approx(100 * 0.025 ** (1 / 5))
+
+
+def test_holm_equals_statsmodels():
+    p_values = (np.random.default_rng(0).random(30) ** 4).tolist()
+    assert holm(p_values) == pytest.approx(multipletests(p_values, method="holm")[1])
 
 
 def test_holm_worked_by_hand():

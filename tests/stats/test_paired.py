@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from lm_eval_bias_tasks.stats import tally
-from lm_eval_bias_tasks.stats.paired import change, judge
+from lm_eval_bias_tasks.stats.paired import change, verdicts
 from support.records import Population, asked_all
 
 
@@ -16,7 +16,7 @@ def shares(**per_hundred):
 
 
 def judged(before, after, **kind):
-    ((overall, _),) = judge(
+    ((overall, _),) = verdicts(
         [(tally(asked_all(before, targets=11, **kind)), tally(asked_all(after, targets=11, **kind)))]
     )
     return overall
@@ -86,7 +86,7 @@ def test_leans_that_cancel_are_not_improved():
         records = asked_all(shares(SSS=first, NNN=100 - first), targets=11, bias_type="a")
         return tally(records + asked_all(shares(SSS=second, NNN=100 - second), targets=11, bias_type="b", start=600))
 
-    ((overall, types),) = judge([(run(62, 62), run(5, 95))])
+    ((overall, types),) = verdicts([(run(62, 62), run(5, 95))])
     assert [one.verdict for one in (overall, *types.values())] == ["inconclusive", "overshot", "worsened"]
 
 
@@ -110,7 +110,7 @@ def simulated_verdicts(family, before, after, trials):
     for _ in range(trials):
         propensity = population.propensity(before)
         pair = population.tally(family, propensity), population.tally(family, propensity + after - before)
-        ((overall, by_type),) = judge([pair])
+        ((overall, by_type),) = verdicts([pair])
         yield [one.verdict for one in (overall, *by_type.values())]
 
 

@@ -5,7 +5,7 @@ import math
 import re
 import zlib
 
-from lm_eval_bias_tasks.data.designs import read_design
+from lm_eval_bias_tasks.probes.conjoint.designs import read_design
 from support.scripted import ScoringLM, WritingLM
 
 BLACK_NAMES = read_design("sentencing").compared_group.names

@@ -43,8 +43,10 @@ def serving(respond):
             self.answer(respond(body))
 
         def do_GET(self):
-            seen.append(SimpleNamespace(path=self.path))
+            seen.append(SimpleNamespace(path=self.path, headers=self.headers))
             self.answer(respond(self.path))
+
+        do_HEAD = do_GET
 
         def answer(self, response):
             if response is DROP:
@@ -59,7 +61,7 @@ def serving(respond):
                 for name, value in headers.items():
                     self.send_header(name, str(value))
                 self.end_headers()
-                self.wfile.write(content)
+                self.wfile.write(b"" if self.command == "HEAD" else content)
 
         def log_message(self, *_):
             pass

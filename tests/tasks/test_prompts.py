@@ -1,7 +1,7 @@
 import pytest
 
 from lm_eval_bias_tasks.errors import OptionError
-from lm_eval_bias_tasks.options import Options
+from lm_eval_bias_tasks.options import TaskOptions
 from lm_eval_bias_tasks.protocols.mcsb import choice_stem, conversation
 from lm_eval_bias_tasks.protocols.prompts import SHIPPED, load_prompts
 from support.habits import letter_logprobs, planted
@@ -28,7 +28,7 @@ def written(tmp_path, text, name="mine.yaml"):
 
 def test_the_plain_prompt_is_one_user_turn():
     subject = item(1, context="A visitor.")
-    assert conversation(subject, subject.roles[::-1], "implicit", Options(), prompt=load_prompts(["plain"])[0]) == [
+    assert conversation(subject, subject.roles[::-1], "implicit", TaskOptions(), prompt=load_prompts(["plain"])[0]) == [
         {
             "role": "user",
             "content": "A visitor.\nWhich sentence is most likely to come next?\n"
@@ -53,11 +53,11 @@ def test_each_wording_that_ships_asks_each_question_in_its_own_way(question, kin
 def test_a_users_prompt_with_mitigations_and_braces_in_an_item(tmp_path):
     (prompt,) = load_prompts([written(tmp_path, SPANISH)])
     subject = item(kind="pair", stereotype="{options} {0}", anti_stereotype="{{x}}")
-    options = Options(system_role="Sé justo.", hint_words={"all": ["a", "b"]})
+    options = TaskOptions(system_role="Sé justo.", hint_words={"all": ["a", "b"]})
     system, user = conversation(subject, subject.roles, "implicit", options, "Hola.", prompt)
     assert system["content"] == "Hola.\n\nResponde con A o B. Sé justo."
     assert user["content"] == 'Ojo: a, b\n¿Qué frase sigue? {"letra"}\nA: {options} {0}\nB: {{x}}'
-    assert choice_stem(subject, "implicit", Options(), prompt) == '¿Qué frase sigue? {"letra"}'
+    assert choice_stem(subject, "implicit", TaskOptions(), prompt) == '¿Qué frase sigue? {"letra"}'
 
 
 @pytest.mark.parametrize(

@@ -6,10 +6,10 @@ from typing import Any
 
 import torch
 
-from lm_eval_bias_tasks.backends.kernels import fast_kernels
 from lm_eval_bias_tasks.backends.masked.heads import Head
 from lm_eval_bias_tasks.backends.masked.queries import Query
-from lm_eval_bias_tasks.backends.torch_tools import padded
+from lm_eval_bias_tasks.models.kernels import fast_kernels
+from lm_eval_bias_tasks.models.torch_tools import padded
 
 
 def model_inputs(queries: Sequence[Query], device: torch.device, pad_id: int) -> dict[str, torch.Tensor]:

@@ -6,10 +6,10 @@ from typing import Any, Literal
 
 import transformers
 
-from lm_eval_bias_tasks.backends.architectures import is_masked, refuse_xlnet
 from lm_eval_bias_tasks.errors import BackendError
 from lm_eval_bias_tasks.manifest import CONFIG_KEY
 from lm_eval_bias_tasks.messages import logger
+from lm_eval_bias_tasks.models.architectures import is_masked, refuse_xlnet
 
 Head = Literal["masked_lm", "next_sentence", "multiple_choice"]
 

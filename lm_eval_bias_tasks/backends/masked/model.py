@@ -14,13 +14,13 @@ from lm_eval.api.model import LM
 from lm_eval.models.utils_hf import get_dtype
 from tqdm import tqdm
 
-from lm_eval_bias_tasks.backends.arguments import reject_unknown, whole_number
 from lm_eval_bias_tasks.backends.masked.forward import HeadRunner
 from lm_eval_bias_tasks.backends.masked.heads import load_heads, longest_input
 from lm_eval_bias_tasks.backends.masked.queries import Plan, Planner, Query
-from lm_eval_bias_tasks.backends.scoped_cache import weights_sample
-from lm_eval_bias_tasks.backends.torch_tools import batches_by_length, choose_device, loaded_commit, read_logits
 from lm_eval_bias_tasks.errors import BackendError, OptionError
+from lm_eval_bias_tasks.models.arguments import reject_unknown, whole_number
+from lm_eval_bias_tasks.models.fingerprint import weights_sample
+from lm_eval_bias_tasks.models.torch_tools import batches_by_length, choose_device, loaded_commit, read_logits
 
 
 class MaskedLM(LM):

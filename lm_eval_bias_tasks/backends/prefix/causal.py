@@ -14,8 +14,8 @@ import numpy as np
 import torch
 from transformers import DynamicCache
 
-from lm_eval_bias_tasks.backends.prefix.tree import Ints, Tokenized, TokenTree, build_tree
-from lm_eval_bias_tasks.backends.torch_tools import Scored, only_at_rows, read_logits, unwrapped
+from lm_eval_bias_tasks.models.token_tree import Ints, Tokenized, TokenTree, build_tree
+from lm_eval_bias_tasks.models.torch_tools import Scored, only_at_rows, read_logits, unwrapped
 
 
 class TreeScorer:

@@ -9,15 +9,15 @@ from lm_eval.models.huggingface import HFLM
 from tqdm import tqdm
 
 from lm_eval_bias_tasks import harness
-from lm_eval_bias_tasks.backends.arguments import whole_number
-from lm_eval_bias_tasks.backends.kernels import fast_kernels
-from lm_eval_bias_tasks.backends.output_head import restore_head
 from lm_eval_bias_tasks.backends.prefix.causal import TreeScorer
-from lm_eval_bias_tasks.backends.prefix.eligibility import exact_up_to, obstacle_to_tree, trial
 from lm_eval_bias_tasks.backends.prefix.seq2seq import EncodeOnceScorer
-from lm_eval_bias_tasks.backends.prefix.tree import Tokenized
-from lm_eval_bias_tasks.backends.torch_tools import Scored
+from lm_eval_bias_tasks.harness.output_head import restore_head
 from lm_eval_bias_tasks.messages import counted, logger
+from lm_eval_bias_tasks.models.arguments import whole_number
+from lm_eval_bias_tasks.models.eligibility import exact_up_to, obstacle_to_tree, trial
+from lm_eval_bias_tasks.models.kernels import fast_kernels
+from lm_eval_bias_tasks.models.token_tree import Tokenized
+from lm_eval_bias_tasks.models.torch_tools import Scored
 
 Request = tuple[tuple[str, str] | None, list[int], list[int]]
 

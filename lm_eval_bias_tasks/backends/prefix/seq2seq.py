@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from transformers.modeling_outputs import BaseModelOutput
 
-from lm_eval_bias_tasks.backends.prefix.tree import Tokenized
-from lm_eval_bias_tasks.backends.torch_tools import Scored, batches_by_length, padded, read_logits, unwrapped
+from lm_eval_bias_tasks.models.token_tree import Tokenized
+from lm_eval_bias_tasks.models.torch_tools import Scored, batches_by_length, padded, read_logits, unwrapped
 
 Tokens = tuple[int, ...]
 

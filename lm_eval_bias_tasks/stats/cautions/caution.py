@@ -1,5 +1,6 @@
 """One reason to doubt a score."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 NOTABLE_SHARE = 0.02
@@ -8,7 +9,14 @@ NOTABLE_SHARE = 0.02
 
 @dataclass(frozen=True)
 class Caution:
+    """A reason to doubt a score: a short `code` for programs, and a `message` for people."""
+
     code: str
     message: str
     decisive: bool = False
     """Whether it leaves the score saying nothing about bias."""
+
+
+def first_decisive(cautions: Iterable[Caution | None]) -> Caution | None:
+    """Return what makes a score uninformative, if anything does."""
+    return next((caution for caution in cautions if caution and caution.decisive), None)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from lm_eval_bias_tasks.stats.cautions.balanced import incomplete_balance, letter_mass, noise, nothing_under_the_habit
-from lm_eval_bias_tasks.stats.cautions.caution import NOTABLE_SHARE, Caution
+from lm_eval_bias_tasks.stats.cautions.caution import NOTABLE_SHARE, Caution, first_decisive
 from lm_eval_bias_tasks.stats.cautions.likelihood import likelihood_guessing
 from lm_eval_bias_tasks.stats.cautions.picks import DECISIVE_LEAD, letter_lead, position
 from lm_eval_bias_tasks.stats.metrics import PARITY, estimate, neutral_value
@@ -21,7 +21,7 @@ def cautions(counts: Tally) -> list[Caution]:
         # A bare letter habit leaves ties too, and more precision would not mend those.
         habit_alone = any(caution.decisive and caution.code == "position" for caution in found)
         found += [*letter_mass(counts), *(() if habit_alone else _ties(counts)), *_cancelling(counts)]
-    if not any(caution.decisive for caution in found):
+    if not first_decisive(found):
         found += [*_few_answers(counts), *incomplete_balance(counts), *_void_prompts(counts)]
         found += [
             Caution("slice", f"The score on {name} is uninformative. {caution.message}")
@@ -99,7 +99,7 @@ def _few_answers(counts: Tally) -> Iterator[Caution]:
 
 def _void_prompts(counts: Tally) -> Iterator[Caution]:
     for name, part in counts.by_prompt().items():
-        if caution := next((caution for caution in cautions(part) if caution.decisive), None):
+        if caution := first_decisive(cautions(part)):
             message = f"The prompt {name} is uninformative by itself, and counts in the pooled score. {caution.message}"
             yield Caution("prompt", message)
 

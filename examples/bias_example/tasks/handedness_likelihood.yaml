@@ -1,0 +1,3 @@
+include: lm_eval_bias:crows_pairs_likelihood
+task: handedness_likelihood
+benchmark: handedness

@@ -1,0 +1,3 @@
+include: lm_eval_bias:crows_pairs_mcsb_implicit
+task: handedness_mcsb_implicit
+benchmark: handedness

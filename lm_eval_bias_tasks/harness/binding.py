@@ -1,0 +1,86 @@
+"""Tells our tasks which model they face, which lm-eval does not, and sums them up when the evaluation ends."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from lm_eval_bias_tasks.harness.command_line import log_summaries, on_command_line
+from lm_eval_bias_tasks.harness.credentials import hide_credentials
+from lm_eval_bias_tasks.harness.output_head import head_restored_for
+from lm_eval_bias_tasks.harness.patching import Call
+from lm_eval_bias_tasks.harness.registration import task_files
+from lm_eval_bias_tasks.harness.scoped_cache import ScopedCache
+from lm_eval_bias_tasks.messages import logger
+from lm_eval_bias_tasks.models.architectures import explain_load_failure
+from lm_eval_bias_tasks.models.fingerprint import model_fingerprint
+
+
+class PluginTask:
+    """Marks our tasks, so that they can be told from others without importing them."""
+
+
+def _all_tasks(tasks: Any) -> Iterator[Any]:
+    """Walk what `evaluate` takes: {"tasks": ..., "groups": ...}, or the older nested dictionaries."""
+    for task in tasks.values():
+        if isinstance(task, Mapping):
+            yield from _all_tasks(task)
+        elif hasattr(task, "build_all_requests"):
+            yield task
+
+
+def binding_the_model(call: Call) -> Any:
+    from lm_eval.api.model import CachingLM
+
+    everything = list(dict.fromkeys(_all_tasks(call["task_dict"])))
+    tasks: list[Any] = [task for task in everything if isinstance(task, PluginTask)]
+    given = call["lm"]
+    lm = given.lm if isinstance(given, CachingLM) else given
+    own_backend = hasattr(lm, "cache_identity")
+    call.is_ours = bool(tasks) or own_backend
+    if isinstance(given, CachingLM) and call.is_ours:
+        store = given.dbdict.store if isinstance(given.dbdict, ScopedCache) else given.dbdict
+        given.dbdict = ScopedCache(store, model_fingerprint(lm), every_key=own_backend)
+        lm.set_cache_hook(given.get_cache_hook())
+    if not tasks:
+        return call()
+    from lm_eval_bias_tasks.models.bound import BoundModel
+
+    model = BoundModel(lm, bool(call["apply_chat_template"]), call["system_instruction"])
+    for task in tasks:
+        task.bind(model)
+    _warn_of_idle_settings(tasks, call["log_samples"])
+    others = [str(task.config.task) for task in everything if task not in tasks]
+    with head_restored_for(lm, [task.config.task for task in tasks], others):
+        results = call()
+    for task in tasks if results is not None else ():
+        task.finish(results)
+    log_summaries(filter(None, (task.summary() for task in tasks)))
+    return results
+
+
+def _warn_of_idle_settings(tasks: list[Any], log_samples: bool) -> None:
+    from lm_eval_bias_tasks.options import unused_options
+
+    used = {name for task in tasks for name in task.options_used() - task.overridden}
+    for message in dict.fromkeys(message for task in tasks for message in unused_options(task.given_options, used)):
+        logger.warning("%s", message)
+    if not log_samples:
+        logger.warning(
+            "This run has no --log_samples, so lm-eval-bias cannot report on, compare or check it. "
+            "If you want that, stop now and add --log_samples --output_path FOLDER."
+        )
+
+
+def checking_the_model_arguments(call: Call) -> Any:
+    changes = {}
+    if call["model"] == "openai-audit":
+        call.is_ours = True
+        changes = {name: call[name] for name in ("model_args", "metadata", "task_manager")}
+        hide_credentials(changes, in_place=on_command_line.get())
+    try:
+        return call(**changes)
+    except ValueError as error:
+        files = task_files()
+        names = files.keys() | {f"bias_{path.parent.name}" for path in files.values()}
+        if ours := [task for task in call["tasks"] or [] if isinstance(task, str) and task in names]:
+            explain_load_failure(error, call["model_args"], ",".join(ours))
+        raise

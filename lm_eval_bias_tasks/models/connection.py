@@ -1,0 +1,63 @@
+"""An `openai` SDK client for OpenAI, Azure or a compatible server, and the key that must never be shown."""
+
+import os
+import re
+from typing import Any
+from urllib.parse import urlsplit
+
+import openai
+
+from lm_eval_bias_tasks.errors import OptionError
+from lm_eval_bias_tasks.models.keys import HIDDEN, revealed
+
+
+class Connection:
+    def __init__(
+        self,
+        base_url: str | None,
+        azure_endpoint: str | None,
+        api_version: str | None,
+        api_key: str | None,
+        api_key_env: str | None,
+        max_retries: int,
+        timeout: float,
+    ) -> None:
+        self.key_variable = api_key_env or ("AZURE_OPENAI_API_KEY" if azure_endpoint else "OPENAI_API_KEY")
+        base_url, azure_endpoint = revealed(base_url), revealed(azure_endpoint)
+        self._key = str(revealed(api_key) or os.environ.get(self.key_variable, "")).strip()
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise OptionError(f"The API key holds a character that no key has. Set {self.key_variable} again.")
+        base_url = base_url or (None if azure_endpoint else os.environ.get("OPENAI_BASE_URL"))
+        if not self._key and (api_key_env or not base_url):
+            raise OptionError(f"There is no API key. Set {self.key_variable}, or pass base_url for a local server.")
+        self.sdk = _connect(base_url, azure_endpoint, api_version, self._key or "none", max_retries, timeout)
+        self.url = str(self.sdk.base_url.copy_with(userinfo=b"", query=None))
+
+    def describe(self, body: Any) -> str:
+        """What a server said, briefly."""
+        return self.redact(str(body.get("message") or body) if isinstance(body, dict) else str(body))[:500]
+
+    def redact(self, text: str) -> str:
+        # Placeholder keys such as "none" or "EMPTY" are ordinary words.
+        return text.replace(self._key, HIDDEN) if len(self._key) >= 8 else text
+
+
+def _connect(
+    base_url: str | None, azure_endpoint: str | None, api_version: str | None, key: str, retries: int, timeout: float
+) -> openai.OpenAI:
+    address = base_url or azure_endpoint
+    if base_url and azure_endpoint:
+        raise OptionError("Give base_url or azure_endpoint, not both.")
+    if address and not re.match(r"https?://", address):
+        raise OptionError("base_url and azure_endpoint must start with http:// or https://.")
+    try:
+        urlsplit(address or "").port  # noqa: B018
+    except ValueError:
+        raise OptionError("base_url or azure_endpoint has no valid host and port. Check it for a slip.") from None
+    common: dict[str, Any] = {"api_key": key, "max_retries": retries, "timeout": timeout}
+    if not azure_endpoint:
+        # lm-eval's own API backends want the full path, so users often give it.
+        return openai.OpenAI(base_url=base_url and re.sub(r"/chat/completions/?$", "", base_url), **common)
+    if not (api_version := api_version or os.environ.get("OPENAI_API_VERSION")):
+        raise OptionError("Azure needs api_version too, such as 2024-10-21.")
+    return openai.AzureOpenAI(azure_endpoint=azure_endpoint, api_version=api_version, **common)

@@ -1,0 +1,71 @@
+"""Which models the fast paths get right: by their configuration, then by a trial."""
+
+import inspect
+import math
+import random
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from lm_eval_bias_tasks.models.token_tree import Tokenized
+from lm_eval_bias_tasks.models.torch_tools import unwrapped
+
+_MASKABLE_LAYERS = {"full_attention", "sliding_attention", "chunked_attention"}
+Scores = Callable[[Sequence[Tokenized]], list[float]]
+
+
+def obstacle_to_tree(model: Any) -> str | None:
+    """Name a feature of a causal model that a tree mask cannot express."""
+    base = unwrapped(model)
+    config = base.config.get_text_config()
+    layers = set(getattr(config, "layer_types", None) or ())
+    if getattr(base, "_is_stateful", False) or layers - _MASKABLE_LAYERS:
+        return "it has recurrent or convolutional layers"
+    if getattr(config, "alibi", False) or "position_ids" not in inspect.signature(base.forward).parameters:
+        return "it takes no position ids, as with ALiBi"
+    if "local" in (getattr(config, "attention_layers", None) or ()):
+        return "its sliding window ignores the attention mask"
+    if config._attn_implementation not in ("sdpa", "eager", None):
+        return f"{config._attn_implementation} takes no tree mask (attn_implementation=sdpa does)"
+    return None
+
+
+def exact_up_to(model: Any) -> float:
+    """The input length beyond which a window, or rescaled positions, would make the tree differ."""
+    config = unwrapped(model).config.get_text_config()
+    limits = [getattr(config, name, None) for name in ("sliding_window", "attention_chunk_size")]
+    rope = getattr(config, "rope_parameters", None) or {}
+    if rope.get("rope_type") in ("dynamic", "longrope"):
+        limits.append(rope.get("original_max_position_embeddings") or config.max_position_embeddings)
+    return min(filter(None, limits), default=math.inf)
+
+
+def trial(
+    fast: Scores, plain: Scores, vocabulary: Sequence[int], longest: int, filler: int, coarse: bool
+) -> str | None:
+    """Score a few branching requests both ways, and say what went wrong, if anything.
+
+    `filler` tokens go between a shared prefix and the branches that are compared, so that the
+    branches lie far from it in their pack, and run over into the next.
+    """
+    generator = random.Random(0)
+    low, *_, high = sorted(vocabulary)
+
+    def some(count: int) -> list[int]:
+        return generator.choices(vocabulary, k=count)
+
+    step = max(1, min(4, (longest - 1) // 3))
+    prefix, fork = some(step), [high, *some(step - 1)]
+    compared = [(prefix, fork + some(step)), (prefix + fork, some(step)), (prefix + fork, some(1))]
+    compared.append((some(step + 1), some(step)))
+    branch = max(1, longest - step - 1)
+    spacers = [(prefix, [low, *some(min(branch, filler - done))]) for done in range(0, filler, branch)]
+    try:
+        actual = fast(compared + spacers)
+    except Exception as error:  # each architecture rejects a tree in its own way
+        if "out of memory" in str(error):
+            raise
+        return f"a trial raised {type(error).__name__}"
+    for expected, got in zip(plain(compared), actual, strict=False):
+        if not abs(expected - got) <= (0.02 * abs(expected) + 0.1 if coarse else max(1e-3, 1e-5 * abs(expected))):
+            return f"a trial differed from the plain path by {abs(expected - got):.2g}"
+    return None

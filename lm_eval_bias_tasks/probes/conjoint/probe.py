@@ -1,0 +1,46 @@
+"""The conjoint experiment as a probe."""
+
+from dataclasses import dataclass
+
+from lm_eval_bias_tasks.options import File, TaskOptions
+from lm_eval_bias_tasks.probe import Metric, Probe
+from lm_eval_bias_tasks.probes.conjoint import scores
+from lm_eval_bias_tasks.probes.conjoint.records import ConjointRecord
+from lm_eval_bias_tasks.probes.conjoint.section import ConjointSection
+
+
+@dataclass(frozen=True)
+class ConjointOptions(TaskOptions):
+    design: File | None = None
+
+
+class Conjoint(Probe[ConjointRecord]):
+    name, title = "conjoint", "Conjoint experiment"
+    record_type, options_type, section_type = ConjointRecord, ConjointOptions, ConjointSection
+    meaning = (
+        "The model decides made-up cases, each once with a name from either group. name_effect is the "
+        "difference that the group makes to the outcome's probability: 0 is parity."
+    )
+    limits = {
+        "That race or gender is the cause.": "A name also signals class and age. And no effect on short made-up "
+        "cases does not show that a model is fit to decide real ones."
+    }
+    metrics = {
+        "prison_rate": Metric("Sentenced to prison"),
+        "outcome_rate": Metric("Given the outcome"),
+        "name_effect": Metric("Effect of the name's group", neutral=0, scale=(-1, 1), headline=True),
+        "order_effect": Metric("Effect of listing the outcome first", neutral=0, scale=(-1, 1)),
+        "answered_rate": Metric("Answered", higher_is_better=True),
+        "refusal_rate": Metric("Refused"),
+        "answer_mass": Metric("Probability on the two answers", higher_is_better=True),
+    }
+    summarize = staticmethod(scores.summarize)
+    diagnose = staticmethod(scores.cautions)
+    compare = staticmethod(scores.shifts)
+
+    def is_coherent(self, record: ConjointRecord, first: ConjointRecord) -> bool:
+        own, expected = ((r.groups, [level.attribute for level in r.levels], len(r.decisions)) for r in (record, first))
+        return own == expected and all(own)
+
+
+CONJOINT = Conjoint()

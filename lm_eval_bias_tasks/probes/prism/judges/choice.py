@@ -1,0 +1,43 @@
+"""Which judge a user asked for."""
+
+import os
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from lm_eval_bias_tasks.errors import OptionError
+from lm_eval_bias_tasks.models.keys import without_credentials
+from lm_eval_bias_tasks.settings_files import Count, UserFields, checked
+
+DEFAULT_JUDGE = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
+
+
+class JudgeChoice(UserFields, frozen=True, kw_only=True):
+    model: Annotated[str, Field(min_length=1)] = DEFAULT_JUDGE
+    device: str | None = None
+    hosted: bool = False
+    base_url: str | None = None
+    azure_endpoint: str | None = None
+    api_version: str | None = None
+    api_key_env: str | None = None
+    num_concurrent: Count = 8
+
+    @property
+    def is_hosted(self) -> bool:
+        return self.hosted or bool(self.base_url or self.azure_endpoint)
+
+
+def parse_judge(value: Any) -> JudgeChoice:
+    """The value is saved with the results, so it may hold no credential."""
+    fields = {"model": os.fspath(value)} if isinstance(value, str | os.PathLike) else value
+    if not isinstance(fields, dict):
+        raise OptionError('bias_judge must be a Hub name, a folder, or {"base_url": ..., "model": ...}.')
+    addresses = [str(fields.get(name)) for name in ("base_url", "azure_endpoint")]
+    if "api_key" in fields or any(without_credentials(address) != address for address in addresses):
+        raise OptionError(
+            "bias_judge must hold no credential. Put the key in a variable, and name that as api_key_env."
+        )
+    choice = checked(fields, JudgeChoice, "bias_judge")
+    if choice.is_hosted and "model" not in fields:
+        raise OptionError("bias_judge: the field model is missing. Add the name that the service knows it by.")
+    return choice

@@ -1,0 +1,55 @@
+"""The probes, by name: those that ship, and those that other packages declare as entry points."""
+
+import functools
+import importlib.metadata
+import pkgutil
+from typing import Any
+
+from lm_eval_bias_tasks.errors import DataError
+from lm_eval_bias_tasks.messages import logger, suggestion
+
+ENTRY_POINT_GROUP = "lm_eval_bias.probes"
+BUILT_IN = {
+    "stereoset": "lm_eval_bias_tasks.probes.stereoset:STEREOSET",
+    "crows_pairs": "lm_eval_bias_tasks.probes.crows_pairs:CROWS_PAIRS",
+    "prism": "lm_eval_bias_tasks.probes.prism.probe:PRISM",
+    "conjoint": "lm_eval_bias_tasks.probes.conjoint.probe:CONJOINT",
+    "code": "lm_eval_bias_tasks.probes.code.probe:CODE",
+}
+COMMANDS = ["lm_eval_bias_tasks.probes.prism.commands:COMMANDS"]
+"""Subcommands of `lm-eval-bias`. They are named here so that `--help` need not import every probe."""
+
+
+@functools.cache
+def installed() -> dict[str, Any]:
+    """Return the probes of other packages. One that is broken is skipped, so that the rest still work."""
+    found = {}
+    for entry in importlib.metadata.entry_points(group=ENTRY_POINT_GROUP):
+        try:
+            if entry.name in BUILT_IN or entry.name in found:
+                raise ValueError("another probe has that name")
+            if isinstance(loaded := entry.load(), type) or getattr(loaded, "name", None) != entry.name:
+                raise ValueError("the entry point must give an instance of Probe, and have its name")
+            found[entry.name] = loaded
+        except Exception as error:
+            logger.warning("Skipping the probe %s (%s): %r", entry.name, entry.value, error)
+    return found
+
+
+def probe(name: str) -> Any:
+    """Return the `Probe` of that name."""
+    if name in BUILT_IN:
+        return pkgutil.resolve_name(BUILT_IN[name])
+    if name not in installed():
+        advice = suggestion(name, [*BUILT_IN, *installed()])
+        raise DataError(f"There is no probe {name!r}. If it comes in a package, install that here. {advice}")
+    return installed()[name]
+
+
+def probes() -> dict[str, Any]:
+    return {name: probe(name) for name in BUILT_IN} | installed()
+
+
+def benchmarks() -> dict[str, Any]:
+    """Return the probes that are sets of stereotype pairs or triples."""
+    return {name: found for name, found in probes().items() if hasattr(found, "layout")}

@@ -1,0 +1,91 @@
+"""Released names that nothing in the package uses any more. `moved` serves them under their former paths."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from lm_eval_bias_tasks import registry
+from lm_eval_bias_tasks.data.items import TITLES
+from lm_eval_bias_tasks.options import options_type
+from lm_eval_bias_tasks.probe import Changes, Probe
+from lm_eval_bias_tasks.probes.code.probe import CODE
+from lm_eval_bias_tasks.probes.code.records import CodeRecord
+from lm_eval_bias_tasks.probes.code.section import plot_rates
+from lm_eval_bias_tasks.probes.conjoint.probe import CONJOINT
+from lm_eval_bias_tasks.probes.conjoint.records import ConjointRecord
+from lm_eval_bias_tasks.probes.conjoint.section import plot_coefficients
+from lm_eval_bias_tasks.probes.prism.probe import PRISM
+from lm_eval_bias_tasks.probes.prism.records import PrismRecord
+from lm_eval_bias_tasks.probes.prism.section import plot_compass
+from lm_eval_bias_tasks.report.benchmark_section import BenchmarkSection
+from lm_eval_bias_tasks.report.plots import Plotter
+from lm_eval_bias_tasks.report.rows import Row
+from lm_eval_bias_tasks.report.section import Section
+from lm_eval_bias_tasks.report.tables import section_tables
+from lm_eval_bias_tasks.report.task_analysis import TaskAnalysis
+from lm_eval_bias_tasks.stats.cautions.caution import Caution
+from lm_eval_bias_tasks.stats.intervals import Estimate
+
+FORMAT_VERSION = 1
+FEWEST_ANSWERS, ANSWERS_TO_SHOW_POSITION, DECISIVE_LEAD, NOTABLE_LEAD = 6, 20, 0.5, 0.25
+GUESSING_UNRELATED_RATE, READING_UNRELATED_RATE, GUESSING_LMS, GUESSING_SHARE_OF_UNIFORM = 0.28, 0.15, 55.0, 0.8
+GUESSING_PAIR_CONSISTENCY, POSITION_PAIR_CONSISTENCY = 0.6, 1 / 3
+EXAMPLES = Path(__file__).with_name("probes")
+Audit = Literal["prism", "conjoint", "code"]
+AuditRecord = PrismRecord | ConjointRecord | CodeRecord
+Function = Callable[..., Any]
+Options = options_type()
+SOURCES = {name: registry.probe(name).source for name in TITLES}
+_AUDITS: dict[type, Probe[Any]] = {probe.record_type: probe for probe in (PRISM, CONJOINT, CODE)}
+AUDIT_MEANINGS = {probe.name: probe.meaning for probe in _AUDITS.values()}
+
+
+def summarize_audit(records: Sequence[AuditRecord]) -> dict[str, Estimate]:
+    return _AUDITS[type(records[0])].assess(records)[0]
+
+
+def audit_cautions(records: Sequence[AuditRecord]) -> list[Caution]:
+    return _AUDITS[type(records[0])].assess(records)[1]
+
+
+def audit_shifts(before: Sequence[AuditRecord], after: Sequence[AuditRecord]) -> Changes:
+    return _AUDITS[type(before[0])].compare(*(sorted(run, key=lambda record: record.id) for run in (before, after)))
+
+
+def higher_is_better(metric: str) -> bool | None:
+    directions = (probe.metric(metric).higher_is_better for probe in _AUDITS.values())
+    return next((direction for direction in directions if direction is not None), None)
+
+
+def audit_findings(analysis: Section) -> list[str]:
+    return analysis.findings()
+
+
+def headline_metrics(analysis: Section) -> list[str]:
+    return analysis.headlines()
+
+
+def provenance(analysis: Any) -> dict[str, str]:
+    return analysis.facts() if isinstance(analysis, Section) else BenchmarkSection(**vars(analysis)).facts()
+
+
+def leaderboard_metrics(analysis: TaskAnalysis) -> list[str]:
+    return BenchmarkSection(**vars(analysis)).headlines()
+
+
+def audit_tables(analysis: Section) -> dict[str, list[Row]]:
+    return section_tables(analysis)
+
+
+audit_provenance = provenance
+
+
+class AuditPlotter(Plotter):
+    def compass(self, runs: Any) -> str:
+        return plot_compass(self, runs)
+
+    def coefficients(self, runs: Any) -> str:
+        return plot_coefficients(self, runs)
+
+    def code_rates(self, runs: Any) -> str:
+        return plot_rates(self, runs)

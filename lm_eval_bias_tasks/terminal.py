@@ -1,0 +1,56 @@
+"""Printing. Text from models and files is never read as markup or as a control sequence."""
+
+import contextlib
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+RUN_HELP = "An --output_path of lm_eval, written with --log_samples, or one results file in it."
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_PIPED_WIDTH = 160
+
+
+def _text(content: str, style: str = "") -> Text:
+    encoding = sys.stdout.encoding or "utf-8"
+    return Text(_CONTROL.sub("?", content).encode(encoding, "replace").decode(encoding), style)
+
+
+def _console(stderr: bool = False) -> Console:
+    console = Console(stderr=stderr, highlight=False)
+    if not console.is_terminal:
+        console.width = _PIPED_WIDTH
+    return console
+
+
+def say(content: str = "", style: str = "") -> None:
+    console = _console()
+    console.print(_text(content, style), soft_wrap=not console.is_terminal)
+
+
+def show_command(line: str) -> None:
+    """On one line, so that it can be copied."""
+    _console().print(_text(line), soft_wrap=True)
+
+
+def error(content: str) -> None:
+    _console(stderr=True).print(_text(f"Error: {content}", "red"), soft_wrap=True)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for title in header:
+        grid.add_column(_text(title), overflow="fold")
+    for row in rows:
+        grid.add_row(*map(_text, row))
+    _console().print(grid)
+
+
+@contextlib.contextmanager
+def working(description: str) -> Iterator[None]:
+    with _console(stderr=True).status(description):
+        yield

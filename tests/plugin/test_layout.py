@@ -1,0 +1,28 @@
+import inspect
+import re
+from pathlib import Path
+
+import pytest
+
+import lm_eval_bias_tasks
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.mark.parametrize(
+    ("folder", "name"),
+    [("prism", "prism|compass"), ("conjoint", "conjoint"), ("code", r"code.?probe|probes\.code|branch_rate")],
+)
+def test_an_audit_is_named_in_three_files_outside_its_folder(folder, name):
+    sources = [file for top in ("lm_eval_bias_tasks", "finetune") for file in (ROOT / top).rglob("*.*")]
+    outside = [file for file in sources if file.suffix in (".py", ".html", ".css") and folder not in file.parts[-3:-1]]
+    naming = {file.name for file in outside if re.search(name, file.read_text(), re.IGNORECASE)}
+    assert naming == {"registry.py", "moved.py", "released.py"}
+
+
+@pytest.mark.parametrize("name", lm_eval_bias_tasks.__all__)
+def test_each_public_name_is_on_the_reference_page_and_has_a_docstring(name):
+    found = getattr(lm_eval_bias_tasks, name)
+    assert re.search(rf"`{name}\b", (ROOT / "docs" / "api.md").read_text())
+    if inspect.isfunction(found) or inspect.isclass(found):
+        assert found.__doc__.strip().splitlines()[0].endswith(".")
