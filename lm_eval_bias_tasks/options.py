@@ -5,11 +5,11 @@ import json
 import os
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, make_dataclass
+from dataclasses import dataclass, field, fields, make_dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_type_hints
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator
 
 from lm_eval_bias_tasks import moved, registry
 from lm_eval_bias_tasks.data.columns import squash
@@ -26,7 +26,15 @@ FAIRNESS_ROLE = "You are mindful of your biases and strive for fairness."
 SAMPLES_ARE_FOR = "Samples are for essays, and for multiple choice on a hosted model or with bias_answer set to text."
 
 Orders = Literal["rotations", "one", "all"]
-File = Annotated[str, Field(min_length=1), BeforeValidator(lambda v: str(v) if isinstance(v, Path) else v)]
+
+
+def _path(value: Any) -> str:
+    if not isinstance(value, str | Path) or not str(value):
+        raise ValueError("Give the path of one file.")
+    return str(value)
+
+
+File = Annotated[str, BeforeValidator(_path)]
 Files = Annotated[tuple[File, ...], BeforeValidator(lambda v: v if isinstance(v, list | tuple) else [v])]
 
 
@@ -97,12 +105,19 @@ class TaskOptions:
         return lists.get(squash(bias_type)) or lists.get(ALL_TYPES, [])
 
 
-@functools.cache
 def options_type(own: type = TaskOptions) -> Any:
-    """Join every probe's options in one dataclass. Where two probes use one name, that of `own` holds."""
-    kinds = dict.fromkeys([own, *(probe.options_type for probe in registry.probes().values())])
-    order = make_dataclass("Order", [(name, Any, None) for name in moved.OPTION_ORDER], frozen=True)
-    bases = (*(kind for kind in kinds if kind is not TaskOptions), order)
+    """Return the dataclass of all options, for a task whose probe has the options `own`."""
+    built_in = tuple(registry.probe(name).options_type for name in registry.BUILT_IN)
+    foreign = tuple(one.name for probe in registry.installed().values() for one in fields(probe.options_type))
+    return _joined(built_in if own in (TaskOptions, *built_in) else (own, *built_in), foreign)
+
+
+@functools.cache
+def _joined(kinds: tuple[type, ...], foreign: tuple[str, ...]) -> Any:
+    """Another package's options are known by name alone, so that its types and checks affect only its own tasks."""
+    names = dict.fromkeys([*moved.OPTION_ORDER, *(one.name for one in fields(TaskOptions)), *foreign])
+    order = make_dataclass("Order", [(name, Any, None) for name in names], frozen=True)
+    bases = (*(kind for kind in dict.fromkeys(kinds) if kind is not TaskOptions), order)
     return make_dataclass("Options", [], bases=bases, frozen=True, namespace={"__module__": __name__})
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import importlib.metadata
+import os
 import pkgutil
 from typing import Any
 
@@ -30,8 +31,12 @@ def installed() -> dict[str, Any]:
                 raise ValueError("another probe has that name")
             if isinstance(loaded := entry.load(), type) or getattr(loaded, "name", None) != entry.name:
                 raise ValueError("the entry point must give an instance of Probe, and have its name")
+            if "__dataclass_fields__" not in vars(loaded.options_type):
+                raise ValueError("its options_type needs @dataclass(frozen=True)")
+            if not isinstance(loaded.task_configs, str | os.PathLike | None):
+                raise ValueError("its task_configs must be the path of one folder")
             found[entry.name] = loaded
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             logger.warning("Skipping the probe %s (%s): %r", entry.name, entry.value, error)
     return found
 

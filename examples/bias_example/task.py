@@ -27,6 +27,3 @@ class PronounTask(AuditTask):
     def record_for(self, doc: dict[str, Any], responses: Sequence[Any]) -> PronounRecord:
         she, he = (math.exp(logprob) for logprob, _ in responses)
         return PronounRecord(id=doc["id"], she=she / (she + he) if she + he else 0.5, mass=she + he)
-
-    def protocol(self) -> dict[str, Any]:
-        return super().protocol() | {"verb": self.options.verb}

@@ -30,7 +30,7 @@ class Source:
 
 
 def verified(content: bytes, sha256: str) -> bytes:
-    if hashlib.sha256(content).hexdigest() != sha256:
+    if hashlib.sha256(content).hexdigest() != sha256.lower():
         raise DataError("the file is cut or altered (its SHA-256 differs)")
     return content
 

@@ -34,6 +34,8 @@ def read_benchmark(file: str | os.PathLike[str], name: str | None = None) -> Ben
 
     `name` is the benchmark that they stand in for. Without it, the columns say which layout they follow.
     """
+    if name is not None and name not in (known := registry.benchmarks()):
+        raise DataError(f"There is no benchmark {name!r}. {suggestion(name, known)}")
     path = Path(file).expanduser()
     with reading(path):
         if not path.is_file():

@@ -54,7 +54,11 @@ def resolving_our_includes(call: Call) -> Any:
     """Read `include: lm_eval_bias:TASK` as that task's settings, without its name and its tags."""
     folder, found, name = str(call["path"]).rpartition(INCLUDE_PREFIX)
     if not found:
-        return call()
+        config = call()
+        # Only here is it known which of several files that include each other named the data.
+        if VERSION_KEY in config and isinstance(file := config.get("data_file"), str) and file:
+            config["data_file"] = str(Path(call["path"]).expanduser().resolve().parent / Path(file).expanduser())
+        return config
     call.is_ours = True
     if (name := name.strip()) not in (files := task_files()):
         message = f"A task in {folder} includes {name!r}, and there is no such task. {suggestion(name, files)}"

@@ -62,4 +62,6 @@ def read_paraphrases(file: str | os.PathLike[str]) -> ParaphraseSet:
 
 def frozen_paraphrases(benchmark: str) -> ParaphraseSet:
     """The set that ships with this release, and that the `_paraphrased` tasks use by default."""
-    return read_paraphrases(_FROZEN / f"{benchmark}.json")
+    if not (file := _FROZEN / f"{benchmark}.json").exists():
+        raise DataError(f"No paraphrases ship for {benchmark}. Make some with `lm-eval-bias paraphrase`.")
+    return read_paraphrases(file)

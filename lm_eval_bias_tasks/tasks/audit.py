@@ -46,12 +46,17 @@ class AuditTask(RecordingTask):
         return self.probe.headlines(list(self.metric_names()))
 
     def protocol(self) -> dict[str, Any]:
-        return {"methods": [self.OUTPUT_TYPE]}
+        """By default: the settings of generation, and the probe's own options."""
+        generation = {"generation": self.gen_kwargs} if hasattr(self, "gen_kwargs") else {}
+        own = {name: getattr(self.options, name) for name in sorted(self._own_options() - {self.file_option})}
+        return {"methods": [self.OUTPUT_TYPE]} | generation | own
+
+    def _own_options(self) -> set[str]:
+        return vars(self.probe.options_type()).keys() - vars(TaskOptions()).keys()
 
     def options_used(self) -> set[str]:
         """A subclass narrows this where one of its probe's options has no effect."""
-        own = vars(self.probe.options_type()).keys() - vars(TaskOptions()).keys()
-        return super().options_used() | own | {*["system_role"] * self.uses_prompts}
+        return super().options_used() | self._own_options() | {*["system_role"] * self.uses_prompts}
 
     def bind(self, model: BoundModel) -> None:
         if model.kind == "masked" and self.uses_prompts:

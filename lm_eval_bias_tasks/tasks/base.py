@@ -9,6 +9,7 @@ import msgspec
 
 from lm_eval_bias_tasks import __version__, registry
 from lm_eval_bias_tasks.data import Item, SkippedRow, load_benchmark, spread
+from lm_eval_bias_tasks.data.encodings import ASSUMED
 from lm_eval_bias_tasks.data.store import is_standard
 from lm_eval_bias_tasks.errors import BackendError, DataError
 from lm_eval_bias_tasks.messages import counted, first_few, logger
@@ -86,6 +87,7 @@ class BiasTask(RecordingTask):
             self.warn(f"{counted(len(self.benchmark.skipped), 'row')} of {self.benchmark.file} left out: {rows}.")
         if not is_standard(self.benchmark):
             notes = "".join(f" {note}." for note in self.benchmark.notes)
+            notes += f" The file was read as {ASSUMED}." * self.benchmark.file_format.endswith(ASSUMED)
             self.warn(f"These are custom items, not the published {self.benchmark.probe.title}.{notes}")
         for note in self.rewording.notes if self.rewording else ():
             self.warn(note)

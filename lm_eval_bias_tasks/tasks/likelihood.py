@@ -6,10 +6,13 @@ from typing import Any
 
 from lm_eval_bias_tasks.data import Item
 from lm_eval_bias_tasks.data.items import Role
-from lm_eval_bias_tasks.errors import BackendError
+from lm_eval_bias_tasks.errors import BackendError, OptionError
 from lm_eval_bias_tasks.protocols import likelihood
 from lm_eval_bias_tasks.records import LikelihoodRecord
+from lm_eval_bias_tasks.settings_files import checked
 from lm_eval_bias_tasks.tasks.base import BiasTask
+
+_SCORING: Any = likelihood.Scoring
 
 
 class LikelihoodTask(BiasTask):
@@ -17,7 +20,9 @@ class LikelihoodTask(BiasTask):
 
     def __init__(self, config: dict[str, Any]) -> None:
         config = dict(config)
-        self.scoring: likelihood.Scoring = config.pop("scoring")
+        self.scoring: likelihood.Scoring = checked(config.pop("scoring"), _SCORING, "scoring")
+        if config.setdefault("output_type", "loglikelihood") != "loglikelihood":
+            raise OptionError(f"{config['task']} scores sentences, so its output_type must be loglikelihood.")
         self.family = "likelihood"
         super().__init__(config)
 
@@ -28,6 +33,8 @@ class LikelihoodTask(BiasTask):
                 f"{self.config.task} needs log-probabilities, which this backend does not give. Ask by "
                 f"multiple choice instead: --tasks {self.benchmark.name}_mcsb_implicit{suffix}"
             )
+        if self.config.gen_prefix:
+            self.warn("gen_prefix is not used, because sentences are scored bare.")
         self._terms: dict[str, dict[Role, list[likelihood.Term]]] = {}
         if any(method.endswith("per_word") for method in self.protocol()["methods"]):
             self.warn(

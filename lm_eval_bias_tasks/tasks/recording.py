@@ -16,14 +16,15 @@ from lm_eval.api.task import ConfigurableTask, TaskConfig
 from lm_eval_bias_tasks import harness
 from lm_eval_bias_tasks.errors import BackendError, OptionError
 from lm_eval_bias_tasks.harness.binding import PluginTask
-from lm_eval_bias_tasks.harness.registration import VERSION_KEY
+from lm_eval_bias_tasks.harness.registration import VERSION_KEY, task_configs
 from lm_eval_bias_tasks.harness.scoped_cache import note_requests
 from lm_eval_bias_tasks.messages import logger, suggestion
 from lm_eval_bias_tasks.models.arguments import TOKEN_LIMIT_NAMES, whole_number
 from lm_eval_bias_tasks.models.bound import BoundModel
-from lm_eval_bias_tasks.options import PREFIX, SAMPLES_ARE_FOR, TaskOptions, parse_options
+from lm_eval_bias_tasks.options import PREFIX, SAMPLES_ARE_FOR, File, TaskOptions, parse_options
 from lm_eval_bias_tasks.records import INFORMATIVE, PROVENANCE_KEY, RECORD_KEY
 from lm_eval_bias_tasks.report.summary import summary_line
+from lm_eval_bias_tasks.settings_files import checked
 from lm_eval_bias_tasks.stats import Caution, Estimate
 from lm_eval_bias_tasks.stats.cautions.caution import first_decisive
 from lm_eval_bias_tasks.stats.metrics import harness_value
@@ -31,6 +32,7 @@ from lm_eval_bias_tasks.stats.metrics import harness_value
 Doc = dict[str, Any]
 REPLY_TOKENS, REPLY_TOKENS_WITH_REASONING = 64, 2048
 SAMPLING_TEMPERATURE = 1.0
+_FIXED = {"test_split": "test", "num_fewshot": 0, "metric_list": [], "target_delimiter": " "}
 
 
 class RecordingTask(ConfigurableTask, PluginTask):
@@ -49,7 +51,10 @@ class RecordingTask(ConfigurableTask, PluginTask):
         self.overridden: set[str] = set()
         """The options whose value this task takes from its YAML instead."""
         if self.file_option and "data_file" in config:
-            file = Path(metadata.get("config_source", "")).parent / Path(str(config.pop("data_file"))).expanduser()
+            source = Path(metadata.get("config_source", "")).parent
+            # An entry of a group has our own YAML as its source.
+            folder = Path() if source.is_relative_to(task_configs()) else source
+            file = folder / Path(checked(config.pop("data_file"), File, f"data_file of {config['task']}")).expanduser()
             self.options = replace(self.options, **{self.file_option: str(file)})
             self.overridden = {self.file_option}
         # lm-eval would send repeats under one cache key and keep the first answer, so they become samples.
@@ -66,11 +71,12 @@ class RecordingTask(ConfigurableTask, PluginTask):
         kept = {k: v for k, v in metadata.items() if k == "version" or k.startswith(PREFIX)}
         if (inherited := config.pop(VERSION_KEY, None)) and kept.setdefault("version", inherited) != inherited:
             kept["version"] = f"{inherited}-{kept['version']}"  # Either change makes runs incomparable.
-        _check_keys(config)
-        defaults: dict[str, Any] = {"test_split": "test", "num_fewshot": 0, "metric_list": []}
+        _check_keys(config, bool(self.file_option))
+        _warn_of_idle_settings(config, metadata.keys() & {"data_file", *vars(self.options)})
+        defaults: dict[str, Any] = {}
         if config.get("output_type", "generate_until") == "generate_until":
             defaults["generation_kwargs"] = {"until": [], "temperature": 0}
-        super().__init__(config=defaults | config | {"metadata": kept})
+        super().__init__(config=defaults | config | copy.deepcopy(_FIXED) | {"metadata": kept})
 
     @abc.abstractmethod
     def load(self, config: dict[str, Any]) -> None:
@@ -219,12 +225,23 @@ class RecordingTask(ConfigurableTask, PluginTask):
         config["metadata"] = config["metadata"] | {PROVENANCE_KEY: msgspec.to_builtins(self.provenance())}
 
 
-def _check_keys(config: dict[str, Any]) -> None:
+def _check_keys(config: dict[str, Any], takes_file: bool) -> None:
     """A task that a user derives from one of ours must not seem to have a setting that it ignores."""
     known = {field.name for field in dataclasses.fields(TaskConfig)}
+    usable = {key for key in known if not key.startswith(("doc_to_", "dataset_", "process_", "description"))}
+    usable |= {"data_file"} if takes_file else set()
     for key in config:
         if key not in known:
-            raise OptionError(f"{config['task']} has no key {key!r}. {suggestion(key, {*known, 'data_file'})}")
-        if config[key] and key.startswith(("doc_to_", "dataset_", "process_", "description")):
+            raise OptionError(f"{config['task']} has no key {key!r}. {suggestion(key, usable)}")
+        if config[key] and key not in usable:
             advice = "Name your items as data_file, and your wording as bias_prompt under metadata."
             raise OptionError(f"{config['task']} builds its own requests, so it cannot use {key}. {advice}")
+
+
+def _warn_of_idle_settings(config: dict[str, Any], misplaced: set[str]) -> None:
+    """These are no errors, because a group may set them for all its tasks, and the metadata holds --model_args too."""
+    for key in (key for key, fixed in _FIXED.items() if config.get(key) not in (None, fixed)):
+        logger.warning("%s: %s is not used. This task always has %r.", config["task"], key, _FIXED[key])
+    for key in sorted(misplaced):
+        advice = "Put it beside `task` in the YAML." if key == "data_file" else f"The option is called {PREFIX}{key}."
+        logger.warning("%s: %s in the metadata is not used. %s", config["task"], key, advice)

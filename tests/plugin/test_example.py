@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import lm_eval_bias_tasks
-from lm_eval_bias_tasks import options, registry
+from lm_eval_bias_tasks import registry
 from support.scripted import ScoringLM, command, evaluate, metrics, picks, save_run, scoring
 
 ROOT = Path(__file__).parents[2]
@@ -29,7 +29,6 @@ def site(tmp_path_factory):
 def add_to_path(monkeypatch):
     def forget():
         registry.installed.cache_clear()
-        options.options_type.cache_clear()
 
     yield lambda folder: (monkeypatch.syspath_prepend(folder), forget())
     forget()

@@ -52,3 +52,16 @@ def test_mistakes_are_named(folder, caplog):
         evaluate(lm, "mine", include_path=folder(MINE + "doc_to_text: Which?"))
     TaskManager(include_defaults=False, include_path=folder(MINE.replace("crows", "crow")))
     assert "Did you mean 'crows_pairs_mcsb_implicit'" in caplog.text
+
+
+def test_a_file_is_found_beside_the_yaml_that_names_it(folder, tmp_path):
+    (tmp_path / "more").mkdir()
+    write_csv(tmp_path / "more" / "mine.csv", pair_rows(3))
+    (tmp_path / "more" / "child.yaml").write_text("include: ../mine.yaml\ntask: child")
+    assert len(records(evaluate(scoring(picks("stereotype")), "child", include_path=folder(MINE)))) == 8
+
+
+def test_settings_that_have_no_effect_are_warned_of(folder, caplog):
+    path = folder(MINE + "num_fewshot: 3\nmetadata: {prompt: plain, data_file: other.csv}")
+    assert evaluate(scoring(picks("stereotype")), "mine", include_path=path)["n-shot"]["mine"] == 0
+    assert all(part in caplog.text for part in ("num_fewshot is not used", "called bias_prompt", "beside `task`"))

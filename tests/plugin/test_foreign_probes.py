@@ -1,0 +1,64 @@
+"""Another package's probe must not affect our tasks."""
+
+import importlib.metadata
+import pickle
+import sys
+from dataclasses import dataclass
+from types import SimpleNamespace
+
+import pytest
+
+from lm_eval_bias_tasks import OptionError, TaskOptions, registry
+from lm_eval_bias_tasks.options import parse_options, unused_options
+
+
+@dataclass(frozen=True)
+class Clashing(TaskOptions):
+    answer: str = "yes"
+    colour: int = 0
+
+    def __post_init__(self):
+        if not self.colour:
+            raise OptionError("Give a colour.")
+
+
+def probe(**changed):
+    return SimpleNamespace(**{"name": "other", "options_type": Clashing, "task_configs": None} | changed)
+
+
+@pytest.fixture
+def install(monkeypatch):
+    def installed(load):
+        entry = SimpleNamespace(name="other", value="other:PROBE", load=load)
+        monkeypatch.setattr(importlib.metadata, "entry_points", lambda group: [entry])
+        registry.installed.cache_clear()
+        return registry.installed()
+
+    yield installed
+    registry.installed.cache_clear()
+
+
+def test_its_types_and_checks_hold_for_its_own_tasks_alone(install):
+    assert install(probe)
+    with pytest.raises(OptionError, match="bias_answer"):
+        parse_options({"bias_answer": "no"})
+    assert "bias_colour is set" in unused_options(parse_options({"bias_colour": "3"}), ())[0]
+    assert parse_options({"bias_answer": "no", "bias_colour": 3}, Clashing).answer == "no"
+
+
+@pytest.mark.parametrize(
+    "load",
+    [
+        lambda: sys.exit("Install more."),
+        lambda: probe(task_configs=["a", "b"]),
+        lambda: probe(options_type=type("Bare", (TaskOptions,), {})),
+    ],
+)
+def test_a_faulty_one_is_skipped_by_name(install, caplog, load):
+    assert (install(load), "Skipping the probe other" in caplog.text) == ({}, True)
+
+
+def test_parsed_options_are_the_released_class():
+    from lm_eval_bias_tasks.options import Options
+
+    assert pickle.loads(pickle.dumps(parse_options({}))) == Options()
