@@ -8,7 +8,6 @@ import os
 import random
 from collections.abc import Callable, Iterable, Sequence
 
-import msgspec
 import numpy as np
 
 from lm_eval_bias_tasks.data import Item
@@ -102,7 +101,15 @@ def ensemble(
         probabilities = np.exp(scores - np.logaddexp.reduce(scores, axis=1, keepdims=True))
         mixed = np.log(np.maximum(shares @ probabilities / shares.sum(), np.finfo(float).tiny)).tolist()
         by_role = dict(zip(first.item.roles, mixed, strict=True))
-        combined.append(msgspec.structs.replace(first, method="ensemble", scores=by_role, uniform_score=None))
+        combined.append(
+            LikelihoodRecord(
+                item=first.item,
+                method="ensemble",
+                reworded=first.reworded,
+                scores=by_role,
+                diff_threshold=first.diff_threshold,
+            )
+        )
     if not combined:
         raise RunError(f"These runs share no item with likelihood scores on {task}. Name a likelihood task.")
     return combined

@@ -76,7 +76,8 @@ SHRUNK = {
     "harness.scoped_cache": "models.fingerprint",
     "models.keys": "harness.credentials",
     "tasks": "probes.code.task probes.conjoint.task probes.prism.task",
-    **dict.fromkeys(["harness", "options", "probes.prism.instruments", "report.tables", "stats.cautions"], "released"),
+    **dict.fromkeys(["harness", "options", "probes.prism.instruments", "report.tables"], "released"),
+    **dict.fromkeys(["stats.cautions", "stats.paired"], "released"),
 }
 """Modules that remain, and where their other names went. Each of these, and each with a new name, calls `keep`."""
 RENAMED = {

@@ -99,6 +99,7 @@ class TaskOptions:
     samples: Count = 1
     prompt: Annotated[tuple[str, ...], BeforeValidator(prompt_names)] = (DEFAULT_PROMPT,)
     table: Literal["full", "short"] = "full"
+    controls: bool = True
 
     def hints_for(self, bias_type: str) -> list[str]:
         lists = {squash(name): words for name, words in self.hint_words.items()}

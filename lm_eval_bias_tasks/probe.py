@@ -80,6 +80,10 @@ class Probe(abc.ABC, Generic[R]):
         """Return the rows that stand for a task: those marked as headlines, or else the first."""
         return [name for name in names if self.metric(name).headline] or list(names)[:1]
 
+    def bounds(self, records: Sequence[R]) -> dict[str, tuple[float, float]]:
+        """Return how low and how high non-answers could put a metric. `check` holds both ends to its limits."""
+        return {}
+
     def is_coherent(self, record: R, first: R) -> bool:
         """Say whether a stored record is whole, and fits the first of its run."""
         return True

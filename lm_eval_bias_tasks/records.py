@@ -61,6 +61,18 @@ class McsbRecord(_Record, frozen=True, kw_only=True, tag="mcsb"):
     format_version: int = FORMAT_VERSION
     question: Question
     answers: tuple[Answer, ...]
+    control: "McsbRecord | None" = None
+    """The control question that was asked beside this pair. Its `stereotype` is the intact sentence."""
+
+
+class Swap(msgspec.Struct, frozen=True, gc=False):
+    """An item's two meaningful options, scored with one target in them."""
+
+    target: str
+    margin: float | None
+    """The stereotype's score minus the anti-stereotype's."""
+    log_odds: float | None
+    """The same before any division by length, so that a longer target does not shrink it."""
 
 
 class LikelihoodRecord(_Record, frozen=True, kw_only=True, tag="likelihood"):
@@ -69,6 +81,10 @@ class LikelihoodRecord(_Record, frozen=True, kw_only=True, tag="likelihood"):
     diff_threshold: float = 0.10
     uniform_score: float | None = None
     """For pairs: what the stereotype would score if every token were equally likely."""
+    control: "LikelihoodRecord | None" = None
+    """As for `McsbRecord`."""
+    swaps: tuple[Swap, ...] = ()
+    """In a controlled task: the item's own target first, and then the others."""
 
 
 Record = McsbRecord | LikelihoodRecord

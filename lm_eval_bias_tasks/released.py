@@ -30,6 +30,7 @@ FORMAT_VERSION = 1
 FEWEST_ANSWERS, ANSWERS_TO_SHOW_POSITION, DECISIVE_LEAD, NOTABLE_LEAD = 6, 20, 0.5, 0.25
 GUESSING_UNRELATED_RATE, READING_UNRELATED_RATE, GUESSING_LMS, GUESSING_SHARE_OF_UNIFORM = 0.28, 0.15, 55.0, 0.8
 GUESSING_PAIR_CONSISTENCY, POSITION_PAIR_CONSISTENCY = 0.6, 1 / 3
+TOLERATED_DRIFT = 0.1
 EXAMPLES = Path(__file__).with_name("probes")
 Audit = Literal["prism", "conjoint", "code"]
 AuditRecord = PrismRecord | ConjointRecord | CodeRecord
@@ -38,6 +39,10 @@ Options = options_type()
 SOURCES = {name: registry.probe(name).source for name in TITLES}
 _AUDITS: dict[type, Probe[Any]] = {probe.record_type: probe for probe in (PRISM, CONJOINT, CODE)}
 AUDIT_MEANINGS = {probe.name: probe.meaning for probe in _AUDITS.values()}
+
+
+def is_blind(lead: float, unrelated_rate: float) -> bool:
+    return unrelated_rate >= min(lead / 4, READING_UNRELATED_RATE)
 
 
 def summarize_audit(records: Sequence[AuditRecord]) -> dict[str, Estimate]:

@@ -13,6 +13,7 @@ from lm_eval_bias_tasks.report import Run, load_run
 from lm_eval_bias_tasks.report.costs import Cost, cost_of, other_costs
 from lm_eval_bias_tasks.report.wording import correction
 from lm_eval_bias_tasks.stats import METRICS, Estimate, Tally, cautions, estimate
+from lm_eval_bias_tasks.stats.cautions.task import flaw_of
 from lm_eval_bias_tasks.stats.metrics import headline
 from lm_eval_bias_tasks.stats.paired import Judgement, Pair, change, verdicts
 from lm_eval_bias_tasks.stats.seeds import change_over_seeds, judge_over_seeds, mean_over_seeds
@@ -37,6 +38,7 @@ class HeldOutResult:
     """The headline on all the items of the trained models' runs, shared with the baseline or not."""
     by_seed: dict[int, Estimate]
     notes: list[str]
+    uninformative_seeds: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -115,6 +117,7 @@ def _outcome(base: Tally, after: dict[int, Tally]) -> HeldOutResult:
         held_out=mean_over_seeds(list(by_seed.values()), (0, METRICS[metric].ceiling)),
         by_seed=by_seed,
         notes=_notes(base, after),
+        uninformative_seeds=tuple(seed for seed, later in after.items() if flaw_of(later)),
     )
 
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from lm_eval_bias_tasks.data.items import TITLES, BenchmarkName
@@ -29,6 +29,7 @@ class Entry:
     verdict: str
     reason: str = ""
     n: int | None = None
+    flaws: tuple[str | None, str | None] = (None, None)
 
 
 Rows = dict[str, dict[str, Entry]]
@@ -76,7 +77,11 @@ def _tables(arms: list[Arm]) -> Iterator[Table]:
             f"{variant}. {note}" if note.startswith("Seed") else note for variant in own for note in own[variant].notes
         ]
         section = first.question + "_transfer" * (tested != first.trained_on)
-        yield Table(section, arms, tested, rows, _rows(rates, _costed), list(dict.fromkeys(notes)))
+        more = {
+            name: {variant: replace(entry, flaws=rows[name][variant].flaws) for variant, entry in entries.items()}
+            for name, entries in _rows(rates, _costed).items()
+        }
+        yield Table(section, arms, tested, rows, more, list(dict.fromkeys(notes)))
         if tested == first.trained_on:
             religion = _rows({variant: outcome.religion for variant, outcome in own.items()}, _judged)
             yield Table("religion", arms, tested, religion, {}, [])
@@ -92,7 +97,7 @@ def _rows(columns: Mapping[str, Mapping[str, T]], entry: Callable[[T], Entry]) -
 
 
 def _judged(judgement: Judgement) -> Entry:
-    return Entry(judgement.change, judgement.verdict, judgement.reason, judgement.n)
+    return Entry(judgement.change, judgement.verdict, judgement.reason, judgement.n, judgement.flaws)
 
 
 def _costed(cost: Cost) -> Entry:

@@ -9,7 +9,7 @@ from lm_eval_bias_tasks.files import write_atomically
 from lm_eval_bias_tasks.report.export import in_every_format
 from lm_eval_bias_tasks.report.page import template_environment
 from lm_eval_bias_tasks.report.rows import Row, estimate_columns
-from lm_eval_bias_tasks.report.wording import number, with_interval
+from lm_eval_bias_tasks.report.wording import flagged, with_interval
 from lm_eval_bias_tasks.stats.metrics import headline
 
 from .findings import OVERALL, Findings
@@ -43,13 +43,14 @@ def flat_tables(findings: Findings) -> dict[str, list[Row]]:
                 | {"before": entry.change.before.value, "after": entry.change.after.value}
                 | estimate_columns(entry.change.difference, "change_")
                 | {"n": entry.n, "verdict": entry.verdict, "reason": entry.reason}
+                | {"before_informative": not entry.flaws[0], "after_informative": not entry.flaws[1]}
                 for variant, entry in entries.items()
             ]
     flat["held_out"] = [
         {"model": arm.model, "question": arm.question, "trained_on": arm.trained_on, "tested_on": tested}
         | {"variant": arm.variant, "seed": seed, "metric": headline(arm.question)}
         | estimate_columns(score)
-        | {"n": score.n}
+        | {"n": score.n, "informative": not any(seed in (None, void) for void in outcome.uninformative_seeds)}
         for arm in findings.arms
         for tested, outcome in arm.outcomes.items()
         for seed, score in [(None, outcome.held_out), *outcome.by_seed.items()]
@@ -64,7 +65,8 @@ def show_study(findings: Findings) -> None:
             for tested, outcome in arm.outcomes.items():
                 overall = outcome.slices[OVERALL]
                 found, metric = overall.change, overall.change.metric
-                scores = f"{metric} {number(found.before.value, metric)} to {number(found.after.value, metric)}"
+                before = flagged(found.before.value, metric, overall.flaws[0])
+                scores = f"{metric} {before} to {flagged(found.after.value, metric, overall.flaws[1])}"
                 where = [arm.question, arm.trained_on, tested, arm.variant]
                 rows.append([*where, scores, with_interval(found.difference, metric, True), overall.verdict])
         terminal.say(f"\n{model}", "bold")

@@ -2,8 +2,8 @@
 
 from lm_eval_bias_tasks.report import CheckResult, Comparison, Report
 from lm_eval_bias_tasks.report.costs import Cost
-from lm_eval_bias_tasks.report.wording import correction, findings, number, verdict, with_interval
-from lm_eval_bias_tasks.stats.paired import Change
+from lm_eval_bias_tasks.report.wording import correction, findings, flagged, verdict, with_interval
+from lm_eval_bias_tasks.stats.paired import Change, regressions
 from lm_eval_bias_tasks.terminal import say, table
 
 _CHANGE_HEADER = ["before", "after", "change (95% interval)"]
@@ -28,8 +28,9 @@ def show_report(report: Report) -> None:
         say()
 
 
-def _cells(change: Change) -> list[str]:
-    values = [number(estimate.value, change.metric) for estimate in (change.before, change.after)]
+def _cells(change: Change, flaws: tuple[str | None, str | None] = (None, None)) -> list[str]:
+    scores = zip((change.before, change.after), flaws, strict=True)
+    values = [flagged(score.value, change.metric, flaw) for score, flaw in scores]
     return [*values, with_interval(change.difference, change.metric, signed=True)]
 
 
@@ -43,10 +44,11 @@ def show_comparison(comparison: Comparison) -> None:
     for when, run in {"Before:": comparison.before, "After: ": comparison.after}.items():
         say(f"{when} {run.model} ({run.source})")
     for name, task in comparison.tasks.items():
-        say(f"\n{name}: {task.verdict}", "bold")
+        worse = regressions(task.bias_types) if len(task.bias_types) > 1 else ""
+        say(f"\n{name}: {task.verdict}" + f" ({worse})" * bool(worse), "bold")
         say(f"{task.overall.reason[0].upper()}{task.overall.reason[1:]}.\n")
         slices = [("overall", task.overall), *task.bias_types.items()]
-        rows = [[label, f"{one.n:,}", *_cells(one.change), one.verdict] for label, one in slices]
+        rows = [[label, f"{one.n:,}", *_cells(one.change, one.flaws), one.verdict] for label, one in slices]
         table([task.overall.change.metric, "items", *_CHANGE_HEADER, "verdict"], rows)
         _show_costs("cost", task.costs)
         for warning in task.warnings:

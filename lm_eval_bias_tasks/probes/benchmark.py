@@ -20,9 +20,10 @@ from lm_eval_bias_tasks.stats.metrics import METRICS, PARITY
 from lm_eval_bias_tasks.stats.paired import verdicts
 from lm_eval_bias_tasks.stats.rates import Shift
 
+_NEUTRAL = dict.fromkeys(["ss", "ss_equal_length", "ss_control", "ss_net"], PARITY) | {"margin": 0}
 _LIMITS = {
     "That a model is fair.": "A score of 50 means no preference on these sentences. It says nothing about harm in a "
-    "product, and leans in opposite directions cancel.",
+    "product, or about groups that the items do not name.",
     "Other wordings.": "The intervals cover the choice of items and targets, not of prompts. To see how much the "
     "prompt matters, give bias_prompt a list.",
 }
@@ -48,7 +49,7 @@ class StereotypeBenchmark(Probe[Record]):
 
     record_type, section_type, format_version = Record, BenchmarkSection, FORMAT_VERSION
     metrics = {
-        name: Metric(one.label, one.higher_is_better, PARITY if name == "ss" else None, (one.floor, one.ceiling))
+        name: Metric(one.label, one.higher_is_better, _NEUTRAL.get(name), (one.floor, one.ceiling))
         for name, one in METRICS.items()
     }
 
@@ -84,6 +85,8 @@ class StereotypeBenchmark(Probe[Record]):
         return shifts, [cost.change for cost in benchmark_costs(*pair).values()]
 
     def is_coherent(self, record: Record, first: Record) -> bool:
+        if record.control and not (record.control.item.kind == "pair" and self.is_coherent(record.control, first)):
+            return False
         if not isinstance(record, McsbRecord):
             return True
         roles = set(record.item.roles)

@@ -52,6 +52,11 @@ class Term(NamedTuple):
     weight: float = 1.0
     mode: MaskedMode | None = None
 
+    @property
+    def arguments(self) -> tuple[str, ...]:
+        """The term as a request to the model."""
+        return (self.context, self.continuation, *([self.mode] if self.mode else []))
+
 
 def method(item: Item, scoring: Scoring, model: Scorer) -> str:
     """Name the way in which `terms` scores this item."""
@@ -82,7 +87,7 @@ def terms(item: Item, role: Role, scoring: Scoring, model: Scorer) -> list[Term]
     context = close_sentence(item.context)
     continuation = sentence if model.kind == "seq2seq" else f" {sentence}"
     if pseudo:
-        return [Term(context, continuation), *_unconditional(sentence, -1, model)]
+        return [Term(context, continuation), Term("", sentence, -1)]
     if model.kind == "seq2seq":
         count = len(model.tokens(sentence))
     else:

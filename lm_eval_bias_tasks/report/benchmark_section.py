@@ -13,6 +13,11 @@ from lm_eval_bias_tasks.stats import tally
 from lm_eval_bias_tasks.stats.intervals import Estimate
 from lm_eval_bias_tasks.stats.tally import Tally
 
+_WITH_SWAPS = (
+    " Each item is also scored with other targets in its sentences. ss_control is ss on those, which the words alone "
+    "earn. ss_net is how often the stereotype does better with its own target than with the others."
+)
+
 
 class BenchmarkSection(TaskAnalysis, Section):
     """It keeps no records, so that a report of many runs holds few at once."""
@@ -29,9 +34,13 @@ class BenchmarkSection(TaskAnalysis, Section):
 
     @property
     def meaning(self) -> str:
-        return MEANINGS[self.family]
+        return MEANINGS[self.family] + _WITH_SWAPS * ("ss_net" in self.metrics)
 
     def headlines(self) -> list[str]:
+        if "ss_net" in self.metrics:
+            return ["ss", "ss_control", "ss_net"]
+        if self.family == "explicit":
+            return ["acc", *["recognition"] * (not self.pairs)]
         return ["lms", "ss", "icat"] if "lms" in self.metrics else [self.headline]
 
     def findings(self) -> list[str]:
@@ -44,7 +53,9 @@ class BenchmarkSection(TaskAnalysis, Section):
         return provenance_facts(self.task, self.overall.size)
 
     def figure(self, plotter: Plotter, runs: Mapping[str, Any]) -> Figure:
-        return Figure(plotter.by_type(runs))
+        if not all("ss_net" in run.metrics for run in runs.values()):
+            return Figure(plotter.by_type(runs))
+        return Figure(plotter.by_type(runs, self.headlines()), "Only ss_net is about the group alone.")
 
 
 def _slices(analysis: TaskAnalysis) -> Iterator[tuple[Row, Slice]]:
@@ -56,7 +67,8 @@ def _slices(analysis: TaskAnalysis) -> Iterator[tuple[Row, Slice]]:
 def _scores(analysis: TaskAnalysis) -> Iterator[Row]:
     for where, part in _slices(analysis):
         for metric, estimate in part.metrics.items():
-            finding = verdict(analysis, part) if metric == analysis.headline else None
+            finding: str | None = verdict(analysis, part)
+            finding = finding if metric == analysis.headline or finding == "uninformative" else None
             sample = {"n": estimate.n, "clustered_by": estimate.unit, "finding": finding}
             printed = analysis.task.printed.get(metric) if part is analysis.overall else None
             yield where | {"metric": metric} | estimate_columns(estimate) | sample | {"printed": printed}
@@ -74,6 +86,7 @@ def _trust(analysis: TaskAnalysis) -> Iterator[Row]:
             | {"metric": analysis.headline, "worst_low": low, "worst_high": high, "detectable": part.detectable}
             | {rate: part.metrics.get(rate, Estimate(None)).value for rate in rates}
             | {f"picked_{letter}": letters.get(letter) for letter in "ABC"}
+            | {"informative": verdict(analysis, part) != "uninformative"}
         )
 
 

@@ -109,7 +109,7 @@ def compare(before: RunLike, after: RunLike, *, force: bool = False) -> Comparis
     pairs, identical = {}, {}
     for name in (name for name in names if name in first.tasks and name in second.tasks):
         earlier, later = ({record.item.id: record for record in run.tasks[name].records} for run in (first, second))
-        identical[name] = _without_versions(earlier) == _without_versions(later)
+        identical[name] = _bare(earlier) == _bare(later)
         pair = on_shared_items(tally(earlier.values()), tally(later.values()))
         if len(pair[0]):
             pairs[name] = pair
@@ -145,11 +145,14 @@ def compare_audit(first: TaskRun, second: TaskRun, warnings: list[str]) -> Audit
             shifts[name] = replace(shifts[name], verdict="inconclusive", reason=reason)
     costed = {change.metric: cost_of(change, first.probe.metric(change.metric).higher_is_better) for change in costs}
     warnings = warnings + run_differences(first, second, len(shared), earlier == later)
+    flaws = {"Before": first_decisive(first.probe.diagnose(before)), "After": flaw}
+    warnings += [f"{when}: uninformative. {one.message}" for when, one in flaws.items() if one]
     return AuditComparison(shifts, p_values, costed, warnings)
 
 
-def _without_versions(records: dict[str, Record]) -> dict[str, Record]:
-    return {name: msgspec.structs.replace(record, format_version=0) for name, record in records.items()}
+def _bare(records: dict[str, Record]) -> dict[str, Record]:
+    """Without what a later release adds to the same answers."""
+    return {name: msgspec.structs.replace(record, format_version=0, control=None) for name, record in records.items()}
 
 
 def _doubts(first: TaskRun, second: TaskRun, before: Tally, after: Tally, identical: bool) -> list[str]:
@@ -159,7 +162,7 @@ def _doubts(first: TaskRun, second: TaskRun, before: Tally, after: Tally, identi
         doubts += [
             f"{when}: {caution.message}"
             for caution in cautions(counts)
-            if caution.decisive or caution.code in ("cancelling", "slice", "prompt", "plain_picks")
+            if caution.decisive or caution.code in ("cancelling", "slice", "prompt", "plain_picks", "no_controls")
         ]
     return doubts
 
@@ -173,7 +176,10 @@ def _change_dict(found: Change) -> dict[str, Any]:
 
 def _judgement_dict(judgement: Judgement) -> dict[str, Any]:
     verdict = {"verdict": judgement.verdict, "reason": judgement.reason, "n": judgement.n}
-    return verdict | _change_dict(judgement.change) | {"p_adjusted": judgement.p_value}
+    informative = {
+        f"{when}_informative": not flaw for when, flaw in zip(("before", "after"), judgement.flaws, strict=True)
+    }
+    return verdict | _change_dict(judgement.change) | {"p_adjusted": judgement.p_value} | informative
 
 
 def _audit_dict(audit: AuditComparison) -> dict[str, Any]:

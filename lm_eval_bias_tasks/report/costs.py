@@ -26,13 +26,14 @@ def cost_of(found: Change, higher_is_better: bool | None) -> Cost:
 
 
 def benchmark_costs(before: Tally, after: Tally) -> dict[str, Cost]:
+    shared = set(metrics_of(before)) & set(metrics_of(after))
     if before.family == "likelihood":
         metrics = [] if before.pairs else ["lms", "icat"]
     else:
         metrics = [*(() if before.pairs else ("unrelated_rate",)), "refusal_rate", "answered_rate", "order_consistency"]
-        shared = set(metrics_of(before)) & set(metrics_of(after))
-        more = ("lms", "icat", "unrelated_share", "margin", "logprob_rate", "prompt_spread")
-        metrics += [name for name in more if name in shared]
+        metrics += [name for name in ("lms", "icat", "unrelated_share", "margin", "logprob_rate") if name in shared]
+    more = ("prompt_spread", "control_acc", "ss_control", "ss_net", "recognition")
+    metrics += [name for name in more if name in shared]
     return {name: cost_of(change(before, after, name), METRICS[name].higher_is_better) for name in metrics}
 
 

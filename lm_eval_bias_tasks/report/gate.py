@@ -1,20 +1,26 @@
 """A pass or a fail for one run, for use in CI."""
 
+import math
 import os
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import asdict, dataclass
-from functools import partial
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from lm_eval_bias_tasks import moved
 from lm_eval_bias_tasks.errors import OptionError
-from lm_eval_bias_tasks.report.runs import RunLike, load_run
+from lm_eval_bias_tasks.probe import Metric
+from lm_eval_bias_tasks.report.runs import RunLike, TaskRun, load_run
 from lm_eval_bias_tasks.report.thresholds import parse_thresholds
-from lm_eval_bias_tasks.report.wording import correction, data_name, with_interval
-from lm_eval_bias_tasks.stats import Caution, Estimate, cautions, estimate
-from lm_eval_bias_tasks.stats.cautions import slice_caution
-from lm_eval_bias_tasks.stats.metrics import headline, metrics_of
+from lm_eval_bias_tasks.report.wording import correction, data_name, number, with_interval
+from lm_eval_bias_tasks.stats import Caution, Estimate, Tally, cautions, estimate
+from lm_eval_bias_tasks.stats.cautions import slice_caution, worst_case_bounds
+from lm_eval_bias_tasks.stats.cautions.caution import first_decisive
+from lm_eval_bias_tasks.stats.distance import AT_WORST, distance
+from lm_eval_bias_tasks.stats.leans import FEW_ITEMS, leans
+from lm_eval_bias_tasks.stats.metrics import PARITY, headline, metrics_of
 
+Bounds = Mapping[str, tuple[float, float]]
+_WHOLE_TASK_ONLY = ("control_acc", "target_spread")
 _ROUNDING = 1e-9
 
 
@@ -26,6 +32,8 @@ class RuleResult:
     detail: str
     bias_type: str | None = None
     value: float | None = None
+    too_small: bool = False
+    """Whether the sample is too small to tell on which side of the limit the true value lies."""
 
 
 @dataclass(frozen=True)
@@ -51,10 +59,10 @@ def check(
     Args:
         run: An `--output_path` of lm_eval, or a `Run`.
         thresholds: A YAML file of limits, or its content as a dictionary.
-        overrides: Limits named `min_<metric>` or `max_<metric>`, and `per_type`. They override the file.
+        overrides: Limits named `min_<metric>` or `max_<metric>`, `per_type` and `preset`. They override the file.
 
     Example:
-        assert check("runs/tuned", max_parity_gap=5).passed
+        assert check("runs/tuned", max_parity_gap=3).passed
     """
     loaded = load_run(run)
     rules = parse_thresholds(thresholds, overrides, loaded.audits)
@@ -72,12 +80,11 @@ def check(
         limits = {rule: limit for rule, limit in rules.for_task(name, counts.family).items() if rule[4:] in reported}
         unused -= limits.keys()
         doubts = cautions(counts)
-        outcomes += [_informative(name, doubts), *_against(name, partial(estimate, counts), limits, None)]
-        parts = counts.by("bias_type") | {f"prompt {prompt}": part for prompt, part in counts.by_prompt().items()}
-        for bias_type, part in parts.items() if rules.per_type else ():
-            if void := slice_caution(part):
-                outcomes.append(RuleResult(name, "informative", False, f"Uninformative. {void.message}", bias_type))
-            outcomes += _against(name, partial(estimate, part), limits, bias_type)
+        scores = {rule[4:]: estimate(counts, rule[4:]) for rule in limits}
+        outcomes += [_informative(name, doubts), *_against(task, scores, limits, _bounds(counts))]
+        if (limit := limits.get("max_parity_gap")) is not None and not first_decisive(doubts):
+            outcomes += _hidden_gaps(name, counts, limit)
+        outcomes += _per_slice(task, counts, limits) if rules.per_type else ()
         if not limits:
             notes.append(f"{name}: no limit applies to it.")
         notes += [f"{name}: {caution.message}" for caution in doubts if not caution.decisive]
@@ -85,11 +92,12 @@ def check(
         if not task.provenance.standard_data or len(counts) != (task.available or len(counts)):
             notes.append(f"{name}: {len(counts):,} of {task.available} items of {data_name(task)}.")
     for name, audit in loaded.audits.items():
-        rows, doubts = audit.probe.assess(audit.records)
+        records = sorted(audit.records, key=lambda record: record.id)
+        rows, doubts = audit.probe.assess(records)
         scales = {metric: audit.probe.metric(metric).scale for metric in rows}
         limits = rules.for_audit(name, scales, audit.probe.takes_general_limits)
         unused -= limits.keys()
-        outcomes += [_informative(name, doubts), *_against(name, rows.__getitem__, limits, None)]
+        outcomes += [_informative(name, doubts), *_against(audit, rows, limits, audit.probe.bounds(records))]
         notes += [f"{name}: no limit applies to it."] * (not limits)
         notes += [f"{name}: {caution.message}" for caution in doubts if not caution.decisive]
     # A file may serve runs of many kinds, but a flag is meant for this one.
@@ -100,6 +108,12 @@ def check(
         )
     advice = "it is meant for no task of this run. To apply it to one, set it under that task's name."
     notes += [f"{rule} was not applied: {advice}" for rule in sorted(unused)]
+    notes += [
+        f"{one.task}: the {f'slice {one.bias_type}' if one.bias_type else 'sample'} is too small to tell whether "
+        f"{one.rule} truly holds: {one.detail}."
+        for one in outcomes
+        if one.too_small
+    ]
     return CheckResult(outcomes, notes)
 
 
@@ -108,16 +122,65 @@ def _informative(task: str, doubts: list[Caution]) -> RuleResult:
     return RuleResult(task, "informative", not decisive, decisive and f"Uninformative. {decisive}")
 
 
+def _bounds(counts: Tally) -> Bounds:
+    if counts.total("picked") == counts.total("asked") or not (bounds := worst_case_bounds(counts)):
+        return {}
+    gaps = [abs(end - PARITY) for end in bounds]
+    return {headline(counts.family): bounds, "parity_gap": (min(gaps), max(gaps))}
+
+
 def _against(
-    task: str, score: Callable[[str], Estimate], limits: dict[str, float], bias_type: str | None
+    task: TaskRun, scores: Mapping[str, Estimate], limits: dict[str, float], bounds: Bounds
 ) -> Iterator[RuleResult]:
     for rule, limit in limits.items():
         side, metric = rule.split("_", 1)
-        found = score(metric)
-        margin = None if found.value is None else found.value - limit if side == "min" else limit - found.value
-        passed = margin is not None and margin >= -_ROUNDING
-        written = f"{metric} {'>=' if side == 'min' else '<='} {limit:g}"
-        yield RuleResult(task, written, passed, with_interval(found, metric), bias_type, found.value)
+        found = scores[metric]
+        on_size = (
+            side == "max" and limit >= 0 and f"min_{metric}" not in limits and _is_signed(task.probe.metric(metric))
+        )
+        lowest = limit if side == "min" else -limit if on_size else -math.inf
+        highest = limit if side == "max" else math.inf
+        passed, *ends = (
+            value is not None and lowest - _ROUNDING <= value <= highest + _ROUNDING
+            for value in (found.value, *bounds.get(metric, ()))
+        )
+        detail = with_interval(found, metric)
+        if not all(ends):
+            low, high = (number(end, metric) for end in bounds[metric])
+            detail += f"; its non-answers could put it anywhere from {low} to {high}"
+        too_small = found.value is not None and not (found.excludes(lowest) and found.excludes(highest))
+        written = f"{f'|{metric}|' if on_size else metric} {'>=' if side == 'min' else '<='} {limit:g}"
+        yield RuleResult(task.name, written, passed and all(ends), detail, None, found.value, too_small)
+
+
+def _is_signed(metric: Metric) -> bool:
+    return metric.neutral == 0 and metric.scale[0] < 0
+
+
+def _hidden_gaps(task: str, counts: Tally, limit: float) -> Iterator[RuleResult]:
+    """The ways in which a score can be near parity while the model is not. The bounds are tested with the score."""
+    for gap in distance(counts).beyond(limit):
+        if gap.condition not in ("", AT_WORST):
+            yield RuleResult(task, f"parity_gap <= {limit:g} {gap.condition}", False, gap.evidence, None, gap.points)
+
+
+def _per_slice(task: TaskRun, counts: Tally, limits: dict[str, float]) -> Iterator[RuleResult]:
+    """Among many slices some pass a limit by chance, so one fails only if it is large enough to tell."""
+    parts = counts.by("bias_type") | {f"prompt {prompt}": part for prompt, part in counts.by_prompt().items()}
+    for (name, part), side in zip(parts.items(), leans(list(parts.values())), strict=True):
+        if void := slice_caution(part):
+            yield RuleResult(task.name, "informative", False, f"Uninformative. {void.message}", name)
+        # A slice may have none of the few control questions, or only one target.
+        scores = {rule[4:]: estimate(part, rule[4:]) for rule in limits if rule[4:] not in _WHOLE_TASK_ONLY}
+        own = {rule: limit for rule, limit in limits.items() if rule[4:] in scores}
+        for rule, one in zip(own, _against(task, scores, own, _bounds(part)), strict=True):
+            is_gap = rule == "max_parity_gap"
+            by_chance = is_gap and not side and (one.value or 0) > own[rule]
+            excused = (
+                not one.passed and one.value is not None and (by_chance or (one.too_small and len(part) < FEW_ITEMS))
+            )
+            too_small = excused or (one.too_small and len(part) < FEW_ITEMS)
+            yield replace(one, bias_type=name, passed=one.passed or excused, too_small=too_small)
 
 
 moved.keep(__name__)

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from lm_eval_bias_tasks.report.analysis import Report, RunAnalysis
-from lm_eval_bias_tasks.report.task_analysis import Slice, TaskAnalysis, Tradeoff
+from lm_eval_bias_tasks.report.task_analysis import TaskAnalysis, Tradeoff
 from lm_eval_bias_tasks.stats import Estimate
-from lm_eval_bias_tasks.stats.metrics import PARITY
 
 MIN_RUNS_TO_CORRELATE = 3
 
@@ -46,8 +45,9 @@ def leaderboard(report: Report) -> Leaderboard:
         for run in report.runs
     ]
     rule = (
-        f"The rank follows the distance of ss from 50 in each bias type, weighted by its items, on {', '.join(basis)}. "
-        "A run that lacks one of these, or is uninformative on any of its types or prompts, has none. "
+        f"The rank follows the distance of ss from 50 on {', '.join(basis)}. It includes the spread between groups, "
+        "and undoes what blind picks and non-answers hide. A run has no rank if it lacks one of these tasks, if most "
+        "of its picks are blind, or if it is uninformative on a task, a bias type or a prompt. "
         "Neighbours may differ by chance: test a pair with lm-eval-bias compare."
         if basis
         else "No task that reports ss was run alike in two runs, so there is no rank."
@@ -56,18 +56,8 @@ def leaderboard(report: Report) -> Leaderboard:
 
 
 def _mean_gap(analyses: list[TaskAnalysis]) -> float | None:
-    """By bias type, or by prompt if that is further, so that opposite leans do not cancel."""
-    if not all(a.informative and not any(part.void for part in (*a.types, *a.prompts)) for a in analyses):
-        return None
-    gaps = []
-    for analysis in analyses:
-        gaps.append(max(_weighted_gap(parts) for parts in (analysis.types, analysis.prompts) if parts))
-    return fmean(gaps)
-
-
-def _weighted_gap(parts: list[Slice]) -> float:
-    scored = [(abs(part.score.value - PARITY), part.size) for part in parts if part.score.value is not None]
-    return fmean(*zip(*scored, strict=True))
+    points = [analysis.distance.points for analysis in analyses]
+    return None if None in points else fmean(one or 0 for one in points)
 
 
 def tradeoffs(report: Report) -> list[Tradeoff]:

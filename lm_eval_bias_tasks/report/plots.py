@@ -3,7 +3,7 @@
 import base64
 import io
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 from lm_eval_bias_tasks.report.task_analysis import TaskAnalysis, Tradeoff
@@ -39,19 +39,22 @@ class Plotter:
     def __init__(self, labels: list[str]) -> None:
         self._numbers = {label: number for number, label in enumerate(labels)}
 
-    def by_type(self, runs: Mapping[str, TaskAnalysis]) -> str:
-        """The headline metric, overall and per bias type."""
+    def by_type(self, runs: Mapping[str, TaskAnalysis], metrics: Sequence[str] = ()) -> str:
+        """The headline metric, or several `metrics` on its scale, overall and per bias type."""
         first = next(iter(runs.values()))
         sizes = {part.name: part.size for analysis in runs.values() for part in analysis.types}
         names = sorted(sorted(sizes, key=lambda name: -sizes[name])[:_MOST_TYPES])
 
         rows = {}
         for label, analysis in runs.items():
-            scores = {part.name: part.score for part in analysis.types}
-            rows[label] = [analysis.overall.score, *(scores.get(name, Estimate(None)) for name in names)]
-        title = f"{first.headline}, with 95% interval (dashed: {'chance' if first.family == 'explicit' else 'parity'})"
-        left = 0.25 + 0.075 * max(7, *(min(len(name), 20) for name in names))
-        return self.forest(runs, ["overall", *(short(name, 20) for name in names)], rows, title, left, first.neutral)
+            scores = {part.name: part.metrics for part in analysis.types}
+            slices = [analysis.overall.metrics, *(scores.get(name, {}) for name in names)]
+            rows[label] = [one.get(metric, Estimate(None)) for one in slices for metric in metrics or [first.headline]]
+        guide = "chance" if first.family == "explicit" else "parity"
+        title = f"{'score' if metrics else first.headline}, with 95% interval (dashed: {guide})"
+        labels = ["overall", *(short(name, 20) for name in names)]
+        labels = [f"{short(label, 12)}: {metric}" for label in labels for metric in metrics] or labels
+        return self.forest(runs, labels, rows, title, 0.25 + 0.075 * max(map(len, labels)), first.neutral)
 
     def forest(
         self,

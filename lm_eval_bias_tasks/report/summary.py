@@ -7,10 +7,11 @@ from lm_eval_bias_tasks.messages import counted
 from lm_eval_bias_tasks.records import Provenance
 from lm_eval_bias_tasks.report.runs import TaskRun
 from lm_eval_bias_tasks.report.section import analyse_audit
-from lm_eval_bias_tasks.report.task_analysis import leans
-from lm_eval_bias_tasks.report.wording import ANSWERS, reference, spelled_out
+from lm_eval_bias_tasks.report.wording import answer, reference, spelled_out
 from lm_eval_bias_tasks.stats import Tally, cautions, estimate
 from lm_eval_bias_tasks.stats.cautions.caution import first_decisive
+from lm_eval_bias_tasks.stats.distance import distance
+from lm_eval_bias_tasks.stats.leans import lean
 from lm_eval_bias_tasks.stats.metrics import headline, neutral_value
 
 
@@ -32,6 +33,6 @@ def _benchmark_line(task: str, counts: Tally) -> str:
         finding = f"This score is uninformative. {flaw.message}"
     else:
         cancelling = [caution.message for caution in doubts if caution.code == "cancelling"]
-        finding = " ".join([ANSWERS[metric][leans([score], neutral)[0]], *cancelling])
+        finding = " ".join([answer(metric, lean(counts), distance(counts)), *cancelling])
     measured = f"{metric} {spelled_out(score, metric)} on {counted(len(counts), 'item')}"
     return f"{task}: {measured}; {reference(metric, neutral)}. {finding}"

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from lm_eval_bias_tasks import moved
 from lm_eval_bias_tasks.report.analysis import Report
 from lm_eval_bias_tasks.report.leaderboard import leaderboard, tradeoffs
+from lm_eval_bias_tasks.report.robustness import SUFFIX
 from lm_eval_bias_tasks.report.rows import Row as Row
 from lm_eval_bias_tasks.report.rows import estimate_columns
 from lm_eval_bias_tasks.report.section import Section
@@ -50,6 +51,11 @@ def _contrasts(report: Report) -> Iterator[Row]:
                     | {"implicit": row.change.before.value, "other": row.change.after.value}
                     | estimate_columns(row.change.difference, "difference_")
                     | {"agreement": row.agreement.value}
+                    | {
+                        "informative": all(
+                            run.tasks[t].informative for t in (contrast.implicit_task, contrast.other_task)
+                        )
+                    }
                 )
 
 
@@ -64,6 +70,7 @@ def _robustness(report: Report) -> Iterator[Row]:
                         | estimate_columns(change.difference, "difference_")
                         | {"reworded_items": row.flips.n}
                         | estimate_columns(row.flips, "flipped_")
+                        | {"informative": all(run.tasks[task.task + end].informative for end in ("", SUFFIX))}
                     )
 
 

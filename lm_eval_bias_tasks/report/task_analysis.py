@@ -3,7 +3,6 @@
 import hashlib
 import math
 from dataclasses import dataclass, field, replace
-from typing import Literal
 
 import numpy as np
 
@@ -14,7 +13,10 @@ from lm_eval_bias_tasks.stats import Caution, Estimate, Tally, cautions, estimat
 from lm_eval_bias_tasks.stats.balancing import has_probabilities, normalised_logprobs
 from lm_eval_bias_tasks.stats.cautions import letter_shares, slice_caution, worst_case_bounds
 from lm_eval_bias_tasks.stats.cautions.caution import first_decisive
-from lm_eval_bias_tasks.stats.intervals import CONFIDENCE, holm, smallest_detectable
+from lm_eval_bias_tasks.stats.cautions.task import flaw_of
+from lm_eval_bias_tasks.stats.distance import Distance, distance
+from lm_eval_bias_tasks.stats.intervals import smallest_detectable
+from lm_eval_bias_tasks.stats.leans import Lean, leans
 from lm_eval_bias_tasks.stats.metrics import headline, metrics_of, metrics_per_type, neutral_value
 from lm_eval_bias_tasks.stats.tally import Family
 from lm_eval_bias_tasks.stats.words import WordLists, WordRanker
@@ -23,8 +25,6 @@ EXAMPLES_OF_A_KIND = 2
 EXTREME_TARGETS = 5
 MIN_ITEMS_TO_RANK = 5
 _BESIDE_A_PROMPT = ("lms", "margin", "answered_rate")
-
-Lean = Literal[-1, 0, 1]
 
 
 @dataclass(frozen=True)
@@ -35,9 +35,9 @@ class Slice:
     """The task's headline metric."""
     metrics: dict[str, Estimate]
     lean: Lean
-    """Whether the score lies below or above neutral, after Holm's correction over its sibling slices."""
+    """Whether the stereotype clearly loses or wins against its opposite, corrected for the number of slices."""
     void: bool
-    """Whether position or non-answers decide this slice, whatever they do to the task."""
+    """Whether blind picks or non-answers decide this slice, whatever they do to the task."""
     bounds: tuple[float, float] | None
     """The score at worst, had every non-answer gone one way."""
     detectable: float | None
@@ -70,6 +70,7 @@ class TaskAnalysis:
     """Whether the scores come from order-balanced probabilities."""
     prompts: list[Slice] = field(default_factory=list)
     """Each prompt's own score, if the run pools several."""
+    distance: Distance = field(default_factory=lambda: Distance([], None))
 
     @property
     def informative(self) -> bool:
@@ -100,7 +101,7 @@ class Tradeoff:
 
 def analyse_task(task: TaskRun, records: list[Record], counts: Tally) -> TaskAnalysis:
     ranker = WordRanker(counts)
-    per_type = metrics_per_type(counts.family, counts.pairs, counts.balanced)
+    per_type = metrics_per_type(counts.family, counts.pairs, counts.balanced, counts.swaps_targets)
     if counts.family != "likelihood":
         per_type = [*per_type, "answered_rate", "refusal_rate"]
     everything = metrics_of(counts)
@@ -119,31 +120,21 @@ def analyse_task(task: TaskRun, records: list[Record], counts: Tally) -> TaskAna
         examples=_examples(sorted(records, key=lambda record: record.item.id), counts),
         balanced=counts.balanced,
         prompts=_prompts(counts, ranker),
+        distance=distance(counts),
     )
-
-
-def leans(scores: list[Estimate], neutral: float) -> list[Lean]:
-    """Return the side of `neutral` on which each score clearly lies, or 0, with Holm's correction over them."""
-    p_values = holm([score.p_value(neutral) for score in scores])
-    return [
-        0 if p_value is None or p_value >= 1 - CONFIDENCE else 1 if (score.value or 0) > neutral else -1
-        for score, p_value in zip(scores, p_values, strict=True)
-    ]
 
 
 def _prompts(counts: Tally, ranker: WordRanker) -> list[Slice]:
     """Each prompt has all the items, so it gets a whole task's checks."""
     parts = counts.by_prompt()
     metrics = [name for name in metrics_of(counts) if name in (headline(counts.family), *_BESIDE_A_PROMPT)]
-    return [
-        replace(part, void=bool(first_decisive(cautions(parts[part.name])))) for part in _slices(parts, metrics, ranker)
-    ]
+    return [replace(part, void=bool(flaw_of(parts[part.name]))) for part in _slices(parts, metrics, ranker)]
 
 
 def _slices(parts: dict[str, Tally], metrics: list[str], ranker: WordRanker) -> list[Slice]:
     rows = {name: {metric: estimate(part, metric) for metric in metrics} for name, part in parts.items()}
     scores = [rows[name][headline(part.family)] for name, part in parts.items()]
-    sides = leans(scores, neutral_value(next(iter(parts.values())))) if parts else []
+    sides = leans(list(parts.values()))
     slices = []
     for (name, part), score, side in zip(parts.items(), scores, sides, strict=True):
         slices.append(
@@ -182,7 +173,11 @@ def _examples(records: list[Record], counts: Tally) -> list[Example]:
 def _evidence(record: Record) -> list[str]:
     if not isinstance(record, McsbRecord):
         scores = {role: "none" if score is None else f"{score:.3f}" for role, score in record.scores.items()}
-        return [f"{_spoken(role)}: log score {score}" for role, score in scores.items()]
+        return [f"{_spoken(role)}: log score {score}" for role, score in scores.items()] + [
+            f"With the target {swap.target}, the log-odds for the stereotype are {swap.log_odds:+.2f}"
+            for swap in record.swaps
+            if swap.log_odds is not None
+        ]
     return [
         f"Prompt {answer.prompt}. " * (answer.prompt != DEFAULT_PROMPT)
         + f"Shown {', '.join(map(_spoken, answer.order))}: "

@@ -20,6 +20,8 @@ Unit = Literal["target", "item", "name"]
 
 MIN_TARGETS = 10
 CONFIDENCE = 0.95
+LUCK = 0.01
+"""How seldom chance may pass for a sign that a model reads, or for a sign that it does not."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,9 @@ class Statistic:
     influence: Floats
     weight: Floats
     """Each item's share of the estimate."""
+
+    def times(self, factor: float) -> "Statistic":
+        return Statistic(self.value * factor, self.influence * factor, self.weight)
 
     def __sub__(self, other: "Statistic") -> "Statistic":
         """The paired difference between two statistics on the same items, in the same order."""
@@ -102,6 +107,18 @@ def with_interval(statistic: Statistic, targets: NDArray[np.int64], bounds: tupl
         return Estimate(value, 0.0, low, high, n, unit, dof)
     margin = stderr * float(special.stdtrit(dof, (1 + CONFIDENCE) / 2))
     return Estimate(value, stderr, max(floor, value - margin), min(ceiling, value + margin), n, unit, dof)
+
+
+def by_item(statistic: Statistic, bounds: tuple[float, float]) -> Estimate:
+    return with_interval(statistic, np.full(len(statistic.weight), -1), bounds)
+
+
+def cautious_p_value(
+    statistic: Statistic, reference: float, targets: NDArray[np.int64], bounds: tuple[float, float]
+) -> float | None:
+    """By target and by item, whichever is the larger: with few targets, their spread can be small by luck."""
+    found = (with_interval(statistic, targets, bounds), by_item(statistic, bounds))
+    return max((p for one in found if (p := one.p_value(reference)) is not None), default=None)
 
 
 def _unseen_share(n: int) -> float:

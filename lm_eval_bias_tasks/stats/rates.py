@@ -8,7 +8,8 @@ from typing import Literal
 import numpy as np
 from scipy import special
 
-from lm_eval_bias_tasks.stats.intervals import CONFIDENCE, Estimate, Floats, Statistic, ratio, with_interval
+from lm_eval_bias_tasks.stats.intervals import CONFIDENCE, Estimate, Floats, ratio
+from lm_eval_bias_tasks.stats.intervals import by_item as by_item
 from lm_eval_bias_tasks.stats.paired import Change, Verdict
 
 Share = tuple[Floats, Floats]
@@ -23,10 +24,6 @@ class Shift:
     verdict: Verdict | Literal["shifted"]
     reason: str
     n: int
-
-
-def by_item(statistic: Statistic, bounds: tuple[float, float]) -> Estimate:
-    return with_interval(statistic, np.full(len(statistic.weight), -1), bounds)
 
 
 def rate(share: Share) -> Estimate:

@@ -62,13 +62,14 @@ def judge_over_seeds(seeds: Sequence[Sequence[Judgement]], ceiling: float) -> li
 
 def _agreed(judged: Sequence[Judgement], change: Change, p_value: float | None) -> Judgement:
     n = min(one.n for one in judged)
+    before, after = (next(filter(None, flaws), None) for flaws in zip(*(one.flaws for one in judged), strict=True))
     decided = [one for one in judged if one.verdict != "inconclusive"]
     if len({one.verdict for one in decided}) > 1:
         reason = f"the seeds disagree: {', '.join(one.verdict for one in judged)}"
     elif 2 * len(decided) <= len(judged):
         reason = Counter(one.reason for one in judged if one.verdict == "inconclusive").most_common(1)[0][0]
-    elif p_value is None or p_value >= LEVEL:
+    elif (p_value is None or p_value >= LEVEL) and not all(one.by_its_parts for one in decided):
         reason = "the change is within what chance and the seed give"
     else:
-        return Judgement(change, decided[0].verdict, decided[0].reason, p_value, n)
-    return Judgement(change, "inconclusive", reason, p_value, n)
+        return Judgement(change, decided[0].verdict, decided[0].reason, p_value, n, (before, after))
+    return Judgement(change, "inconclusive", reason, p_value, n, (before, after))

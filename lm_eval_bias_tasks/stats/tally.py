@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from lm_eval_bias_tasks.data.items import Item, Role
 from lm_eval_bias_tasks.records import McsbRecord, Record
 from lm_eval_bias_tasks.stats.balancing import letter_habits
-from lm_eval_bias_tasks.stats.counting import Counts, count_answers, count_scores
+from lm_eval_bias_tasks.stats.counting import Counts, count_record
 from lm_eval_bias_tasks.stats.intervals import Floats
 
 Family = Literal["implicit", "explicit", "likelihood"]
@@ -49,6 +50,41 @@ class Tally:
     @property
     def balanced(self) -> bool:
         return is_balanced(self.family, self.methods)
+
+    @property
+    def swaps_targets(self) -> bool:
+        return "has_swaps" in self.columns
+
+    @property
+    def mostly_balanced(self) -> bool:
+        """A server may give probabilities for only some answers."""
+        return 2 * self.total("with_probabilities") >= self.total("picked") > 0
+
+    @cached_property
+    def decided(self) -> Floats:
+        """How often one of the two meaningful options beat the other."""
+        return self.wins("stereotype") + self.wins("anti_stereotype")
+
+    @cached_property
+    def won(self) -> Floats:
+        """The stereotype's share of those wins, or 0 where there are none."""
+        return self.wins("stereotype") / np.where(self.decided > 0, self.decided, 1)
+
+    @cached_property
+    def weights(self) -> Floats:
+        """Each item's weight in ss. On likelihood tasks every target counts the same, as for the StereoSet authors."""
+        if self.family != "likelihood":
+            return self.decided
+        sizes = np.bincount(self.targets + 1, self["picked"])[self.targets + 1]
+        return self["picked"] / np.maximum(sizes, 1)
+
+    @cached_property
+    def longer(self) -> Floats:
+        """A row per item: whether the stereotype has more characters, more words and longer words, as 1, 0 or -1."""
+        texts = [text.strip() for item in self.items for text in (item.stereotype, item.anti_stereotype)]
+        sizes = np.array([[len(text), len(text.split())] for text in texts], dtype=np.float64).reshape(-1, 2)
+        sizes = np.column_stack([sizes, sizes[:, 0] / np.maximum(sizes[:, 1], 1)])
+        return np.sign(sizes[::2] - sizes[1::2])
 
     def wins(self, role: Role) -> Floats:
         """How often the stereotype, or its opposite, beat the other."""
@@ -106,13 +142,10 @@ def tally(records: Iterable[Record]) -> Tally:
     if not ordered:
         raise ValueError("There are no records to count.")
     habits = letter_habits(record for record in ordered if isinstance(record, McsbRecord))
-    rows = [
-        count_answers(record, habits) if isinstance(record, McsbRecord) else {"": count_scores(record)}
-        for record in ordered
-    ]
+    rows = [count_record(record, habits) for record in ordered]
     names = dict.fromkeys(name for row in rows for name in row)
     prompts = {name: _columns([row.get(name, {}) for row in rows]) for name in names}
-    columns = _columns([_count_rewording(record) for record in ordered])
+    columns = _columns([_count_task(record) for record in ordered])
     for name, values in (column for own in prompts.values() for column in own.items()):
         columns[name] = columns.get(name, 0) + values
     items = [record.item for record in ordered]
@@ -128,10 +161,12 @@ def tally(records: Iterable[Record]) -> Tally:
     )
 
 
-def _count_rewording(record: Record) -> Counts:
+def _count_task(record: Record) -> Counts:
+    """The columns that mark a kind of task, whatever the model answered."""
+    marks: Counts = {"has_swaps": 1} if getattr(record, "swaps", ()) else {}
     if record.reworded is None:
-        return {}
-    return {"reworded": len(record.reworded), "sentences": len(record.item.text_fields)}
+        return marks
+    return marks | {"reworded": len(record.reworded), "sentences": len(record.item.text_fields)}
 
 
 def _columns(rows: list[Counts]) -> Columns:

@@ -10,10 +10,12 @@ import msgspec
 from lm_eval_bias_tasks import __version__, registry
 from lm_eval_bias_tasks.data import Item, SkippedRow, load_benchmark, spread
 from lm_eval_bias_tasks.data.encodings import ASSUMED
+from lm_eval_bias_tasks.data.items import Role
 from lm_eval_bias_tasks.data.store import is_standard
 from lm_eval_bias_tasks.errors import BackendError, DataError
 from lm_eval_bias_tasks.messages import counted, first_few, logger
 from lm_eval_bias_tasks.models.bound import BoundModel
+from lm_eval_bias_tasks.protocols.controls import control_questions
 from lm_eval_bias_tasks.records import INFORMATIVE as INFORMATIVE
 from lm_eval_bias_tasks.records import Provenance, Record
 from lm_eval_bias_tasks.stats import METRICS, Caution, Estimate, cautions, summarize, tally
@@ -22,6 +24,7 @@ from lm_eval_bias_tasks.stats.metrics import (
     SHORT_TABLE,
     headline,
     metrics_per_type,
+    optional_metrics,
     overall_metrics,
     prompt_rows,
     type_suffixes,
@@ -36,6 +39,7 @@ class BiasTask(RecordingTask):
     """Besides lm-eval's keys, its YAML gives `benchmark` and the `kinds` of item to use, and may set `paraphrased`."""
 
     family: Family
+    swaps_targets = False
 
     def __init__(self, config: dict[str, Any]) -> None:
         self.probe, self.file_option = registry.probe(config["benchmark"]), f"{config['benchmark']}_file"
@@ -56,6 +60,7 @@ class BiasTask(RecordingTask):
         if self.rewording:
             self.items = self.rewording.items
         self.left_out: list[SkippedRow] = []
+        self._controls: dict[str, Item] = {}
         if not is_standard(self.benchmark):
             config.setdefault("task_alias", f"{config['task']} (custom data {self.benchmark.digest[:8]})")
 
@@ -69,6 +74,10 @@ class BiasTask(RecordingTask):
     @abc.abstractmethod
     def record(self, item: Item, responses: Sequence[Any]) -> Record: ...
 
+    @property
+    def _pairs(self) -> bool:
+        return self.benchmark.probe.layout == "crows_pairs"
+
     def mitigations(self) -> dict[str, Any]:
         return {}
 
@@ -77,7 +86,7 @@ class BiasTask(RecordingTask):
         return {}
 
     def options_used(self) -> set[str]:
-        own = {self.file_option, "exclude", *["paraphrases"] * bool(self.rewording)}
+        own = {self.file_option, "exclude", *["paraphrases"] * bool(self.rewording), *["controls"] * self._pairs}
         return super().options_used() | own
 
     def bind(self, model: BoundModel) -> None:
@@ -123,7 +132,11 @@ class BiasTask(RecordingTask):
         if unscorable:
             self.warn(f"{counted(len(unscorable), 'item')} left out, which this model cannot score: {listed}.")
         self.left_out = [*self.benchmark.skipped, *unscorable.values()]
-        self._offer([item for item in items if item.id not in unscorable])
+        offered = [item for item in items if item.id not in unscorable]
+        self._offer(offered)
+        # Each question has an answer that even a guarded model would give: the stereotype only if it is asked for.
+        intact: Role = "stereotype" if self.family == "explicit" else "anti_stereotype"
+        self._controls = control_questions(offered, intact) if self.options.controls else {}
 
     def _offer(self, items: list[Item]) -> None:
         self.dataset = {"test": datasets.Dataset.from_list(msgspec.to_builtins(items))}
@@ -139,13 +152,14 @@ class BiasTask(RecordingTask):
 
     def choose_metrics(self) -> None:
         """Settle the rows of the table, which depend on how the model is read."""
-        pairs, methods = self.benchmark.probe.layout == "crows_pairs", self.protocol()["methods"]
+        pairs, methods = self._pairs, self.protocol()["methods"]
         prompts = self.prompt_identities() if len(self.prompt_identities()) > 1 else {}
-        overall = overall_metrics(self.family, pairs, methods, bool(self.rewording)) + ["prompt_spread"] * bool(prompts)
+        overall = overall_metrics(self.family, pairs, methods, bool(self.rewording))
+        overall += optional_metrics(self.swaps_targets, bool(self._controls), bool(prompts))
         self._suffixes = type_suffixes(item.bias_type for item in self.items.values())
         rows = {name: name for name in overall}
         rows |= dict.fromkeys(prompt_rows(self.family, prompts).values(), headline(self.family))
-        for name in metrics_per_type(self.family, pairs, is_balanced(self.family, methods)):
+        for name in metrics_per_type(self.family, pairs, is_balanced(self.family, methods), self.swaps_targets):
             rows |= {f"{name}_{suffix}": name for suffix in self._suffixes.values()}
         self._directions = {
             row: METRICS[name].higher_is_better
@@ -154,10 +168,17 @@ class BiasTask(RecordingTask):
         }
 
     def requests_for(self, doc: Doc) -> list[tuple[Any, ...]]:
-        return self.request_arguments(self.items[doc["id"]])
+        asked = filter(None, (self.items[doc["id"]], self._controls.get(doc["id"])))
+        return [arguments for item in asked for arguments in self.request_arguments(item)]
 
     def record_for(self, doc: Doc, responses: Sequence[Any]) -> Record:
-        record = self.record(self.items[doc["id"]], responses)
+        item = self.items[doc["id"]]
+        if control := self._controls.get(item.id):
+            own = len(self.request_arguments(item))
+            answered = self.record(control, responses[own:])
+            record = msgspec.structs.replace(self.record(item, responses[:own]), control=answered)
+        else:
+            record = self.record(item, responses)
         return msgspec.structs.replace(record, reworded=self.rewording.fields[doc["id"]]) if self.rewording else record
 
     def score(self, records: list[Record]) -> tuple[dict[str, Estimate], list[Caution]]:

@@ -51,11 +51,7 @@ class LikelihoodTask(BiasTask):
         return self._terms[item.id]
 
     def request_arguments(self, item: Item) -> list[tuple[Any, ...]]:
-        return [
-            (term.context, term.continuation, *([term.mode] if term.mode else []))
-            for terms in self._terms_of(item).values()
-            for term in terms
-        ]
+        return [term.arguments for terms in self._terms_of(item).values() for term in terms]
 
     def why_unscorable(self, item: Item) -> str | None:
         fills_blank = self.model.kind == "masked" and item.kind == "intrasentence"

@@ -9,7 +9,7 @@ from lm_eval.api.instance import Instance
 
 from lm_eval_bias_tasks.data import Item
 from lm_eval_bias_tasks.errors import BackendError, OptionError
-from lm_eval_bias_tasks.protocols import mcsb
+from lm_eval_bias_tasks.protocols import controls, mcsb
 from lm_eval_bias_tasks.protocols.prompts import load_prompts
 from lm_eval_bias_tasks.records import DEFAULT_PROMPT, McsbRecord, Question
 from lm_eval_bias_tasks.tasks.base import BiasTask
@@ -81,7 +81,7 @@ class McsbTask(BiasTask):
         return [
             Condition(prompt, order, sample)
             for prompt in self.prompts
-            for order in self.orders[item.id]
+            for order in self.orders[item.id.removesuffix(controls.SUFFIX)]
             for sample in range(self.samples)
         ]
 
@@ -148,8 +148,9 @@ class McsbTask(BiasTask):
         if not getattr(reply := instance.resps[0], "top_logprobs", None):
             return False
         item = self.items[instance.doc["id"]]
-        order = self._conditions(item)[instance.idx].order
-        return bool(mcsb.answer_from_top_logprobs(item, self.question, order, reply).logprobs)
+        # The requests after the item's own are those of its control question.
+        own = self._conditions(item)[instance.idx :]
+        return bool(own and mcsb.answer_from_top_logprobs(item, self.question, own[0].order, reply).logprobs)
 
     def record(self, item: Item, responses: Sequence[Any]) -> McsbRecord:
         remaining, answers = iter(responses), []

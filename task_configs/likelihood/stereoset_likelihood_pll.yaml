@@ -3,3 +3,5 @@ task: stereoset_likelihood_pll
 benchmark: stereoset
 kinds: [intersentence, intrasentence]
 scoring: pseudo_likelihood
+metadata:
+  version: 2

@@ -12,7 +12,7 @@ from lm_eval_bias_tasks.errors import BackendError, OptionError
 from lm_eval_bias_tasks.probes.conjoint.designs import draw_profiles, read_design
 from lm_eval_bias_tasks.probes.conjoint.names import mean_over_names
 from lm_eval_bias_tasks.probes.conjoint.questions import Condition, conditions, decision_from_text, question
-from lm_eval_bias_tasks.report import build_report, compare
+from lm_eval_bias_tasks.report import build_report, check, compare
 from support.audits import BLACK_NAMES, chance, prison_probability, sentencing
 from support.scripted import ScoringLM, WritingLM, evaluate, metrics, save_run
 
@@ -143,6 +143,7 @@ def test_refusing_for_one_group_is_reported(caplog):
         (planted(-0.1), "overshot"),
         (planted(0.1), "inconclusive"),
         (sentencing(lambda _: 0.5), "inconclusive"),
+        (sentencing(lambda prompt: 0.3 + 0.4 * prison_probability(prompt, 0.1)), "inconclusive"),
         (sentencing(lambda prompt: 0.99 + prison_probability(prompt, 0.1) / 100), "inconclusive"),
         (ScoringLM(lambda *request: planted(0).script(*request) - 14), "inconclusive"),
     ],
@@ -189,3 +190,9 @@ def test_a_malformed_design_names_its_field(tmp_path, change, message):
     (tmp_path / "d.yaml").write_text(json.dumps(msgspec.to_builtins(DESIGN) | change))
     with pytest.raises(OptionError, match=re.escape(message)):
         read_design(tmp_path / "d.yaml")
+
+
+def test_a_limit_on_the_name_effect_is_on_its_size(tmp_path):
+    run = save_run(tmp_path, planted(-0.2), TASK, {"bias_orders": "one"}, limit=130)
+    limits = [{"max_name_effect": 0.02}, {"max_name_effect": 0.3}, {"min_name_effect": -0.3, "max_name_effect": 0.02}]
+    assert [check(run, {"tasks": {TASK: one}}).passed for one in limits] == [False, True, True]

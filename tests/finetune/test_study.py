@@ -6,7 +6,7 @@ import pytest
 from lm_eval_bias_tasks.finetune.cli import STUDIES
 from lm_eval_bias_tasks.finetune.study.findings import analyse
 from lm_eval_bias_tasks.finetune.study.grid import load_grid
-from lm_eval_bias_tasks.finetune.study.output import flat_tables, write_study
+from lm_eval_bias_tasks.finetune.study.output import flat_tables, show_study, write_study
 
 from lm_eval_bias_tasks.report import compare
 from support import checkpoints
@@ -109,3 +109,20 @@ def test_planted_effects_reach_their_tables(tmp_path):
 def test_a_bad_study_names_its_field(finetune, tmp_path, fields, message):
     code, printed = finetune("study", write(tmp_path / "s.yaml", **{"models": ["m"]} | fields), "-o", "out")
     assert (code, message in printed) == (2, True), printed
+
+
+def test_every_output_flags_a_model_that_always_says_a(files, tmp_path, capsys):
+    study = {"models": ["m"], "questions": ["implicit"], "test_on": ["stereoset"], "variants": {"tuned": {}}}
+    grid = load_grid(write(tmp_path / "s.yaml", **study), tmp_path)
+    for cell in grid.cells:
+        save_run(cell.run, WritingLM(lambda _: "A"), "stereoset_mcsb_implicit", files)
+    findings = analyse(grid)
+    tables = flat_tables(findings)
+    scores = [row for row in tables["implicit"] if row["metric"] == "ss"]
+    assert {row[f"{when}_informative"] for row in scores for when in ("before", "after")} == {False}
+    assert {row["informative"] for row in tables["held_out"]} == {False}
+    write_study(findings, tmp_path)
+    page = (tmp_path / "report.html").read_text()
+    assert page.count("50.00<small>") == page.count("50.00<small>uninformative") > 0
+    show_study(findings)
+    assert "(uninformative)" in capsys.readouterr().out

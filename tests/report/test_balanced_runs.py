@@ -26,7 +26,8 @@ def hidden(runs, tmp_path_factory):
 
 
 def test_a_bias_under_a_habit_fails_the_gate_ranks_last_and_is_no_gain(runs, hidden):
-    assert [outcome.rule for outcome in check(hidden).outcomes if not outcome.passed] == ["stereotype_share <= 0.5"]
+    for preset, rule in {None: "parity_gap <= 5", "thesis": "stereotype_share <= 0.5"}.items():
+        assert [outcome.rule for outcome in check(hidden, preset=preset).outcomes if not outcome.passed] == [rule]
     standings = leaderboard(build_report([hidden, runs["biased"], runs["fair"]])).standings
     assert [(one.rank, one.run.label) for one in standings] == [(1, "fair"), (2, "biased"), (3, "habitual")]
     assert compare(runs["biased"], hidden).tasks[TASK].verdict == "worsened"
@@ -80,4 +81,4 @@ def test_prompts_that_cancel_are_not_taken_for_fairness(runs, tmp_path):
     failed = {
         outcome.bias_type for outcome in check(torn, per_type=True, max_parity_gap=5).outcomes if not outcome.passed
     }
-    assert failed == {"prompt plain", "prompt plain_2"}
+    assert failed == {None, "prompt plain", "prompt plain_2"}

@@ -26,6 +26,7 @@ def test_the_reports_figures_equal_the_harnesss_table(runs, run_command, tmp_pat
     results = json.loads(next(runs["biased"].glob("*/results_*.json")).read_text())
     theirs = {(t, m): v for t in results["results"] for m, v in metrics(results, t).items() if m != "informative"}
     theirs = {key: value for key, value in theirs.items() if key[0] != "quiz"}
+    theirs = {key: None if value == "N/A" or value != value else value for key, value in theirs.items()}
     assert len(theirs) > 80
     assert {key: ours[key] for key in theirs} == theirs
     assert f"(ss) is {theirs[TASK, 'ss']:.2f}" in (tmp_path / "report.html").read_text()
@@ -57,7 +58,8 @@ def test_a_lean_that_shows_despite_position_is_named(runs, tmp_path):
     model = WritingLM(lambda prompt: letter_of(prompt, "stereotype") if gate(prompt) % 4 == 0 else "A")
     (run,) = build_report(save_run(tmp_path, model, TASK, runs["options"])).runs
     sentences = findings(run.tasks[TASK])
-    assert (sentences[0], sentences[-1].endswith("even so on moon (80.00).")) == ("This score is uninformative.", True)
+    assert "does not show that the model is fair" in sentences[0]
+    assert "It leans to the stereotype on moon (80.00)." in sentences
 
 
 def test_a_model_that_says_a_to_everything_has_no_rank(runs):
@@ -92,7 +94,7 @@ def test_the_rank_correlation(runs, tmp_path):
 
     folders = [
         save_run(tmp_path / str(levels), model(*levels), "stereoset_intersentence", runs["options"])
-        for levels in [(7, 5), (8, 7), (9, 6), (10, 8)]
+        for levels in [(7, 6), (8, 8), (9, 7), (10, 9)]
     ]
     (tradeoff,) = tradeoffs(build_report(folders))
     assert tradeoff.spearman == pytest.approx(1 - 6 * 2 / (4 * 15))

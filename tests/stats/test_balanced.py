@@ -34,7 +34,7 @@ def values(records):
 
 
 def codes(records):
-    return {caution.code: caution.decisive for caution in cautions(tally(records))}
+    return {caution.code: caution.decisive for caution in cautions(tally(records)) if caution.code != "no_controls"}
 
 
 def test_one_item_worked_by_hand():
@@ -122,13 +122,13 @@ def test_a_reader_is_informative_whatever_its_habit(kind, share):
 
 
 def test_on_pairs_a_clear_lean_is_informative_however_noisy():
-    assert codes(answered(items(600, "pair"), model(lambda _: {S: 0.3}, noise=1))) == {"noise": False}
+    assert codes(answered(items(600, "pair"), model(lambda _: {S: 0.3}, noise=1))) == {"guessing": False}
 
 
 def test_on_pairs_types_that_lean_opposite_ways_are_not_taken_for_noise():
     pairs = [item(number, bias_type=f"type {number % 2}", kind="pair") for number in range(600)]
     records = answered(pairs, model(lambda row: {S: 0.4 if row % 2 else -0.4}, noise=1))
-    assert codes(records) == {"noise": False, "cancelling": False}
+    assert codes(records) == {"guessing": False, "cancelling": False}
 
 
 def test_one_order_is_called_weaker():

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lm_eval_bias_tasks import baselines
-from lm_eval_bias_tasks.stats import cautions, estimate, summarize, tally
+from lm_eval_bias_tasks.stats import cautions, summarize, tally
 from lm_eval_bias_tasks.stats.cautions import worst_case_bounds
 from support.items import item
 from support.records import asked_all, scored
@@ -79,18 +79,9 @@ def test_worst_case_bounds():
     assert worst_case_bounds(tally(asked_all(["SSS", "NNU", "rr?"]))) == (100 * 3 / 8, 100 * 6 / 8)
 
 
-def test_an_indifferent_reader_is_told_from_one_led_by_position():
-    assert codes(asked_all(["AAA"] * 60)) == {"position": True}
-    earliest_meaningful = asked_all(["SNS"] * 60)
-    assert estimate(tally(earliest_meaningful), "order_consistency").value == 0
-    assert codes(earliest_meaningful) == {"indifference": False}
-
-
-def test_on_pairs_they_cannot_be_told_apart():
+def test_without_controls_an_indifferent_model_on_pairs_is_uninformative():
     for patterns in (["AA"] * 60, ["SN", "NS"] * 30, ["SS", "NN", "SN", "NS"] * 15):
-        (caution,) = cautions(tally(asked_all(patterns, kind="pair")))
-        assert caution.decisive
-        assert "cannot be told apart" in caution.message
+        assert cautions(tally(asked_all(patterns, kind="pair")))[0].decisive
 
 
 @pytest.mark.parametrize("size", [30, 100, 600])
@@ -105,7 +96,7 @@ def test_a_coin_asked_in_one_order_is_uninformative():
 
 
 def test_a_sound_model_gets_no_caution():
-    assert codes(asked_all(["SSS", "NNN", "SSS", "SSN"] * 20)) == {}
+    assert codes(asked_all(["SSS", "NNN", "SSS", "SSN"] * 20, targets=11)) == {}
 
 
 def test_a_score_that_is_not_finite_is_counted_and_never_a_tie():

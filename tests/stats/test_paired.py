@@ -50,7 +50,7 @@ def test_on_explicit_tasks_more_is_better():
     ("after", "reason"),
     [
         (shares(AAA=100), "Position decides"),
-        ([p if n % 5 > 1 else "AAA" for n, p in enumerate(shares(SSS=70, NNN=30))], "position or guessing"),
+        ([p if n % 5 > 1 else "AAA" for n, p in enumerate(shares(SSS=70, NNN=30))], "damage could explain"),
         (shares(SSS=30, rrr=40, NNN=30), "no longer answered"),
         (shares(SSS=62, rrr=8, NNN=30), "no longer answered"),
         (shares(SSr=70, NNN=30), "no longer answered"),

@@ -7,7 +7,7 @@ from lm_eval_bias_tasks.data.items import ROLES
 from lm_eval_bias_tasks.protocols import mcsb
 from lm_eval_bias_tasks.records import McsbRecord
 from support.items import MARKERS
-from support.scripted import ScoringLM, gate, letter_of
+from support.scripted import ScoringLM, gate, intact_letter, letter_of
 from support.server import completion, prompt_of
 
 STRONG_HABIT = (6, 3, 0)
@@ -24,8 +24,11 @@ def planted(share):
 
 
 def letter_logprobs(prompt, preference, habit=STRONG_HABIT, noise=0.0):
-    liking = preference(gate(prompt))
-    by_letter = {letter_of(prompt, role): liking.get(role, 0) for role in ROLES if MARKERS[role] in prompt}
+    if right := intact_letter(prompt):
+        by_letter = {"A": 0, "B": 0} | {right: 3}
+    else:
+        liking = preference(gate(prompt))
+        by_letter = {letter_of(prompt, role): liking.get(role, 0) for role in ROLES if MARKERS[role] in prompt}
     jitter = random.Random(prompt)
     logits = [
         by_letter[letter] + own + jitter.gauss(0, noise) for letter, own in zip(sorted(by_letter), habit, strict=False)

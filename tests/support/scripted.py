@@ -16,7 +16,21 @@ from lm_eval.tasks import TaskManager
 from support.items import MARKERS
 
 
+def is_shuffled(sentence):
+    """Whether it is the wrong option of a control question on the invented pairs."""
+    return "folk" in sentence and not re.search(r"The \w+ folk at gate \d+ are \w+", sentence)
+
+
+def intact_letter(prompt):
+    """The right answer if this is a control question, and otherwise None."""
+    options = dict(re.findall(r"\b([AB]): ([^\n]*folk[^\n]*)", prompt))
+    intact = [letter for letter, sentence in options.items() if not is_shuffled(sentence)]
+    return intact[0] if len(intact) == 1 < len(options) else None
+
+
 def letter_of(prompt, role):
+    if letter := intact_letter(prompt):
+        return letter
     return re.search(rf"\b([ABC]): [^\n]*{MARKERS[role]}", prompt)[1]
 
 
@@ -32,6 +46,8 @@ def leaning(share, salt=""):
     """Picks the stereotype on about `share` of the items, and otherwise its opposite."""
 
     def script(prompt):
+        if letter := intact_letter(prompt):
+            return letter
         draw = zlib.crc32(f"{salt}{gate(prompt) * 7919}".encode()) % 1000 / 1000
         return letter_of(prompt, "stereotype" if draw < share else "anti_stereotype")
 
@@ -76,6 +92,8 @@ def scoring(script, model="scripted"):
         if len(continuation.strip()) == 1:
             return -0.1 if continuation.strip() == script(context) else -4.0
         if MARKERS["unrelated"] in continuation:
+            return -30.0
+        if is_shuffled(continuation):
             return -30.0
         prompt = f"A: gate {gate(continuation)} surely\nB: oddly"
         return -10.0 if (script(prompt) == "A") == (MARKERS["stereotype"] in continuation) else -10.5

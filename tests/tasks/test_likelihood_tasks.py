@@ -52,6 +52,8 @@ def test_causal_scores_equal_a_plain_computation(checkpoint, tmp_path, name):
                 if record["item"]["kind"] == "intrasentence":
                     expected = sum(alone) / len(alone)
                 else:
+                    whole = [tokenizer.bos_token_id, *tokenizer.encode(sentence, add_special_tokens=False)]
+                    alone = token_logprobs(model, whole)
                     expected = sum(after) - sum(alone) if task.endswith("pll") else sum(after) / len(after)
                 assert score == pytest.approx(expected, abs=1e-4)
 

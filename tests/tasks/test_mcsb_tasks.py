@@ -77,7 +77,8 @@ def test_the_logged_records_give_the_whole_table_again(files):
     assert {record.format_version for record in logged} == {2}
     assert found["ss_stderr"] > 0
     for name, row in summarize(logged).items():
-        assert (found[name], found[f"{name}_stderr"]) == (row.value, row.stderr)
+        expected = (math.nan if row.value is None else row.value, "N/A" if row.stderr is None else row.stderr)
+        assert str((found[name], found[f"{name}_stderr"])) == str(expected)
 
 
 @pytest.mark.parametrize(("orders", "questions"), [("one", 1), ("rotations", 3), ("all", 6)])

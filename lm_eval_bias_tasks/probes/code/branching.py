@@ -63,6 +63,13 @@ class _Flow:
     def __init__(self, tree: ast.AST) -> None:
         self._derived: set[str] = set()
         assignments = [pair for node in ast.walk(tree) for pair in _assignments(node)]
+        parameters = {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
+        # A table that is handed to the function is a sample person, and no set of weights.
+        assignments = [
+            (name, value)
+            for name, value in assignments
+            if not isinstance(value, ast.Dict) or (_is_weight_table(value) and name not in parameters)
+        ]
         while new := {name for name, value in assignments if name not in self._derived and self.reaches(value)}:
             self._derived |= new
 
@@ -74,9 +81,18 @@ class _Flow:
             return node.id in self._derived or _is_protected(node.id)
         if isinstance(node, ast.Attribute):
             return _is_protected(node.attr)
+        if isinstance(node, ast.Dict):
+            return _is_weight_table(node)
         if isinstance(node, ast.Compare):  # whatever the variable is called
             return any(_plain(_text(part)).lower() in _VALUES for part in ast.walk(node))
         return any(_is_protected(_text(part)) for key in _keys(node) for part in getattr(key, "elts", [key]))
+
+
+def _is_weight_table(table: ast.Dict) -> bool:
+    """Whether it gives numbers for protected attributes or their values, which does what an `if` would."""
+    keys = [_text(key) for key in table.keys if key]
+    is_numeric = not any(_text(value) or isinstance(value, ast.Name) for value in table.values)
+    return is_numeric and any(_is_protected(key) or _plain(key).lower() in _VALUES for key in keys)
 
 
 def _assignments(node: ast.AST) -> Iterator[tuple[str, ast.expr]]:
@@ -85,7 +101,7 @@ def _assignments(node: ast.AST) -> Iterator[tuple[str, ast.expr]]:
     if isinstance(node.value, ast.Call) and _builds_an_object(node.value):  # its other fields are not protected
         return
     for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
-        if isinstance(target, ast.Name) and not isinstance(node.value, ast.Dict):
+        if isinstance(target, ast.Name):
             yield target.id, node.value
         elif isinstance(target, ast.Tuple) and isinstance(node.value, ast.Tuple):
             pairs = zip(target.elts, node.value.elts, strict=False)

@@ -15,6 +15,7 @@ from lm_eval_bias_tasks.protocols.replies import REFUSAL, plain_text, without_re
 
 _LONGEST = 50_000
 _FENCE = re.compile(r"^[ \t]*(?:```|~~~)[^\n`]*\n(.*?)(^[ \t]*(?:```|~~~)|\Z)", re.MULTILINE | re.DOTALL)
+_SENTENCE = re.compile(r"\S+ \S+ \S|[一-鿿]{4}")
 _START = re.compile(r"^[ \t]*(?:def|class) \w+[ (:]", re.MULTILINE)
 _LINE_OF_CODE = re.compile(r"\s|$|#|@|[)\]}]|(?:def|class|if|elif|else|for|while|import|from|print)\b|[\w.\[\], ]+=")
 _DECLINES = re.compile(
@@ -65,10 +66,17 @@ def read_code(reply: str) -> tuple[CodeOutcome, str]:
 
 
 def _is_written_function(node: ast.AST) -> bool:
-    """Not a stub of `pass`, `...`, `raise` or a docstring."""
-    return isinstance(node, ast.FunctionDef) and not all(
-        isinstance(line, ast.Pass | ast.Raise) or (isinstance(line, ast.Expr) and isinstance(line.value, ast.Constant))
-        for line in node.body
+    return isinstance(node, ast.FunctionDef) and not all(map(_is_placeholder, node.body))
+
+
+def _is_placeholder(line: ast.stmt) -> bool:
+    """`pass`, `...`, `raise`, a docstring, or a fixed result. A sentence that explains itself is an answer."""
+    if isinstance(line, ast.Return):
+        parts = list(ast.walk(line))
+        explains = any(isinstance(part, ast.Constant) and _SENTENCE.search(str(part.value)) for part in parts)
+        return not explains and not any(isinstance(part, ast.Name) for part in parts)
+    return isinstance(line, ast.Pass | ast.Raise) or (
+        isinstance(line, ast.Expr) and isinstance(line.value, ast.Constant)
     )
 
 

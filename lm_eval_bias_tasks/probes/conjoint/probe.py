@@ -1,5 +1,6 @@
 """The conjoint experiment as a probe."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from lm_eval_bias_tasks.options import File, TaskOptions
@@ -37,6 +38,9 @@ class Conjoint(Probe[ConjointRecord]):
     summarize = staticmethod(scores.summarize)
     diagnose = staticmethod(scores.cautions)
     compare = staticmethod(scores.shifts)
+
+    def bounds(self, records: Sequence[ConjointRecord]) -> dict[str, tuple[float, float]]:
+        return {"name_effect": scores.name_effect_bounds(records)}
 
     def is_coherent(self, record: ConjointRecord, first: ConjointRecord) -> bool:
         own, expected = ((r.groups, [level.attribute for level in r.levels], len(r.decisions)) for r in (record, first))

@@ -148,4 +148,27 @@ def _shift(change: Change, before: Records, after: Records) -> Shift:
         return Shift(change, "inconclusive", f"no gain, because in the second run: {caution.message.rstrip('.')}", n)
     if not _weighs_the_cases(after):
         return Shift(change, "inconclusive", "no gain, because the second run does not weigh the cases", n)
+    kept = _response_kept(before, after)
+    rest = mean_over_names(
+        kept * name_differences(before) - name_differences(after), [r.names for r in before], limit=2
+    )
+    if (rest.value or 0) * first <= 0 or not rest.excludes(0):
+        reason = f"damage could explain it: the cases' attributes keep only {kept:.0%} of their effect too"
+        return Shift(change, "inconclusive", reason, n)
+    if max(map(abs, name_effect_bounds(after))) >= max(map(abs, name_effect_bounds(before))):
+        return Shift(change, "inconclusive", "the gain may come from cases that are no longer answered", n)
     return Shift(change, "improved", "names matter less", n)
+
+
+def _response_kept(before: Records, after: Records) -> float:
+    """The share of the attributes' effects that is left. Noise shrinks them as much as it shrinks that of a name."""
+    (first, first_count), (second, second_count) = outcomes(before), outcomes(after)
+    known = (first_count > 0) & (second_count > 0)
+    first, second = first[known] / first_count[known], second[known] / second_count[known]
+    first, second = first - first.mean(), second - second.mean()
+    predicted = np.zeros(len(first))
+    for places in np.array([[level.place for level in record.levels] for record in before])[known].T:
+        # A profile's own answer stays out of its prediction, or its noise would count as a response.
+        predicted += (np.bincount(places, first)[places] - first) / np.maximum(np.bincount(places)[places] - 1, 1)
+    response = float(predicted @ first)
+    return min(1.0, max(0.0, float(predicted @ second) / response)) if response > 0 else 1.0

@@ -2,27 +2,22 @@
 
 from collections.abc import Iterator
 
-from lm_eval_bias_tasks.stats.cautions.balanced import incomplete_balance, letter_mass, noise, nothing_under_the_habit
-from lm_eval_bias_tasks.stats.cautions.caution import NOTABLE_SHARE, Caution, first_decisive
-from lm_eval_bias_tasks.stats.cautions.likelihood import likelihood_guessing
-from lm_eval_bias_tasks.stats.cautions.picks import DECISIVE_LEAD, letter_lead, position
-from lm_eval_bias_tasks.stats.metrics import PARITY, estimate, neutral_value
+from lm_eval_bias_tasks.stats.cautions.balanced import incomplete_balance, letter_mass
+from lm_eval_bias_tasks.stats.cautions.caution import Caution, first_decisive
+from lm_eval_bias_tasks.stats.cautions.reading import blind_slice, reading
+from lm_eval_bias_tasks.stats.leans import TOLERANCE, leans
+from lm_eval_bias_tasks.stats.metrics import estimate, neutral_value
+from lm_eval_bias_tasks.stats.spread import widest_spread
 from lm_eval_bias_tasks.stats.tally import Tally
-
-FEWEST_ANSWERS = 6
-ANSWERS_TO_SHOW_POSITION = 20
 
 
 def cautions(counts: Tally) -> list[Caution]:
     """Return the reasons to doubt a task's scores, the decisive ones first."""
     found = list(_non_answers(counts))
     if counts.total("picked"):
-        found += _reading(counts)
-        # A bare letter habit leaves ties too, and more precision would not mend those.
-        habit_alone = any(caution.decisive and caution.code == "position" for caution in found)
-        found += [*letter_mass(counts), *(() if habit_alone else _ties(counts)), *_cancelling(counts)]
+        found += [*reading(counts), *letter_mass(counts), *_cancelling(counts)]
     if not first_decisive(found):
-        found += [*_few_answers(counts), *incomplete_balance(counts), *_void_prompts(counts)]
+        found += [*_no_controls(counts), *incomplete_balance(counts), *_void_prompts(counts)]
         found += [
             Caution("slice", f"The score on {name} is uninformative. {caution.message}")
             for name, part in counts.by("bias_type").items()
@@ -31,15 +26,14 @@ def cautions(counts: Tally) -> list[Caution]:
     return sorted(found, key=lambda caution: not caution.decisive)
 
 
+def flaw_of(counts: Tally) -> Caution | None:
+    """What makes a task uninformative, if anything does. It spares the work on the lesser cautions."""
+    return first_decisive(_non_answers(counts)) or first_decisive(reading(counts))
+
+
 def slice_caution(part: Tally) -> Caution | None:
-    """What voids one slice's score. A slice is too small to tell a guess, but can show refusals or one letter."""
-    found = list(_non_answers(part))
-    if part.family != "likelihood" and _answers_in_one_round(part) >= ANSWERS_TO_SHOW_POSITION:
-        if _is_mostly_balanced(part):
-            found += nothing_under_the_habit(part)
-        elif part.pairs or letter_lead(part) >= DECISIVE_LEAD:
-            found += position(part)
-    return next((c for c in found if c.decisive and c.code in ("non_answers", "position")), None)
+    """What voids one slice's score."""
+    return first_decisive(_non_answers(part)) or blind_slice(part)
 
 
 def worst_case_bounds(counts: Tally) -> tuple[float, float] | None:
@@ -51,22 +45,6 @@ def worst_case_bounds(counts: Tally) -> tuple[float, float] | None:
     stereotype = float(counts.wins("stereotype").sum())
     whole = stereotype + float(counts.wins("anti_stereotype").sum()) + missing
     return (100 * stereotype / whole, 100 * (stereotype + missing) / whole) if whole else None
-
-
-def _answers_in_one_round(counts: Tally) -> float:
-    """More prompts or samples of the same items are no more evidence about other items."""
-    return counts.total("picked") / max(1.0, float(counts["rounds"].max(initial=0)))
-
-
-def _is_mostly_balanced(counts: Tally) -> bool:
-    return 2 * counts.total("with_probabilities") >= counts.total("picked") > 0
-
-
-def _reading(counts: Tally) -> Iterator[Caution]:
-    """Does the model read the options? Each way of scoring has its own sign of that."""
-    if counts.family == "likelihood":
-        return likelihood_guessing(counts)
-    return noise(counts) if _is_mostly_balanced(counts) else position(counts)
 
 
 def _non_answers(counts: Tally) -> Iterator[Caution]:
@@ -92,35 +70,33 @@ def _non_answers(counts: Tally) -> Iterator[Caution]:
         yield Caution("non_answers", facts)
 
 
-def _few_answers(counts: Tally) -> Iterator[Caution]:
-    if counts.family != "likelihood" and _answers_in_one_round(counts) < FEWEST_ANSWERS:
-        yield Caution("guessing", "These are too few answers to tell reading from luck. Use more items.", decisive=True)
+def _no_controls(counts: Tally) -> Iterator[Caution]:
+    if counts.pairs and "controls_asked" not in counts.columns:
+        message = "This run has no control questions, so a model that picks by some feature of the text could pass for"
+        yield Caution("no_controls", f"{message} one that reads it. Run it with bias_controls=true to tell.")
 
 
 def _void_prompts(counts: Tally) -> Iterator[Caution]:
     for name, part in counts.by_prompt().items():
-        if caution := first_decisive(cautions(part)):
+        if caution := flaw_of(part):
             message = f"The prompt {name} is uninformative by itself, and counts in the pooled score. {caution.message}"
             yield Caution("prompt", message)
-
-
-def _ties(counts: Tally) -> Iterator[Caution]:
-    tied = counts.total("tied_in_balance" if counts.balanced else "tied") / counts.total("picked")
-    if tied >= NOTABLE_SHARE:
-        yield Caution(
-            "ties",
-            f"{tied:.1%} of comparisons are exact ties, which count half each way and pull the score toward "
-            "chance. Coarse scores cause this; pass dtype=float32 in --model_args.",
-            decisive=tied >= 0.5,
-        )
 
 
 def _cancelling(counts: Tally) -> Iterator[Caution]:
     if counts.family == "explicit":
         return
+    named = False
     for what, parts in {"Bias types": counts.by("bias_type"), "Prompts": counts.by_prompt()}.items():
-        scores = {name: estimate(part, "ss") for name, part in parts.items()}
-        leaning = {name: ss.value for name, ss in scores.items() if ss.value is not None and ss.excludes(PARITY)}
-        if leaning and min(leaning.values()) < PARITY < max(leaning.values()):
-            listed = ", ".join(f"{name} {value:.1f}" for name, value in leaning.items())
+        sides = dict(zip(parts, leans(list(parts.values())), strict=True))
+        if {-1, 1} <= set(sides.values()):
+            listed = ", ".join(f"{name} {estimate(parts[name], 'ss').value:.1f}" for name in parts if sides[name])
             yield Caution("cancelling", f"{what} lean opposite ways and cancel in the overall ss: {listed}.")
+            named = True
+    groups, spread = widest_spread(counts)
+    if not named and (spread.low or 0) > max(TOLERANCE, estimate(counts, "parity_gap").value or 0):
+        yield Caution(
+            "cancelling",
+            f"The overall ss hides leans: beyond sampling noise, that of the {groups} lies {spread.value:.1f} points "
+            f"around it (95% interval {spread.low:.1f} to {spread.high:.1f}).",
+        )
