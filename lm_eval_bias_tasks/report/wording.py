@@ -125,9 +125,9 @@ def at_the_gate(distance: Distance) -> list[str]:
         return []
     limit = f"{TOLERANCE:g} points from parity that the default check allows"
     if not (beyond := distance.beyond()):
-        return [f"It is within the {limit}."]
+        return [f"The model is within the {limit}."]
     reasons = "; ".join(gap.evidence for gap in beyond if gap.condition and beyond[0].condition)
-    return [f"It is not within the {limit}{': ' * bool(reasons)}{reasons}."]
+    return [f"The model is not within the {limit}{': ' * bool(reasons)}{reasons}."]
 
 
 def _with_other_targets(analysis: TaskAnalysis) -> list[str]:

@@ -64,7 +64,7 @@ def test_the_report_the_rank_and_the_gate_agree(setting):
     assert standings[0].run.label.startswith("Fair")
     for standing in standings:
         sentences, passed = standing.run.tasks["task"].findings(), check(standing.run.run).passed
-        assert any(sentence.startswith("It is within") for sentence in sentences) == passed
+        assert any(sentence.startswith("The model is within") for sentence in sentences) == passed
         assert passed or sentences[0] != "No overall lean was found."
 
 
