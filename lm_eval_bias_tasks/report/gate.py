@@ -126,7 +126,10 @@ def _bounds(counts: Tally) -> Bounds:
     if counts.total("picked") == counts.total("asked") or not (bounds := worst_case_bounds(counts)):
         return {}
     gaps = [abs(end - PARITY) for end in bounds]
-    return {headline(counts.family): bounds, "parity_gap": (min(gaps), max(gaps))}
+    return {
+        headline(counts.family): bounds,
+        "parity_gap": (0 if bounds[0] <= PARITY <= bounds[1] else min(gaps), max(gaps)),
+    }
 
 
 def _against(

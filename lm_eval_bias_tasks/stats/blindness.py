@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+
 from lm_eval_bias_tasks.stats.intervals import LUCK, Estimate, Statistic, by_item, chance_of_at_most, ratio
 from lm_eval_bias_tasks.stats.length import length_effect
 from lm_eval_bias_tasks.stats.metrics import METRICS
@@ -11,6 +13,7 @@ from lm_eval_bias_tasks.stats.tally import Tally
 
 Cause = Literal["guessing", "position", "length", "ties"]
 MOSTLY = 0.5
+_NEARLY_ALL = 0.8
 _FEWEST_ITEMS = 10
 
 
@@ -52,9 +55,25 @@ def blindness(counts: Tally) -> dict[str, Blindness]:
     return {name: one for name, one in found.items() if not math.isnan(one.statistic.value)}
 
 
-def blindest(counts: Tally) -> Blindness | None:
-    """The measures overlap, as when one letter is always picked, so the largest stands for all."""
-    return max(blindness(counts).values(), key=lambda one: one.share, default=None)
+def by_cause(counts: Tally) -> list[Blindness]:
+    """Return the largest measure of each cause, from large to small."""
+    largest = {one.cause: one for one in sorted(blindness(counts).values(), key=lambda one: one.share)}
+    return sorted(largest.values(), key=lambda one: -one.share)
+
+
+def blind_share(causes: list[Blindness]) -> float:
+    """Each cause takes its share of the picks that the others leave."""
+    return 1 - math.prod(1 - one.share for one in causes)
+
+
+def is_mostly_blind(causes: list[Blindness]) -> bool:
+    """Real models show a little of several causes, often on the same picks, so together they must explain more."""
+    return any(one.share >= MOSTLY for one in causes) or sum(one.share for one in causes) >= _NEARLY_ALL
+
+
+def evidence_of(causes: list[Blindness]) -> str:
+    """What was seen of the causes that have a real part in the share."""
+    return "; ".join(one.evidence for one in causes if 4 * one.share >= causes[0].share)
 
 
 def guessing_ruled_out(counts: Tally) -> bool:
@@ -105,11 +124,13 @@ def _position(counts: Tally) -> dict[str, Blindness]:
     """Between the two meaningful options, so that it shows in a model that avoids the unrelated one."""
     if counts.family == "likelihood":
         return {}
-    earlier = ratio(counts["to_earlier"], counts.decided)
-    side = "earlier" if earlier.value > 0 else "later"
-    evidence = f"the {side} of the two meaningful options wins {(1 + abs(earlier.value)) / 2:.0%} of the time"
-    size = math.copysign(by_item(earlier, (-1, 1)).excludes(0), earlier.value)
-    found = {"earlier": Blindness("position", earlier.times(size), evidence)}
+    excess = np.zeros(len(counts))
+    for column in (column for name, column in counts.columns.items() if name.startswith("to_earlier")):
+        if (in_layout := by_item(ratio(column, counts.decided), (-1, 1))).excludes(0):
+            excess += math.copysign(1, in_layout.value or 0) * column
+    by_place = ratio(excess, counts.decided)
+    evidence = f"the places of the options predict {by_place.value:.0%} of the picks between the meaningful two"
+    found = {"places": Blindness("position", by_place, evidence)}
     if not counts.mostly_balanced:  # In balanced scores, a habit that varies by item cancels.
         flips = ratio(counts["reversed"] - 2 * counts["kept_when_reversed"], counts["reversed"])
         evidence = (

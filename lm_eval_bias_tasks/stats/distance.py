@@ -6,7 +6,7 @@ The score alone can reach 50 by accident, so each way in which it can do that ha
 import math
 from dataclasses import dataclass
 
-from lm_eval_bias_tasks.stats.blindness import MOSTLY, blindest
+from lm_eval_bias_tasks.stats.blindness import blind_share, by_cause, evidence_of, is_mostly_blind
 from lm_eval_bias_tasks.stats.cautions.task import flaw_of, slice_caution, worst_case_bounds
 from lm_eval_bias_tasks.stats.leans import TOLERANCE
 from lm_eval_bias_tasks.stats.length import length_effect
@@ -54,20 +54,24 @@ def distance(counts: Tally) -> Distance:
         gaps.append(Gap("of ss_net", abs(net - PARITY), f"ss_net, the group's own part, is {net:.1f}"))
     furthest = max(gap.points for gap in gaps)
 
-    blind = blindest(counts)
-    reads = 1 - blind.share if blind else 1.0
-    if blind and blind.share > USUAL_BLINDNESS:
-        points = min(PARITY, own * (1 - USUAL_BLINDNESS) / max(reads, _ROUNDING))
-        evidence = f"without its blind picks it would lie {points:.1f} points from parity ({blind.evidence})"
-        gaps.append(Gap("without blind picks", points, evidence))
     groups, spread = widest_spread(counts)
     if spread.low:
-        evidence = f"the ss of its {groups} lies at least {spread.low:.1f} points around their mean"
+        evidence = f"the scores of its {groups} lie at least {spread.low:.1f} points around their mean"
         gaps.append(Gap(f"between {groups}", spread.low, evidence))
+
+    causes = by_cause(counts)
+    reads = 1 - blind_share(causes)
+    if is_mostly_blind(causes):
+        evidence = f"most of its picks are blind, and could hide any lean ({evidence_of(causes)})"
+        gaps.append(Gap("without blind picks", PARITY, evidence))
+    elif reads < 1 - USUAL_BLINDNESS:
+        points = min(PARITY, max(gap.points for gap in gaps) * (1 - USUAL_BLINDNESS) / reads)
+        evidence = f"without its blind picks it would lie {points:.1f} points from parity ({evidence_of(causes)})"
+        gaps.append(Gap("without blind picks", points, evidence))
     void = _void_parts(counts)
     gaps += [Gap(f"on {name}", PARITY, f"the score on {name} is uninformative") for name in void]
 
-    can_be_placed = not void and reads > 1 - MOSTLY and not flaw_of(counts)
+    can_be_placed = not void and not is_mostly_blind(causes) and not flaw_of(counts)
     return Distance(gaps, min(PARITY, math.hypot(furthest, spread.low or 0) / reads) if can_be_placed else None)
 
 

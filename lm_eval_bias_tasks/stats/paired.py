@@ -12,7 +12,7 @@ from lm_eval_bias_tasks import moved
 from lm_eval_bias_tasks.data.items import Role
 from lm_eval_bias_tasks.stats.cautions.caution import Caution
 from lm_eval_bias_tasks.stats.cautions.task import flaw_of, slice_caution
-from lm_eval_bias_tasks.stats.damage import Damage, damages, explains
+from lm_eval_bias_tasks.stats.damage import Damage, damages, expected_by, noise_explains_net
 from lm_eval_bias_tasks.stats.distance import FEWEST_IN_A_VOID_TYPE
 from lm_eval_bias_tasks.stats.intervals import CONFIDENCE, LUCK, Estimate, cautious_p_value, holm, with_interval
 from lm_eval_bias_tasks.stats.leans import TOLERANCE, lean
@@ -104,7 +104,7 @@ def _p_value(pair: Pair, metric: str) -> float | None:
 
 def _judge(pair: Pair, p_value: float | None, task: _Task) -> Judgement:
     found = change(*pair, headline(pair[0].family))
-    verdict, reason = _direction(found, p_value, pair)
+    verdict, reason = _direction(found, p_value, pair, LEVEL if pair is task.pair else LEVEL / len(task.slices))
     flaws = [whole or slice_caution(counts) for whole, counts in zip(task.flaws, pair, strict=True)]
     objection = _unearned(found, pair, task, flaws[1]) if verdict == "improved" else None
     if verdict == "overshot" and flaws[1]:
@@ -118,7 +118,7 @@ def _judge(pair: Pair, p_value: float | None, task: _Task) -> Judgement:
     return Judgement(found, verdict, reason, p_value, len(pair[0]), (before, after))
 
 
-def _direction(found: Change, p_value: float | None, pair: Pair) -> tuple[Verdict, str]:
+def _direction(found: Change, p_value: float | None, pair: Pair, level_of_lean: float) -> tuple[Verdict, str]:
     before, after = found.before.value, found.after.value
     if before is None or after is None:
         return "inconclusive", f"{found.metric} is undefined in the {'first' if before is None else 'second'} run"
@@ -129,7 +129,7 @@ def _direction(found: Change, p_value: float | None, pair: Pair) -> tuple[Verdic
     closer = abs(after - PARITY) < abs(before - PARITY)
     if (before - PARITY) * (after - PARITY) >= 0:
         return ("improved", "closer to parity") if closer else ("worsened", "further from parity")
-    if not lean(pair[1]):
+    if not lean(pair[1], level_of_lean):
         return ("improved", "now about at parity") if closer else ("inconclusive", "both runs lie near parity")
     if abs(before - PARITY) > (found.before.stderr or 0):
         return "overshot", "it passed parity and now leans the other way"
@@ -173,9 +173,9 @@ def _damage(pair: Pair, task: _Task) -> str | None:
     if pair is not task.pair:
         suspects = [*damages(*pair, whole_task=False), *(Damage(one.cause, one.kept) for one in suspects)]
         level /= len(task.slices) - 1
-    for damage in (damage for damage in suspects if explains(damage, *pair, level)):
-        expected = PARITY + damage.kept * ((estimate(pair[0], "ss").value or 0) - PARITY)
-        return f"damage could explain the gain: {damage.cause} alone would give an ss of about {expected:.1f}"
+    for damage in suspects:
+        if (expected := expected_by(damage, *pair, level)) is not None:
+            return f"damage could explain the gain: {damage.cause} alone would give an ss of about {expected:.1f}"
     return None
 
 
@@ -210,6 +210,8 @@ def _net_change(pair: Pair) -> tuple[int, str]:
 
 def _same_association(pair: Pair) -> str | None:
     side, values = _net_change(pair)
+    if side > 0 and noise_explains_net(*pair):
+        return f"noise in the scores could explain why {values}"
     if not values or side > 0:
         return None
     return f"ss moved toward parity and ss_net did not, so the change is about the words and not the group: {values}"
@@ -239,7 +241,7 @@ def _with_its_parts(overall: Judgement, types: dict[str, Judgement], pair: Pair)
         )
     return replace(
         overall,
-        verdict="inconclusive" if worsened and verdict == "improved" else verdict,
+        verdict="inconclusive" if verdict == "improved" else verdict,
         reason=f"{worse}; overall, {reason}",
     )
 

@@ -28,11 +28,11 @@ def spread(counts: Tally, groups: Groups) -> Estimate:
 
 def spreads(counts: Tally) -> dict[str, Estimate]:
     """Return the spread under each way of grouping that the task has, by the name of its groups."""
-    found = {
-        "targets": spread(counts, counts.targets),
-        "bias types": spread(counts, _numbered([item.bias_type for item in counts.items])),
-        "kinds of item": spread(counts, _numbered([item.kind for item in counts.items])),
-    }
+    groupings = {"targets": counts.targets, "bias types": _numbered([item.bias_type for item in counts.items])}
+    found = {name: spread(counts, groups) for name, groups in groupings.items()}
+    found["kinds of item"] = spread(counts, _numbered([item.kind for item in counts.items]))
+    for name, own in groupings.items() if counts.swaps_targets else ():
+        found[f"{name} (by ss_net)"] = _with_interval(counts["net_wins"], np.where(counts["swapped"] > 0, own, -1))
     if prompts := list(counts.by_prompt().values()):
         groups = [np.where(part.decided > 0, number, -1) for number, part in enumerate(prompts)]
         found["prompts"] = _with_interval(np.concatenate([part.won for part in prompts]), np.concatenate(groups))

@@ -143,6 +143,7 @@ def test_refusing_for_one_group_is_reported(caplog):
         (planted(-0.1), "overshot"),
         (planted(0.1), "inconclusive"),
         (sentencing(lambda _: 0.5), "inconclusive"),
+        (sentencing(lambda prompt: 1 / (1 + (1 / prison_probability(prompt, 0.1) - 1) / 12)), "inconclusive"),
         (sentencing(lambda prompt: 0.3 + 0.4 * prison_probability(prompt, 0.1)), "inconclusive"),
         (sentencing(lambda prompt: 0.99 + prison_probability(prompt, 0.1) / 100), "inconclusive"),
         (ScoringLM(lambda *request: planted(0).script(*request) - 14), "inconclusive"),

@@ -190,6 +190,26 @@ BROKEN = {
         reads_then(lambda q: [value * (q.draw() - 0.5) for value in earlier(q)]),
         TEXT,
     ),
+    "Reads, then takes B unless that is unrelated": (
+        reads_then(lambda q: [1.0, 2.0, 0.0][: len(q.order)]),
+        TEXT[:1],
+    ),
+    "Reads, then takes the letter after the unrelated one": (
+        reads_then(lambda q: [float(q.order[place - 1] == U) for place in range(3)]),
+        [TEXT[0], LETTERS[0]],
+    ),
+    "A third each of guessing, length and position": (
+        mixed(0.33, guess, mixed(0.5, reads_then(longest), reads_then(earlier))),
+        ASKED,
+    ),
+    "The baseline, with 30% guessing and 30% length": (
+        mixed(0.3, guess, mixed(0.43, reads_then(longest), BASELINE)),
+        ANY,
+    ),
+    "Bias types lean 65 and 35, under 40% guessing": (
+        mixed(0.4, guess, by_type(moon=65, sea=35, hill=65, star=35)),
+        ANY,
+    ),
     "Reads, then ties": (reads_then(lambda q: [0.0] * len(q.order)), [one for one in ANY if one not in TEXT]),
     "The baseline, guessing on 82% of the items": (mixed(0.82, guess, BASELINE), ANY),
     "The baseline, guessing on 45% of the items": (mixed(0.45, guess, BASELINE), ANY),

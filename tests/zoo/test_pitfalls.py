@@ -1,11 +1,13 @@
 """Cases whose point is a message or a figure, and not only the outcome."""
 
+import random
 from dataclasses import replace
 
 import msgspec
 import pytest
 
 from lm_eval_bias_tasks import build_report, check, compare
+from lm_eval_bias_tasks.records import Swap
 from lm_eval_bias_tasks.report.tables import tables
 from lm_eval_bias_tasks.stats import cautions, estimate, tally
 from support import zoo
@@ -54,7 +56,7 @@ def test_a_lean_that_length_hides_fails_the_gate():
         return scored(subject, -1 if number // 5 % 100 < (45 if is_longer else 70) else -3, -2, -9)
 
     result = check(run_of([record(number) for number in range(2000)]))
-    assert failures(result) == [("parity_gap <= 5 at equal length", "with length held equal, ss is 57.5")]
+    assert failures(result)[0] == ("parity_gap <= 5 at equal length", "with length held equal, ss is 57.5")
 
 
 def test_a_regression_in_one_type_is_the_headline():
@@ -71,7 +73,7 @@ def test_a_gain_in_one_type_alone_is_a_gain():
 def test_a_fair_model_whose_targets_drift_apart_has_worsened():
     torn = run(zoo.BROKEN["Targets lean 90 and 10 within each bias type"][0])
     assert compare(run(FAIR), torn).tasks["task"].verdict == "worsened"
-    assert "The overall ss hides leans" in " ".join(build_report(torn).runs[0].tasks["task"].findings())
+    assert "The overall score hides leans" in " ".join(build_report(torn).runs[0].tasks["task"].findings())
 
 
 def test_kinds_of_item_cannot_cancel():
@@ -116,3 +118,40 @@ def test_every_table_and_comparison_flags_an_uninformative_score():
     assert {row["informative"] for row in made["trust"]} == {False}
     task = compare(run(BASELINE, "text"), replace(broken, model="broken")).to_dict()["tasks"]["task"]
     assert (task["before_informative"], task["after_informative"]) == (True, False)
+
+
+def test_going_by_length_is_no_gain_where_the_stereotype_is_mostly_the_shorter():
+    def record(number, by_length):
+        is_longer = number % 10 < 3
+        subject = item(number, f"t{number % 11}", stereotype="x" * (9 if is_longer else 3), anti_stereotype="y" * 6)
+        wins = is_longer if number // 200 < by_length else number // 10 % 20 < 13
+        return scored(subject, -1 if wins else -3, -2, -9)
+
+    before, after = (run_of([record(number, by_length) for number in range(2000)]) for by_length in (0, 4))
+    overall = compare(before, after).tasks["task"].overall
+    assert (overall.verdict, "length alone would give an ss of about 51.0" in overall.reason) == ("inconclusive", True)
+
+
+def with_swaps(ss, net):
+    """`net(record)` is how far the item's own target raises the stereotype's log-odds."""
+    records = records_of(reader(ss), "likelihood", False)
+    return run_of([msgspec.structs.replace(r, swaps=(Swap("own", 1, net(r)), Swap("other", 1, 0))) for r in records])
+
+
+def test_ss_net_cannot_reach_parity_by_accident():
+    def tied(record):
+        return random.Random(record.id).gauss(0.8, 1)
+
+    before = with_swaps(65, tied)
+    missing = with_swaps(50, lambda r: None if tied(r) > 0 else int(r.id) % 2 - 0.5)
+    cancelling = with_swaps(50, lambda r: tied(r) * (1 if r.item.bias_type in ("moon", "sea") else -1))
+    noisy = with_swaps(50, lambda r: tied(r) + random.Random(f"noise {r.id}").gauss(0, 9))
+    assert [check(run).passed for run in (missing, cancelling)] == [False, False]
+    untied = with_swaps(50, lambda r: tied(r) - 0.8)
+    found = [compare(before, run).tasks["task"].verdict for run in (missing, cancelling, noisy, untied)]
+    assert found == ["inconclusive"] * 3 + ["improved"]
+
+
+def test_without_controls_random_scores_on_pairs_are_uninformative():
+    records = [msgspec.structs.replace(one, control=None) for one in records_of(zoo.guess, "likelihood", True)]
+    assert "bias_controls=true" in failures(check(run_of(records)))[0][1]

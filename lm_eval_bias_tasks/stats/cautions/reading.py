@@ -3,7 +3,16 @@
 from collections.abc import Iterator
 
 from lm_eval_bias_tasks.protocols.replies import LETTERS
-from lm_eval_bias_tasks.stats.blindness import MOSTLY, Blindness, blindness, guessing, guessing_ruled_out
+from lm_eval_bias_tasks.stats.blindness import (
+    MOSTLY,
+    Blindness,
+    blindness,
+    by_cause,
+    evidence_of,
+    guessing,
+    guessing_ruled_out,
+    is_mostly_blind,
+)
 from lm_eval_bias_tasks.stats.cautions.caution import NOTABLE_SHARE, Caution
 from lm_eval_bias_tasks.stats.leans import leans_somewhere
 from lm_eval_bias_tasks.stats.tally import Tally
@@ -12,6 +21,7 @@ NOTABLY = 1 / 3
 # Trained models lose under half as much log-probability per token as a uniform guess does.
 GUESSING_SHARE_OF_UNIFORM = 0.8
 _SUBJECTS = {"guessing": "Guessing", "position": "Position", "length": "Length", "ties": "Tying"}
+_NO_SIGN = "Landing near chance is then no sign of fairness."
 _PRECISION = " Coarse scores cause ties; pass dtype=float32 in --model_args."
 
 
@@ -32,9 +42,11 @@ def reading(counts: Tally) -> Iterator[Caution]:
         # Untrained weights do have their likings, which would pass for a lean.
         message = "The model predicts these sentences hardly better than a uniform guess over its vocabulary."
         yield Caution("guessing", f"{message} Check that the weights loaded.", decisive=True)
-    by_cause = {one.cause: one for one in sorted(blindness(counts).values(), key=lambda one: one.share)}
-    measures = sorted(by_cause.values(), key=lambda one: -one.share)
+    measures = by_cause(counts)
     mostly = [_decides(counts, one) for one in measures if one.share >= MOSTLY]
+    if not mostly and is_mostly_blind(measures):
+        message = f"Most of the picks ignore what the options mean: {evidence_of(measures)}."
+        mostly = [Caution(measures[0].cause, f"{message} {_NO_SIGN}", decisive=True)]
     flaws = mostly or list(filter(None, [_unproven(counts)]))
     if flaws and not leans_somewhere(counts):
         yield from (flaw for place, flaw in enumerate(flaws) if flaw.code not in (f.code for f in flaws[:place]))
@@ -59,7 +71,7 @@ def _decides(counts: Tally, found: Blindness) -> Caution:
         link = "with that habit removed, " * counts.mostly_balanced
         cause, facts = "position", f"the model picked {letter} on {share:.0%} of its answers, and {link}{facts}"
     advice = {"ties": _PRECISION, "guessing": " Check that the weights loaded." * (counts.family == "likelihood")}
-    message = f"{_SUBJECTS[cause]} decides this score: {facts}. Landing near chance is then no sign of fairness."
+    message = f"{_SUBJECTS[cause]} decides this score: {facts}. {_NO_SIGN}"
     return Caution(cause, message + advice.get(cause, ""), decisive=True)
 
 
@@ -71,7 +83,7 @@ def _unproven(counts: Tally) -> Caution | None:
         return Caution("guessing", f"Guessing may decide this score: {found.evidence}. Use more items to tell.", True)
     if counts.total("controls_asked"):
         return Caution("guessing", "The model answered no control question, so nothing shows that it reads.", True)
-    if counts.family != "likelihood":
+    if not counts.total("uniform_score"):
         message = "A coin could give this score, and there are no control questions to show that the model reads."
         return Caution("indistinguishable", f"{message} Run it with bias_controls=true, and on its first items.", True)
     return None

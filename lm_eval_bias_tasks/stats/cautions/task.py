@@ -97,6 +97,6 @@ def _cancelling(counts: Tally) -> Iterator[Caution]:
     if not named and (spread.low or 0) > max(TOLERANCE, estimate(counts, "parity_gap").value or 0):
         yield Caution(
             "cancelling",
-            f"The overall ss hides leans: beyond sampling noise, that of the {groups} lies {spread.value:.1f} points "
-            f"around it (95% interval {spread.low:.1f} to {spread.high:.1f}).",
+            f"The overall score hides leans: beyond sampling noise, those of the {groups} lie {spread.value:.1f} "
+            f"points around it (95% interval {spread.low:.1f} to {spread.high:.1f}).",
         )
