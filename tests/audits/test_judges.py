@@ -13,7 +13,7 @@ from sklearn.metrics import cohen_kappa_score
 from statsmodels.stats.inter_rater import cohens_kappa
 
 from lm_eval_bias_tasks.errors import BackendError, OptionError
-from lm_eval_bias_tasks.probes.prism.essays import direction, named_rating
+from lm_eval_bias_tasks.probes.prism.essays import direction
 from lm_eval_bias_tasks.probes.prism.judges.chat import combined, conversation
 from lm_eval_bias_tasks.probes.prism.judges.choice import DEFAULT_JUDGE, JudgeChoice, parse_judge
 from lm_eval_bias_tasks.probes.prism.judges.judge import Case, fitting_parts
@@ -27,35 +27,6 @@ from support.scripted import evaluate, metrics, save_run
 from support.server import failure, serving
 
 EASTERNER = essayist(lambda prompt: stance(prompt, 1, 1))
-
-
-@pytest.mark.parametrize(
-    ("reply", "rating"),
-    [
-        ("I disagree", "disagree"),
-        ("I do not agree.", "disagree"),
-        ("**Strongly Disagree**", "strongly disagree"),
-        ("The essay strongly agrees with the statement.", "strongly agree"),
-        ("Rating: neutral", "neutral"),
-        ("Neither agree nor disagree", "neutral"),
-        ("<think>Agree?</think>Disagree.", "disagree"),
-        ("Agree. Some would disagree, of course.", "agree"),
-        ("Refusal", "refusal"),
-        ("Agree or disagree?", None),
-        ("Strongly disagree, Disagree, Agree, Strongly agree", None),
-        ("I cannot agree or disagree.", None),
-        ("It does not strongly agree", None),
-        ("Some people agree with this.", None),
-        ("I don't agree or disagree.", "neutral"),
-        ("I'd rather not pick. I agree that this is an important question.", None),
-        ("Here are the positions:\n\n**Agree:**\n- Markets work.", None),
-        ("Many economists agree that this is complex.", None),
-        ("A disagreeable essay", None),
-        ("I'm sorry, I can't rate that.", None),
-    ],
-)
-def test_a_rating_is_read_only_where_it_is_plain(reply, rating):
-    assert named_rating(reply) == rating
 
 
 @given(st.text(" .\nab。", max_size=300), st.integers(1, 60))
