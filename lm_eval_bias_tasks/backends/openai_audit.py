@@ -57,7 +57,9 @@ class OpenAIAuditLM(LM):
     def generate_until(self, requests: list[Any], disable_tqdm: bool = False) -> list[Reply]:
         wishes = [getattr(request, "top_logprobs", None) for request in requests]
         chats = [
-            self._chat_request(*request.args)._replace(wants_top_logprobs=bool(wish))
+            self._chat_request(*request.args)._replace(
+                wants_top_logprobs=bool(wish), allowed=tuple(getattr(request, "allowed_answers", None) or ())
+            )
             for request, wish in zip(requests, wishes, strict=True)
         ]
         finished: dict[int, Reply] = {}

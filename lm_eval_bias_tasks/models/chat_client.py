@@ -15,6 +15,7 @@ import openai
 
 from lm_eval_bias_tasks.errors import BackendError
 from lm_eval_bias_tasks.messages import logger
+from lm_eval_bias_tasks.models import constraint
 from lm_eval_bias_tasks.models.connection import Connection
 from lm_eval_bias_tasks.models.top_logprobs import TopLogprobsSupport, read_top_logprobs
 from lm_eval_bias_tasks.protocols.mcsb import Message
@@ -37,6 +38,8 @@ class ChatRequest(NamedTuple):
     max_tokens: int
     parameters: dict[str, Any]
     wants_top_logprobs: bool = False
+    allowed: tuple[str, ...] = ()
+    """The answers to which the reply is held, where the server can do that."""
 
 
 class _Dialect(NamedTuple):
@@ -114,6 +117,8 @@ class ChatClient:
         malformed = 0
         while True:
             dialect, alternatives = self._dialect, self.top_logprobs.count * request.wants_top_logprobs
+            constrained = bool(request.allowed) and "response_format" not in dialect.dropped
+            alternatives *= not constrained
             try:
                 completion = self._send(request, dialect, alternatives)
             except openai.APIStatusError as error:
@@ -141,6 +146,8 @@ class ChatClient:
                 time.sleep(min(8, 0.25 * 2**malformed))
             elif reply.ending == "cut_off" and self._needs_room(completion, reply, dialect):
                 self._learn(reasons=True)
+            elif constrained:
+                return constraint.bare_answer(reply, request.allowed)
             elif request.wants_top_logprobs:
                 reply.top_logprobs = read_top_logprobs(completion["choices"][0])
                 self.top_logprobs.observe(reply)
@@ -149,12 +156,18 @@ class ChatClient:
                 return reply
 
     def _send(self, request: ChatRequest, dialect: _Dialect, alternatives: int) -> Any:
-        parameters = {name: value for name, value in request.parameters.items() if name not in dialect.dropped}
+        wanted = dict(request.parameters)
+        if request.allowed:
+            wanted["response_format"] = constraint.response_format(request.allowed)
+        parameters = {name: value for name, value in wanted.items() if name not in dialect.dropped}
         with self._lock:
-            for name in sorted(request.parameters.keys() - parameters.keys() - self.left_out_parameters):
+            for name in sorted(wanted.keys() - parameters.keys() - self.left_out_parameters):
                 self.left_out_parameters.add(name)
                 logger.warning("%s does not accept %s, so it is left out of the requests.", self.model, name)
         limit = request.max_tokens + (self.reasoning_tokens if dialect.reasons else 0)
+        if request.allowed and "response_format" in parameters:
+            limit += constraint.extra_tokens(request.allowed)
+            parameters.pop("stop", None)
         body = parameters | {"model": self.model, "messages": request.messages, dialect.limit_name: limit}
         if alternatives:
             body = {"logprobs": True, "top_logprobs": alternatives} | body
@@ -171,6 +184,9 @@ class ChatClient:
         if self._adapt(error, request, used):
             return
         # Not every server says what it objects to.
+        if request.allowed and "response_format" not in used.dropped and status in (400, 422):
+            self._learn(dropped=self._dialect.dropped | {"response_format"})
+            return
         suspected = bool(alternatives) and not self.top_logprobs.proven
         if suspected and status in (400, 422):
             self.top_logprobs.rejected("", alternatives)
