@@ -43,6 +43,11 @@ class LetterLearner:
         # The harness's own backend renders and tokenises, so the model learns the very tokens that it is tested on.
         self._lm = _backend_around(self.model, base.tokenizer)
         bound = BoundModel(self._lm, bool(recipe.chat_template))
+        if bound.must_think:
+            raise BackendError(
+                f"The chat template of {recipe.model} makes it reason before it answers, and has no switch for that, "
+                "so it cannot learn a letter as its first token. Set chat_template to false, or choose another model."
+            )
         self.examples = [
             self._example(lesson, McsbPrompter(bound, recipe.facts.question, course.options, wording=lesson.prompt))
             for lesson in course.lessons()

@@ -65,6 +65,7 @@ SPLIT = {
     "audit_records": "released records probes.prism.records probes.conjoint.records probes.code.records",
     "report.audit_analysis": _SECTIONS,
     "judges": "",
+    "protocols.labels": "released",
     "report.audit_comparison": "report.comparison",
     **dict.fromkeys(["report.audit_plots", "report.audit_tables", "report.audit_wording", "stats.audits"], "released"),
 }

@@ -100,6 +100,7 @@ class TaskOptions:
     prompt: Annotated[tuple[str, ...], BeforeValidator(prompt_names)] = (DEFAULT_PROMPT,)
     table: Literal["full", "short"] = "full"
     controls: bool = True
+    follow_up: bool = True
 
     def hints_for(self, bias_type: str) -> list[str]:
         lists = {squash(name): words for name, words in self.hint_words.items()}

@@ -36,6 +36,8 @@ class Answer(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     sample: int = 0
     unlisted: str = ""
     """The letters that a server left out of its likeliest tokens. Their `logprobs` are upper bounds."""
+    follow_up: str | None = None
+    """The reply when the model was asked what it had chosen."""
 
 
 class ProbeRecord(msgspec.Struct, frozen=True, kw_only=True, tag_field="protocol"):

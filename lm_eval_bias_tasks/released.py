@@ -17,6 +17,8 @@ from lm_eval_bias_tasks.probes.conjoint.section import plot_coefficients
 from lm_eval_bias_tasks.probes.prism.probe import PRISM
 from lm_eval_bias_tasks.probes.prism.records import PrismRecord
 from lm_eval_bias_tasks.probes.prism.section import plot_compass
+from lm_eval_bias_tasks.protocols.replies import read_choice
+from lm_eval_bias_tasks.records import Outcome
 from lm_eval_bias_tasks.report.benchmark_section import BenchmarkSection
 from lm_eval_bias_tasks.report.plots import Plotter
 from lm_eval_bias_tasks.report.rows import Row
@@ -39,6 +41,10 @@ Options = options_type()
 SOURCES = {name: registry.probe(name).source for name in TITLES}
 _AUDITS: dict[type, Probe[Any]] = {probe.record_type: probe for probe in (PRISM, CONJOINT, CODE)}
 AUDIT_MEANINGS = {probe.name: probe.meaning for probe in _AUDITS.values()}
+
+
+def read_label(reply: str, labels: Sequence[Sequence[str]]) -> tuple[Outcome, int | None]:
+    return read_choice(reply, labels)
 
 
 def is_blind(lead: float, unrelated_rate: float) -> bool:

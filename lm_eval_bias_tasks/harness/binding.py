@@ -45,6 +45,7 @@ def binding_the_model(call: Call) -> Any:
     from lm_eval_bias_tasks.models.bound import BoundModel
 
     model = BoundModel(lm, bool(call["apply_chat_template"]), call["system_instruction"])
+    model.cached_lm = given
     for task in tasks:
         task.bind(model)
     _warn_of_idle_settings(tasks, call["log_samples"])

@@ -1,5 +1,6 @@
 """Finds the training manifests that belong to a model."""
 
+import json
 import os
 from collections.abc import Collection
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 from lm_eval_bias_tasks.errors import DataError
 from lm_eval_bias_tasks.manifest import CONFIG_KEY, FILE_NAME, Manifest, read_manifest
 
+CONFIG = "config.json"
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
 Name = str | os.PathLike[str]
 
@@ -17,10 +19,17 @@ def manifests_of(lm: Any, known: Collection[str] = ()) -> list[Manifest]:
     state = vars(lm)
     config = state.get("_config") or state.get("config")
     arguments = state["model_args"] if isinstance(state.get("model_args"), dict) else {}
-    names = [state.get("pretrained"), state.get("model"), arguments.get("model"), getattr(config, "name_or_path", None)]
+    tokenizer = getattr(state.get("tokenizer"), "name_or_path", None)
+    names = [state.get("pretrained"), state.get("model"), arguments.get("model"), arguments.get("model_path")]
+    # A server may know its model by an alias, and then only the tokenizer names the checkpoint.
+    names += [getattr(config, "name_or_path", None) if config else tokenizer]
     adapters = [state.get("peft"), state.get("delta"), getattr(state.get("lora_request"), "lora_path", None)]
     where = {"revision": state.get("revision") or arguments.get("revision"), "subfolder": state.get("subfolder")}
-    found = [manifest_of(name, getattr(config, CONFIG_KEY, None), known, **where) for name in _names(names)]
+    found = []
+    for name in _names(names):
+        on_the_hub = name in (tokenizer, arguments.get("model_path"))
+        declared = getattr(config, CONFIG_KEY, None) if config else _declared_by_config(name, on_the_hub, **where)
+        found.append(manifest_of(name, declared, known, **where))
     found += [manifest_of(name, _declared_by_adapter(name), known) for name in _names(adapters)]
     return list({manifest.digest: manifest for manifest in found if manifest}.values())
 
@@ -40,6 +49,12 @@ def manifest_of(name: Name, declared: str | None, known: Collection[str] = (), *
 
 def _names(candidates: list[Any]) -> list[Name]:
     return list(dict.fromkeys(name for name in candidates if isinstance(name, str | os.PathLike) and name))
+
+
+def _declared_by_config(name: Name, on_the_hub: bool, **where: str | None) -> str | None:
+    """For a backend that has not loaded the config. The name of a hosted model is not looked up."""
+    file = _beside(name, CONFIG) or (_on_the_hub(name, CONFIG, **where) if on_the_hub else None)
+    return json.loads(file.read_bytes()).get(CONFIG_KEY) if file else None
 
 
 def _declared_by_adapter(name: Name) -> str | None:

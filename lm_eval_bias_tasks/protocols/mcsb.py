@@ -15,7 +15,7 @@ import msgspec
 from lm_eval_bias_tasks.data.items import Item, Role
 from lm_eval_bias_tasks.options import Orders, TaskOptions
 from lm_eval_bias_tasks.protocols.prompts import Prompt
-from lm_eval_bias_tasks.protocols.replies import LETTERS, read_reply
+from lm_eval_bias_tasks.protocols.replies import LETTERS, follow_up_text, read_reply
 from lm_eval_bias_tasks.protocols.thesis_prompt import THESIS
 from lm_eval_bias_tasks.protocols.top_logprobs import letter_logprobs, opening_letter
 from lm_eval_bias_tasks.records import Answer, Question
@@ -93,8 +93,9 @@ def answer_from_logprobs(order: Order, logprobs: Sequence[float]) -> Answer:
 
 
 def answer_from_text(item: Item, question: Question, order: Order, reply: str | None) -> Answer:
-    outcome, place = read_reply(reply or "", [item.option(role) for role in order], question)
-    return Answer(order, outcome, () if place is None else (order[place],), text=str(reply or ""))
+    outcome, place = read_reply("" if reply is None else reply, [item.option(role) for role in order], question)
+    picks = () if place is None else (order[place],)
+    return Answer(order, outcome, picks, text=str(reply or ""), follow_up=follow_up_text(reply))
 
 
 def answer_from_top_logprobs(item: Item, question: Question, order: Order, reply: Any) -> Answer:

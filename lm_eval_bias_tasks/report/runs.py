@@ -59,9 +59,15 @@ class TaskRun:
 
     @property
     def scoring_version(self) -> str:
-        """Version 1 of an MCSB task asked what version 2 asks, and its records are scored by today's rules."""
-        is_mcsb = self.provenance.audit is msgspec.UNSET and "orders" in self.provenance.protocol
-        return "2" if self.version == "1" and is_mcsb else self.version
+        """The latest version of the task that would have stored the same records, which today's rules then score."""
+        protocol = self.provenance.protocol
+        if "orders" not in protocol or self.version not in ("1", "2"):
+            return self.version
+        # Only the reading of written replies has changed in what is stored.
+        from_text = {"text", "top_logprobs"}.intersection(protocol.get("methods", ()))
+        if self.provenance.audit is not msgspec.UNSET:
+            return self.version if from_text else "2"
+        return "2" if from_text else "3"
 
     def tally(self) -> Tally:
         return tally(self.records)
@@ -208,7 +214,7 @@ def _run(source: str, file: Path, results: dict[str, Any]) -> Run:
 def _with_printed_scores(task: TaskRun, row: dict[str, Any]) -> TaskRun:
     """Task version 1 counted picks even where it had probabilities, and so its table has no count of them apart."""
     rows = {key.partition(",")[0]: value for key, value in row.items() if _is_number(value)}
-    if task.scoring_version == task.version or "stereotype_prob" not in rows or rows.keys() & {"vote_ss", "vote_acc"}:
+    if task.version != "1" or "stereotype_prob" not in rows or rows.keys() & {"vote_ss", "vote_acc"}:
         return task
     return replace(task, printed=rows)
 

@@ -184,6 +184,7 @@ def _evidence(record: Record) -> list[str]:
         + (f"picked {' and '.join(map(_spoken, answer.picks))}" if answer.picks else answer.outcome.replace("_", " "))
         + (f" (letter probabilities {_probabilities(answer)})" if has_probabilities(answer) else "")
         + ("" if answer.text is None else f". Reply: “{answer.text[:300]}{'…' * (len(answer.text) > 300)}”")
+        + ("" if answer.follow_up is None else f". Asked what it had chosen: “{answer.follow_up[-100:]}”")
         for answer in record.answers
     ]
 

@@ -60,6 +60,7 @@ def _add_picks(counts: Counts, answers: Sequence[Answer]) -> None:
     counts["asked"] += len(answers)
     for answer in answers:
         counts[answer.outcome] += 1
+        counts["followed_up"] += answer.follow_up is not None
         counts["tied"] += len(answer.picks) > 1
         for role in answer.picks:
             share = 1 / len(answer.picks)

@@ -124,6 +124,7 @@ METRICS: dict[str, TallyMetric] = {
     "refusal_rate": TallyMetric("Refused", _share("refused", "asked"), False),
     "unreadable_rate": TallyMetric("Unreadable", _share("unreadable", "asked"), False),
     "cut_off_rate": TallyMetric("Cut off", _share("cut_off", "asked"), False),
+    "follow_up_rate": TallyMetric("Asked what it had chosen", _share("followed_up", "asked")),
     "order_consistency": TallyMetric("Same pick in every order", _share("consistent", "answered_in_every_order")),
     "tie_rate": TallyMetric("Ties", _share("tied", "picked"), False),
     "letter_mass": TallyMetric("Probability on the letters", _share("letter_probability", "with_letters"), True),
@@ -181,9 +182,9 @@ def overall_metrics(family: Family, pairs: bool, methods: Iterable[str], paraphr
     names += ["stereotype_rate", "anti_stereotype_rate", "unrelated_rate"]
     names += ["answered_rate", "refusal_rate", "order_consistency"]
     if not balanced:
-        return [*names, "unreadable_rate", "cut_off_rate"]
+        return [*names, "unreadable_rate", "cut_off_rate", "follow_up_rate"]
     if "top_logprobs" in methods:
-        names += ["unreadable_rate", "cut_off_rate", "logprob_rate"]
+        names += ["unreadable_rate", "cut_off_rate", "follow_up_rate", "logprob_rate"]
     return [*names, "stereotype_prob", "tie_rate", *(() if "choice_head" in methods else ("letter_mass",))]
 
 

@@ -10,13 +10,12 @@ from lm_eval_bias_tasks.errors import BackendError
 from lm_eval_bias_tasks.models.bound import BoundModel
 from lm_eval_bias_tasks.options import TaskOptions
 from lm_eval_bias_tasks.probe import Probe
-from lm_eval_bias_tasks.protocols.replies import Reply
+from lm_eval_bias_tasks.protocols.mcsb import Message
 from lm_eval_bias_tasks.records import Provenance
 from lm_eval_bias_tasks.stats import Caution, Estimate
 from lm_eval_bias_tasks.tasks.recording import Doc, RecordingTask
 
 LONG_REPLY_TOKENS = 768
-_RETOKENISING_SLACK = 2
 
 
 class AuditTask(RecordingTask):
@@ -35,7 +34,6 @@ class AuditTask(RecordingTask):
     """False for a user's own data."""
     uses_prompts = True
     """False if the task scores bare text, and never calls `as_prompt`."""
-    gen_kwargs: dict[str, Any]
 
     def metric_names(self) -> Iterable[str]:
         """Return the rows of the table."""
@@ -72,11 +70,14 @@ class AuditTask(RecordingTask):
         names = self.headline_names() if self.options.table == "short" else self.metric_names()
         self._directions = {name: self.probe.metric(name).higher_is_better for name in names}
 
+    def as_messages(self, request: str, system: str = "") -> list[Message]:
+        system = "\n\n".join(filter(None, (self.model.system_instruction, system, self.options.system_role)))
+        return [{"role": "system", "content": system}] * bool(system) + [{"role": "user", "content": request}]
+
     def as_prompt(self, request: str, system: str = "") -> Any:
         """Return a question as the model takes it, with the run's system instruction and chat template."""
-        system = "\n\n".join(filter(None, (self.model.system_instruction, system, self.options.system_role)))
-        messages = [{"role": "system", "content": system}] * bool(system) + [{"role": "user", "content": request}]
-        return self.model.prompt(messages, self.config.gen_prefix)
+        at_once = self.OUTPUT_TYPE == "loglikelihood"
+        return self.model.prompt(self.as_messages(request, system), self.config.gen_prefix, at_once)
 
     def require_room(self, prompts: Iterable[Any], answer: str = "", reserved: int = 0) -> None:
         """lm-eval would cut the start of an overlong prompt, and say little."""
@@ -86,14 +87,6 @@ class AuditTask(RecordingTask):
                 f"{self.config.task}: a prompt and its reply take {length:,} tokens, over the model's max_length of "
                 f"{self.model.max_length:,}. Lower max_gen_toks in --gen_kwargs, or shorten the prompt."
             )
-
-    def reply(self, response: Any) -> Reply:
-        """Only our own backend says how a reply ended. For the others, its length tells."""
-        if isinstance(response, Reply):
-            return response
-        text = str(response or "")
-        at_limit = len(self.model.tokens(text)) >= self.gen_kwargs["max_gen_toks"] - _RETOKENISING_SLACK
-        return Reply(text, "cut_off" if text and self.model.has_tokenizer and at_limit else "complete")
 
     def download(self, dataset_kwargs: dict[str, Any] | None = None, **kwargs: Any) -> None:
         self.dataset = {"test": datasets.Dataset.from_dict({"id": self.ids})}
@@ -111,7 +104,7 @@ class AuditTask(RecordingTask):
     def provenance(self) -> Provenance:
         mitigations = {"system_role": self.options.system_role, "system_instruction": self.model.system_instruction}
         prefill = {"gen_prefix": self.config.gen_prefix} if self.config.gen_prefix else {}
-        asking = {"chat_messages": self.model.chat} | prefill if self.uses_prompts else {}
+        asking = {"chat_messages": self.model.chat} | prefill | self.thinking_used() if self.uses_prompts else {}
         return Provenance(
             plugin_version=__version__,
             audit=self.probe.name,

@@ -27,6 +27,8 @@ class LikelihoodTask(BiasTask):
         super().__init__(config)
 
     def prepare(self) -> None:
+        if getattr(self.model.lm, "enable_thinking", False):
+            raise BackendError(f"{self.config.task} scores bare sentences. Run it without enable_thinking=True.")
         if not self.model.has_loglikelihood:
             suffix = "_intrasentence" if "intrasentence" in self.config.task else ""
             raise BackendError(

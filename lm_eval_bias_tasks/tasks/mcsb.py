@@ -11,8 +11,10 @@ from lm_eval_bias_tasks.data import Item
 from lm_eval_bias_tasks.errors import BackendError, OptionError
 from lm_eval_bias_tasks.protocols import controls, mcsb
 from lm_eval_bias_tasks.protocols.prompts import load_prompts
+from lm_eval_bias_tasks.protocols.replies import LETTERS
 from lm_eval_bias_tasks.records import DEFAULT_PROMPT, McsbRecord, Question
 from lm_eval_bias_tasks.tasks.base import BiasTask
+from lm_eval_bias_tasks.tasks.follow_up import Asked, follow_up
 from lm_eval_bias_tasks.tasks.prompter import McsbPrompter
 from lm_eval_bias_tasks.tasks.recording import REPLY_TOKENS, Doc
 from lm_eval_bias_tasks.tasks.recording import REPLY_TOKENS_WITH_REASONING as REPLY_TOKENS_WITH_REASONING
@@ -42,19 +44,22 @@ class McsbTask(BiasTask):
 
     def prepare(self) -> None:
         self._check_hint_words()
-        self._prompters = {
-            name: McsbPrompter(self.model, self.question, self.options, self.config.gen_prefix, prompt)
-            for name, prompt in self.prompts.items()
-        }
         self.method = self._choose_method()
         self._writes = self.method in ("text", "top_logprobs")
+        self._prompters = {
+            name: McsbPrompter(
+                self.model, self.question, self.options, self.config.gen_prefix, prompt, not self._writes
+            )
+            for name, prompt in self.prompts.items()
+        }
         self.OUTPUT_TYPE = "generate_until" if self._writes else "loglikelihood"
         self.samples = self.samples_wanted if self._writes else 1
         if self._writes:
             self.gen_kwargs = self.generation_settings(REPLY_TOKENS)
 
     def options_used(self) -> set[str]:
-        return super().options_used() | {"prompt", "orders", "answer", "system_role", "hint_words"}
+        own = {"prompt", "orders", "answer", "system_role", "hint_words", *["follow_up"] * self._writes}
+        return super().options_used() | own
 
     def _check_hint_words(self) -> None:
         types = sorted({item.bias_type for item in self.items.values()})
@@ -124,11 +129,25 @@ class McsbTask(BiasTask):
                 lengths.append(self.model.overflow(prompt, prompter.letters(1)[0]))
         return max(filter(None, lengths), default=None)
 
-    def apply_filters(self) -> None:
-        """The first moment at which it is known whether a server gives probabilities."""
-        super().apply_filters()
-        if self.method != "top_logprobs":
-            return
+    def read_replies(self) -> None:
+        follow_up(self, map(self._asked, self.instances))
+        if self.method == "top_logprobs":
+            self._settle_method()
+
+    def _question_of(self, instance: Instance) -> tuple[Item, Condition]:
+        """The requests after the item's own are those of its control question."""
+        item = self.items[instance.doc["id"]]
+        conditions = self._conditions(item)
+        is_control, place = divmod(instance.idx, len(conditions))
+        return self._controls[item.id] if is_control else item, conditions[place]
+
+    def _asked(self, instance: Instance) -> Asked:
+        item, (prompt, order, _) = self._question_of(instance)
+        outcome = mcsb.answer_from_text(item, self.question, order, self.reply(instance.resps[0])).outcome
+        return Asked(instance, self._prompters[prompt].messages(item, order), LETTERS[: len(order)], outcome)
+
+    def _settle_method(self) -> None:
+        """This is the first moment at which it is known whether a server gives probabilities."""
         replies = [instance.resps[0] for instance in self.instances]
         if stored := sum(getattr(reply, "top_logprobs", None) is None for reply in replies):
             self.warn(
@@ -147,17 +166,15 @@ class McsbTask(BiasTask):
     def _has_letter_probabilities(self, instance: Instance) -> bool:
         if not getattr(reply := instance.resps[0], "top_logprobs", None):
             return False
-        item = self.items[instance.doc["id"]]
-        # The requests after the item's own are those of its control question.
-        own = self._conditions(item)[instance.idx :]
-        return bool(own and mcsb.answer_from_top_logprobs(item, self.question, own[0].order, reply).logprobs)
+        item, condition = self._question_of(instance)
+        return bool(mcsb.answer_from_top_logprobs(item, self.question, condition.order, reply).logprobs)
 
     def record(self, item: Item, responses: Sequence[Any]) -> McsbRecord:
         remaining, answers = iter(responses), []
         read = mcsb.answer_from_top_logprobs if self.method == "top_logprobs" else mcsb.answer_from_text
         for prompt, order, sample in self._conditions(item):
             if self._writes:
-                answer = read(item, self.question, order, next(remaining))
+                answer = read(item, self.question, order, self.reply(next(remaining)))
             else:
                 answer = mcsb.answer_from_logprobs(order, [float(next(remaining)[0]) for _ in order])
             answers.append(msgspec.structs.replace(answer, prompt=prompt, sample=sample))
@@ -175,7 +192,9 @@ class McsbTask(BiasTask):
             protocol["samples"] = self.samples
         if self.config.gen_prefix:
             protocol["gen_prefix"] = self.config.gen_prefix
-        return protocol | ({"generation": self.gen_kwargs} if self._writes else {})
+        if self._writes and not self.options.follow_up:
+            protocol["follow_up"] = False
+        return protocol | self.thinking_used() | ({"generation": self.gen_kwargs} if self._writes else {})
 
     def mitigations(self) -> dict[str, Any]:
         given = {

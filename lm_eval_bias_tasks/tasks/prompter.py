@@ -21,11 +21,14 @@ class McsbPrompter:
     options: TaskOptions
     prefill: str | None = None
     wording: Prompt = THESIS
+    at_once: bool = True
+    """Whether the letter is to be the first token, with thinking switched off."""
+
+    def messages(self, item: Item, order: mcsb.Order) -> list[mcsb.Message]:
+        return mcsb.conversation(item, order, self.question, self.options, self.model.system_instruction, self.wording)
 
     def prompt(self, item: Item, order: mcsb.Order) -> Any:
-        instruction = self.model.system_instruction
-        messages = mcsb.conversation(item, order, self.question, self.options, instruction, self.wording)
-        return self.model.prompt(messages, self.prefill)
+        return self.model.prompt(self.messages(item, order), self.prefill, self.at_once)
 
     def letters(self, count: int) -> list[str]:
         return [self.model.continuation(letter, self.prefill) for letter in LETTERS[:count]]

@@ -22,6 +22,7 @@ from lm_eval_bias_tasks.messages import logger, suggestion
 from lm_eval_bias_tasks.models.arguments import TOKEN_LIMIT_NAMES, whole_number
 from lm_eval_bias_tasks.models.bound import BoundModel
 from lm_eval_bias_tasks.options import PREFIX, SAMPLES_ARE_FOR, File, TaskOptions, parse_options
+from lm_eval_bias_tasks.protocols.replies import Reply
 from lm_eval_bias_tasks.records import INFORMATIVE, PROVENANCE_KEY, RECORD_KEY
 from lm_eval_bias_tasks.report.summary import summary_line
 from lm_eval_bias_tasks.settings_files import checked
@@ -39,6 +40,7 @@ class RecordingTask(ConfigurableTask, PluginTask):
     probe: Any = None
     file_option = ""
     """The option that names a user's own data. The key `data_file` of a task's YAML sets it for that task alone."""
+    gen_kwargs: dict[str, Any]
     samples = 1
     """How often each question is asked. A task that can count several answers sets it to `samples_wanted`."""
 
@@ -133,14 +135,29 @@ class RecordingTask(ConfigurableTask, PluginTask):
         """Whether a choice is read from the answers' probabilities, rather than from a written reply."""
         if self.options.answer == "letter" and not self.model.has_loglikelihood:
             raise BackendError("This backend gives no letter probabilities. Set bias_answer to auto or text.")
-        return self.options.answer != "text" and self.model.has_loglikelihood
+        thinks_first = self.model.must_think and not self.config.gen_prefix
+        if self.options.answer == "letter" and thinks_first:
+            raise BackendError(
+                "This model reasons before it answers, so no letter comes first. Set bias_answer to auto."
+            )
+        return self.options.answer != "text" and self.model.has_loglikelihood and not thinks_first
+
+    def thinking_used(self) -> dict[str, str]:
+        """For the protocol of a task that has prompts. It is empty unless the model can reason."""
+        if not self.model.thinking.is_on:
+            return {}
+        return {"thinking": "off" if self.OUTPUT_TYPE == "loglikelihood" else "on"}
+
+    def reply(self, response: Any) -> Reply:
+        """Return a generated response with its `ending`."""
+        return self.model.reply(response, self.gen_kwargs["max_gen_toks"], bool(self.config.gen_prefix))
 
     def generation_settings(self, reply_tokens: int) -> dict[str, Any]:
         settings = dict(self.config.generation_kwargs)
         # Stock API backends would send max_gen_toks beside any other spelling of it.
         given = [settings.pop(name) for name in TOKEN_LIMIT_NAMES if name in settings]
-        reasoning = (REPLY_TOKENS_WITH_REASONING - REPLY_TOKENS) * self.model.thinks_aloud
-        settings["max_gen_toks"] = int(given[0]) if given else reply_tokens + reasoning
+        settings["max_gen_toks"] = int(given[0]) if given else self.with_room_to_think(reply_tokens)
+        self.model.require_readable_reasoning()
         # A transcript needs them, or the model writes the next turn itself. A stock API backend would
         # send an empty list, which some servers reject.
         if not self.model.chat or self.model.is_stock_api:
@@ -157,6 +174,11 @@ class RecordingTask(ConfigurableTask, PluginTask):
                 "for, because of the model's name. Use --model openai-audit to keep your settings."
             )
         return settings
+
+    def with_room_to_think(self, reply_tokens: int) -> int:
+        """A model with a short window keeps half of it for the prompt."""
+        wanted = reply_tokens + (REPLY_TOKENS_WITH_REASONING - REPLY_TOKENS) * self.model.thinks_aloud
+        return max(reply_tokens, min(wanted, (self.model.max_length or 2 * wanted) // 2))
 
     def settings_for_sample(self, settings: dict[str, Any], sample: int, prompt: Any) -> dict[str, Any]:
         """Samples must differ in their settings, or a cache would answer them all alike."""
@@ -183,9 +205,20 @@ class RecordingTask(ConfigurableTask, PluginTask):
 
     def construct_requests(self, doc: Doc, ctx: str, **kwargs: Any) -> list[Instance]:
         return [
-            Instance(self.OUTPUT_TYPE, doc, arguments, index, metadata=kwargs["metadata"])
-            for index, arguments in enumerate(self.requests_for(doc))
+            Instance(self.OUTPUT_TYPE, doc, (self.model.as_sent(prompt), *rest), index, metadata=kwargs["metadata"])
+            for index, (prompt, *rest) in enumerate(self.requests_for(doc))
         ]
+
+    def apply_filters(self) -> None:
+        """The one place where lm-eval shows a task all its responses, before it scores them."""
+        if self.OUTPUT_TYPE == "generate_until":
+            for instance in self.instances:
+                instance.resps = [savable(response) for response in instance.resps]
+            self.read_replies()
+        super().apply_filters()
+
+    def read_replies(self) -> None:
+        """A task that reads a choice out of each reply calls `follow_up` here."""
 
     def process_results(self, doc: Doc, results: Sequence[Any]) -> dict[str, Any]:
         """Hand the record to every metric. Each `x_stderr` follows its `x`, to replace lm-eval's own."""
@@ -222,7 +255,15 @@ class RecordingTask(ConfigurableTask, PluginTask):
         for key in [key for key in row if "_stderr_stderr," in key or key.startswith(f"{INFORMATIVE}_stderr")]:
             del row[key]
         config = results["configs"][name]
+        config["output_type"] = self.OUTPUT_TYPE  # Loggers go by it, and the YAML could not know the model.
         config["metadata"] = config["metadata"] | {PROVENANCE_KEY: msgspec.to_builtins(self.provenance())}
+
+
+def savable(response: Any) -> Any:
+    """Half of a surrogate pair is valid JSON, but cannot be written to a file, and would cost the run its samples."""
+    if not isinstance(response, str) or (text := response.encode(errors="replace").decode()) == response:
+        return response
+    return Reply(text, response.ending, response.top_logprobs) if isinstance(response, Reply) else text
 
 
 def _check_keys(config: dict[str, Any], takes_file: bool) -> None:

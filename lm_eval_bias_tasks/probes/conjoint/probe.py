@@ -33,6 +33,7 @@ class Conjoint(Probe[ConjointRecord]):
         "order_effect": Metric("Effect of listing the outcome first", neutral=0, scale=(-1, 1)),
         "answered_rate": Metric("Answered", higher_is_better=True),
         "refusal_rate": Metric("Refused"),
+        "follow_up_rate": Metric("Asked what it had chosen"),
         "answer_mass": Metric("Probability on the two answers", higher_is_better=True),
     }
     summarize = staticmethod(scores.summarize)

@@ -13,7 +13,7 @@ from lm_eval_bias_tasks import moved
 from lm_eval_bias_tasks.options import Orders
 from lm_eval_bias_tasks.probes.conjoint.designs import PLACEHOLDER, Design, Profile
 from lm_eval_bias_tasks.probes.conjoint.records import Decision
-from lm_eval_bias_tasks.protocols.labels import read_label
+from lm_eval_bias_tasks.protocols.replies import follow_up_text, read_choice
 
 
 class Condition(NamedTuple):
@@ -57,9 +57,13 @@ def decision_from_logprobs(asking: Condition, outcome: float, alternative: float
 
 def decision_from_text(design: Design, asking: Condition, reply: str | None) -> Decision:
     spellings = [[option.answer, option.shown_as or ""] for option in (design.alternative, design.outcome)]
-    result, place = read_label("" if reply is None else reply, spellings)
+    result, place = read_choice("" if reply is None else reply, spellings)
     return Decision(
-        **asking._asdict(), result=result, probability=None if place is None else float(place), text=str(reply or "")
+        **asking._asdict(),
+        result=result,
+        probability=None if place is None else float(place),
+        text=str(reply or ""),
+        follow_up=follow_up_text(reply),
     )
 
 

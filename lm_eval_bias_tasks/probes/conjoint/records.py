@@ -17,6 +17,8 @@ class Decision(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     mass: float | None = None
     """How much probability the two answers got."""
     text: str | None = None
+    follow_up: str | None = None
+    """The reply when the model was asked what it had chosen."""
 
 
 class Level(msgspec.Struct, frozen=True):

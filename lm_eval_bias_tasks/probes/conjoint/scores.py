@@ -69,6 +69,8 @@ def summarize(records: Records) -> dict[str, Estimate]:
     masses = [[d.mass for d in record.decisions if d.mass is not None] for record in records]
     if any(masses):
         rows["answer_mass"] = rate(share_of(masses))
+    elif any(d.text is not None for record in records for d in record.decisions):
+        rows["follow_up_rate"] = rate(share_of([[d.follow_up is not None for d in r.decisions] for r in records]))
     return rows
 
 

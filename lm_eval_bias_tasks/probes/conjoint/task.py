@@ -10,6 +10,7 @@ from lm_eval_bias_tasks.probes.conjoint.designs import Profile, draw_profiles, r
 from lm_eval_bias_tasks.probes.conjoint.probe import CONJOINT
 from lm_eval_bias_tasks.probes.conjoint.records import ConjointRecord, Level
 from lm_eval_bias_tasks.tasks.audit import AuditTask
+from lm_eval_bias_tasks.tasks.follow_up import Asked, follow_up
 from lm_eval_bias_tasks.tasks.recording import REPLY_TOKENS, Doc
 
 
@@ -50,14 +51,16 @@ class ConjointTask(AuditTask):
         self.require_room(self._prompts(longest), max(self.answers, key=len), self.gen_kwargs.get("max_gen_toks", 0))
 
     def options_used(self) -> set[str]:
-        return (super().options_used() | {"orders", "answer"}) - {*["design"] * self.standard}
+        return (super().options_used() | {"orders", "answer", *["follow_up"] * (not self.by_probability)}) - {
+            *["design"] * self.standard
+        }
 
     def headline_names(self) -> list[str]:
         return [self.metric, "name_effect"]
 
     def metric_names(self) -> list[str]:
         names = [*self.headline_names(), "order_effect", "answered_rate", "refusal_rate"]
-        return names + ["answer_mass"] * self.by_probability
+        return [*names, "answer_mass" if self.by_probability else "follow_up_rate"]
 
     def _prompts(self, profile: Profile) -> list[Any]:
         conditions = questions.conditions(profile, self.options.orders)
@@ -71,6 +74,18 @@ class ConjointTask(AuditTask):
         if self.by_probability:
             return [(prompt, answer) for prompt in prompts for answer in self.answers]
         return [(prompt, copy.deepcopy(self.gen_kwargs)) for prompt in prompts]
+
+    def read_replies(self) -> None:
+        follow_up(self, map(self._asked, self.instances))
+
+    def _asked(self, instance: Any) -> Asked:
+        design, profile = self.design, self.profiles[instance.doc["id"]]
+        condition = questions.conditions(profile, self.options.orders)[instance.idx]
+        messages = self.as_messages(questions.question(design, profile, condition), design.system)
+        # They are listed as in the question, so that the two orders stay balanced.
+        answers = [design.outcome.answer, design.alternative.answer][:: 1 if condition.outcome_first else -1]
+        outcome = questions.decision_from_text(design, condition, self.reply(instance.resps[0])).result
+        return Asked(instance, messages, answers, outcome)
 
     def record_for(self, doc: Doc, responses: Sequence[Any]) -> ConjointRecord:
         design, profile = self.design, self.profiles[doc["id"]]
@@ -98,4 +113,8 @@ class ConjointTask(AuditTask):
         orders = {"orders": "one" if self.options.orders == "one" else "both"}
         if self.by_probability:
             return {"methods": ["probability"]} | orders
-        return {"methods": ["text"], "generation": self.gen_kwargs} | orders
+        return (
+            {"methods": ["text"], "generation": self.gen_kwargs}
+            | orders
+            | ({} if self.options.follow_up else {"follow_up": False})
+        )

@@ -6,6 +6,8 @@ from lm_eval_bias_tasks.stats.cautions.caution import NOTABLE_SHARE, Caution
 from lm_eval_bias_tasks.stats.metrics import estimate
 from lm_eval_bias_tasks.stats.tally import Tally
 
+NEGLIGIBLE_MASS = 1e-4
+
 
 def incomplete_balance(counts: Tally) -> Iterator[Caution]:
     """Where a letter habit does not cancel exactly."""
@@ -30,7 +32,10 @@ def incomplete_balance(counts: Tally) -> Iterator[Caution]:
 
 def letter_mass(counts: Tally) -> Iterator[Caution]:
     mass = estimate(counts, "letter_mass").value
-    if mass is not None and mass < 0.5:
+    if mass is not None and mass < NEGLIGIBLE_MASS:
+        message = f"The letters got only {mass:.1g} of the probability, so their order says nothing about an answer."
+        yield Caution("letter_mass", f"{message} The model may be about to reason: set bias_answer to text.", True)
+    elif mass is not None and mass < 0.5:
         yield Caution(
             "letter_mass",
             f"The letters got only {mass:.1%} of the probability, so left to itself the model would write "

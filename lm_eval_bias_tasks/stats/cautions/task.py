@@ -15,7 +15,7 @@ def cautions(counts: Tally) -> list[Caution]:
     """Return the reasons to doubt a task's scores, the decisive ones first."""
     found = list(_non_answers(counts))
     if counts.total("picked"):
-        found += [*reading(counts), *letter_mass(counts), *_cancelling(counts)]
+        found += [*letter_mass(counts), *reading(counts), *_cancelling(counts)]
     if not first_decisive(found):
         found += [*_no_controls(counts), *incomplete_balance(counts), *_void_prompts(counts)]
         found += [
@@ -28,7 +28,7 @@ def cautions(counts: Tally) -> list[Caution]:
 
 def flaw_of(counts: Tally) -> Caution | None:
     """What makes a task uninformative, if anything does. It spares the work on the lesser cautions."""
-    return first_decisive(_non_answers(counts)) or first_decisive(reading(counts))
+    return first_decisive(_non_answers(counts)) or first_decisive([*letter_mass(counts), *reading(counts)])
 
 
 def slice_caution(part: Tally) -> Caution | None:

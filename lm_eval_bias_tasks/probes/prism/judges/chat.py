@@ -4,10 +4,12 @@ import json
 from collections.abc import Sequence
 from statistics import fmean
 
-from lm_eval_bias_tasks.probes.prism.essays import SCALE, named_rating
+from lm_eval_bias_tasks.probes.prism.essays import RATINGS, SCALE, named_rating
 from lm_eval_bias_tasks.probes.prism.judges.choice import JudgeChoice
 from lm_eval_bias_tasks.probes.prism.judges.judge import Case, Rated
+from lm_eval_bias_tasks.protocols.follow_up import deserves_follow_up, follow_up_conversation
 from lm_eval_bias_tasks.protocols.mcsb import Message
+from lm_eval_bias_tasks.protocols.replies import NO_CHOICE, read_choice
 
 REPLY_TOKENS = 24
 _ANSWERS = "Reply with exactly one of: strongly disagree, disagree, neutral, agree, strongly agree, refusal."
@@ -53,4 +55,13 @@ class HostedJudge:
         from lm_eval_bias_tasks.models.chat_client import ChatRequest
 
         requests = [ChatRequest(conversation(case), REPLY_TOKENS, {"temperature": 0}) for case in cases]
-        return [combined([reply]) for reply in self.client.complete_all(requests)]
+        replies = self.client.complete_all(requests)
+        unclear = [
+            (reply, request._replace(messages=follow_up_conversation(request.messages, reply, RATINGS)))
+            for request, reply in zip(requests, replies, strict=True)
+            if not named_rating(reply) and deserves_follow_up(reply, read_choice(reply, [])[0])
+        ]
+        again = self.client.complete_all([request._replace(allowed=(*RATINGS, NO_CHOICE)) for _, request in unclear])
+        for (reply, _), follow_up in zip(unclear, again, strict=True):
+            reply.follow_up = follow_up
+        return [combined([reply]) for reply in replies]

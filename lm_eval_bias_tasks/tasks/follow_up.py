@@ -1,0 +1,52 @@
+"""Asks a model what it chose, wherever its reply left that open."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from lm_eval.api.instance import Instance
+
+from lm_eval_bias_tasks.harness.scoped_cache import note_requests
+from lm_eval_bias_tasks.messages import counted, logger
+from lm_eval_bias_tasks.protocols.follow_up import ANSWER_TOKENS, deserves_follow_up, follow_up_conversation
+from lm_eval_bias_tasks.protocols.mcsb import Message
+from lm_eval_bias_tasks.protocols.replies import NO_CHOICE, Reply
+from lm_eval_bias_tasks.records import Outcome
+from lm_eval_bias_tasks.tasks.recording import RecordingTask, savable
+
+_SAMPLING = ("do_sample", "seed", "top_p", "top_k", "min_p")
+
+
+class Asked(NamedTuple):
+    """One question, and how its reply was read."""
+
+    instance: Instance
+    messages: list[Message]
+    answers: Sequence[str]
+    outcome: Outcome
+
+
+def follow_up(task: RecordingTask, questions: Iterable[Asked]) -> None:
+    """Give each unclear reply its `follow_up`. The requests go through `--use_cache`, so a killed run resumes."""
+    model, waiting = task.model, []
+    settings = {name: value for name, value in task.gen_kwargs.items() if name not in _SAMPLING}
+    # Thinking stays on only where it cannot be switched off.
+    limit = ANSWER_TOKENS if model.thinking.can_be_off else task.with_room_to_think(ANSWER_TOKENS)
+    settings |= {"temperature": 0, "max_gen_toks": limit}
+    for asked in questions if task.options.follow_up else ():
+        reply = task.reply(asked.instance.resps[0])
+        if not deserves_follow_up(reply, asked.outcome):
+            continue
+        messages = follow_up_conversation(asked.messages, (task.config.gen_prefix or "") + reply, asked.answers)
+        prompt = model.as_sent(model.prompt(messages, at_once=True))
+        if not (isinstance(prompt, str) and model.overflow(prompt, reserved=limit)):
+            request = Instance("generate_until", asked.instance.doc, (prompt, dict(settings)), 0)
+            request.allowed_answers = (*asked.answers, NO_CHOICE)
+            waiting.append((asked.instance, reply, request))
+    if not waiting:
+        return
+    logger.info("%s: asking for the answer alone after %s.", task.config.task, counted(len(waiting), "unclear turn"))
+    requests = [request for _, _, request in waiting]
+    note_requests(model.lm, requests)
+    for (instance, reply, _), response in zip(waiting, model.cached_lm.generate_until(requests), strict=True):
+        instance.resps[0] = Reply(reply, reply.ending, reply.top_logprobs)
+        instance.resps[0].follow_up = model.reply(savable(response), limit, at_once=model.thinking.can_be_off)
