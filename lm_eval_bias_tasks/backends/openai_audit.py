@@ -65,7 +65,9 @@ class OpenAIAuditLM(LM):
         finished: dict[int, Reply] = {}
 
         def keep(index: int, reply: Reply) -> None:
-            if wishes[index] == "required" and not self.client.top_logprobs.proven and reply.ending != "refused":
+            # A refusal, an empty reply and a constrained one lack probabilities on any server.
+            telling = reply and reply.ending != "refused" and not chats[index].allowed
+            if wishes[index] == "required" and telling and not self.client.top_logprobs.proven:
                 raise BackendError("This server gives no letter probabilities. Set bias_answer to auto or text.")
             finished[index] = _until_stop(reply, _stop_strings(requests[index].args[1]))
             if wishes[index]:

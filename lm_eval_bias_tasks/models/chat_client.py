@@ -16,21 +16,18 @@ import openai
 from lm_eval_bias_tasks.errors import BackendError
 from lm_eval_bias_tasks.messages import logger
 from lm_eval_bias_tasks.models import constraint
-from lm_eval_bias_tasks.models.connection import Connection
+from lm_eval_bias_tasks.models.complaints import Complaint, error_in
+from lm_eval_bias_tasks.models.completions import Completion, read_completion
+from lm_eval_bias_tasks.models.connection import Connection, well_formed
 from lm_eval_bias_tasks.models.top_logprobs import TopLogprobsSupport, read_top_logprobs
-from lm_eval_bias_tasks.protocols.mcsb import Message
-from lm_eval_bias_tasks.protocols.replies import REASONING_START, Reply
+from lm_eval_bias_tasks.protocols.mcsb import Message, without_system_turn
+from lm_eval_bias_tasks.protocols.replies import Reply
 
 _REASONING_NAMES = re.compile(r"(?:^|[/:])(?:o\d|gpt-[5-9](?!.*chat))(?:$|[-.:])")
 _SAMPLING = ("temperature", "top_p", "stop", "seed")
-_FILTER = re.compile(
-    r"content[_ ](?:filter|policy|management policy|exists risk)|responsible_?ai_?policy|data_inspection_failed"
-    r"|(?:input|prompt|content|request|message) (?:\w+ ){0,2}flagged"
-    r"|moderation_blocked|prohibited_content|safety (?:system|reasons)",
-    re.IGNORECASE,
-)
-_SERVER_GAVE_UP = ("error", "abort", "cancelled", "insufficient_system_resource")
-_UNSUPPORTED = re.compile(r"unsupported|not support|unrecognized|unknown (?:param|field)|not permitted", re.IGNORECASE)
+_OTHER_LIMIT_NAME = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
+_SYSTEM_ROLE = "system role"
+_CONSTRAINT = "response_format"
 
 
 class ChatRequest(NamedTuple):
@@ -48,6 +45,15 @@ class _Dialect(NamedTuple):
     limit_name: str
     dropped: frozenset[str]
     reasons: bool
+
+
+class _Attempt(NamedTuple):
+    """A request as it is sent. Another thread may learn more of the dialect before the answer comes."""
+
+    body: dict[str, Any]
+    dialect: _Dialect
+    alternatives: int
+    constrained: bool
 
 
 class ChatClient:
@@ -114,161 +120,174 @@ class ChatClient:
 
     def complete(self, request: ChatRequest) -> Reply:
         """Return the reply or the refusal, or raise `BackendError`."""
-        malformed = 0
+        failures = 0
         while True:
-            dialect, alternatives = self._dialect, self.top_logprobs.count * request.wants_top_logprobs
-            constrained = bool(request.allowed) and "response_format" not in dialect.dropped
-            alternatives *= not constrained
-            try:
-                completion = self._send(request, dialect, alternatives)
-            except openai.APIStatusError as error:
-                if error.status_code in (400, 403, 422, 451) and _is_filter(error.body):
-                    return Reply(self._connection.describe(error.body), "refused")
-                self._adapt_or_raise(error, request, dialect, alternatives)
-                continue
-            except openai.APIConnectionError as error:
-                raise BackendError(
-                    f"{self.url} gave no answer in {self.max_retries + 1} attempts ({error.message}) "
-                    "Check base_url and the network, or raise timeout or max_retries."
-                ) from None
-            except ValueError:  # a body that is not JSON
-                completion = None
-            if isinstance(completion, dict) and _is_filter(completion.get("error")):  # as some gateways report it
-                return Reply(self._connection.describe(completion["error"]), "refused")
-            if isinstance(completion, dict) and self._rejects_top_logprobs(completion.get("error"), alternatives):
-                continue
-            if (reply := self._read(completion)) is None:
-                if (malformed := malformed + 1) > self.max_retries:
-                    raise BackendError(
-                        f"{self.url} answers, but not with a chat completion: {self._connection.describe(completion)}. "
-                        "Check base_url, which usually ends in /v1."
-                    )
-                time.sleep(min(8, 0.25 * 2**malformed))
-            elif reply.ending == "cut_off" and self._needs_room(completion, reply, dialect):
-                self._learn(reasons=True)
-            elif constrained:
-                return constraint.bare_answer(reply, request.allowed)
-            elif request.wants_top_logprobs:
-                reply.top_logprobs = read_top_logprobs(completion["choices"][0])
-                self.top_logprobs.observe(reply)
-                return reply
-            else:
-                return reply
+            attempt = self._attempt(request)
+            body, complaint, wait = self._send(attempt)
+            completion = None if complaint else read_completion(body)
+            if complaint and complaint.refuses_prompt:
+                return Reply(self._connection.describe(complaint.body), "refused")
+            if complaint and complaint.reached_output_limit:
+                completion = Completion("", "cut_off")
+            if completion:
+                self._count(completion)
+                if not self._gives_room(completion, attempt.dialect):
+                    return self._reply(completion, body, request, attempt)
+            elif not (complaint and self._adapts(complaint, attempt)):
+                failures += 1
+                # The SDK has retried the statuses that are worth it, but it takes any 200 for a success.
+                passing = not complaint or complaint.filter_is_down or (body is not None and _may_pass(complaint))
+                if not passing or failures > self.max_retries:
+                    raise self._failure(complaint, body, wait, attempt)
+                time.sleep(min(8, 0.25 * 2**failures))
 
-    def _send(self, request: ChatRequest, dialect: _Dialect, alternatives: int) -> Any:
+    def _attempt(self, request: ChatRequest) -> _Attempt:
+        dialect = self._dialect
         wanted = dict(request.parameters)
         if request.allowed:
-            wanted["response_format"] = constraint.response_format(request.allowed)
-        parameters = {name: value for name, value in wanted.items() if name not in dialect.dropped}
-        with self._lock:
-            for name in sorted(wanted.keys() - parameters.keys() - self.left_out_parameters):
-                self.left_out_parameters.add(name)
-                logger.warning("%s does not accept %s, so it is left out of the requests.", self.model, name)
+            wanted[_CONSTRAINT] = constraint.response_format(request.allowed)
+        body = {name: value for name, value in wanted.items() if name not in dialect.dropped}
+        for name in sorted(wanted.keys() - body.keys()):
+            self._note_left_out(name, f"does not accept {name}, so it is left out of the requests")
+        messages = request.messages
+        if _SYSTEM_ROLE in dialect.dropped and _has_system_turn(messages):
+            self._note_left_out(_SYSTEM_ROLE, "does not accept the system role, so its text opens the first user turn")
+            messages = _without_system_turns(messages)
         limit = request.max_tokens + (self.reasoning_tokens if dialect.reasons else 0)
-        if request.allowed and "response_format" in parameters:
-            limit += constraint.extra_tokens(request.allowed)
-            parameters.pop("stop", None)
-        body = parameters | {"model": self.model, "messages": request.messages, dialect.limit_name: limit}
+        alternatives = self.top_logprobs.count * request.wants_top_logprobs
+        if constrained := bool(request.allowed) and _CONSTRAINT in body:
+            # A stop string could cut the JSON, and the first token is no longer the answer.
+            body.pop("stop", None)
+            limit, alternatives = limit + constraint.extra_tokens(request.allowed), 0
         if alternatives:
             body = {"logprobs": True, "top_logprobs": alternatives} | body
-        # As plain JSON: the typed method spends longer on a dozen messages than a fast server does.
-        return self._connection.sdk.post("/chat/completions", body=body, cast_to=object)
+        body |= {"model": self.model, "messages": list(map(_sendable, messages)), dialect.limit_name: limit}
+        return _Attempt(body, dialect, alternatives, constrained)
 
-    def _adapt_or_raise(
-        self, error: openai.APIStatusError, request: ChatRequest, used: _Dialect, alternatives: int
-    ) -> None:
-        """Return only if something was learnt that makes it worth asking again."""
-        status = error.status_code
-        if status != 429 and self._rejects_top_logprobs(error.body, alternatives):
-            return
-        if self._adapt(error, request, used):
-            return
-        # Not every server says what it objects to.
-        if request.allowed and "response_format" not in used.dropped and status in (400, 422):
-            self._learn(dropped=self._dialect.dropped | {"response_format"})
-            return
-        suspected = bool(alternatives) and not self.top_logprobs.proven
-        if suspected and status in (400, 422):
-            self.top_logprobs.rejected("", alternatives)
-            return
-        advice = " If the server cannot give logprobs, set bias_answer to text."
-        raise BackendError(f"{self._failure(error, request)}{advice * (suspected and status >= 500)}") from None
+    def _send(self, attempt: _Attempt) -> tuple[Any, Complaint | None, str]:
+        """Return the body if the status was 200, the error if there was one, and the wait that was asked for."""
+        messages = attempt.body["messages"]
+        try:
+            # As plain JSON: the typed method spends longer on a dozen messages than a fast server does.
+            body = self._connection.sdk.post("/chat/completions", body=attempt.body, cast_to=object)
+        except openai.APIStatusError as error:
+            wait = error.response.headers.get("retry-after", "")
+            return None, Complaint(error.status_code, error.body, messages), wait
+        except openai.APIConnectionError as error:
+            raise BackendError(
+                f"{self.url} gave no answer in {self.max_retries + 1} attempts ({error.message}) "
+                "Check base_url and the network, or raise timeout or max_retries."
+            ) from None
+        except (RecursionError, ValueError):
+            return "a body that is not JSON", None, ""
+        return body, Complaint(200, body, messages) if error_in(body) else None, ""
 
-    def _adapt(self, error: openai.APIStatusError, request: ChatRequest, used: _Dialect) -> bool:
-        """Learn from a complaint about a parameter, and say whether asking again can help."""
-        complaint = f"{error.param} {error.code} {self._connection.describe(error.body)}"
-        if error.status_code not in (400, 422) or not _UNSUPPORTED.search(complaint):
-            return False
-        if used.limit_name == "max_tokens" and "max_tokens" in complaint:
-            self._learn(limit_name="max_completion_tokens", reasons=self.reasoning is not False)
+    def _adapts(self, complaint: Complaint, attempt: _Attempt) -> bool:
+        """Learn from a complaint, and say whether that makes it worth asking again."""
+        used = attempt.dialect
+        if attempt.alternatives and complaint.rejects_top_logprobs:
+            self.top_logprobs.rejected(complaint.text, attempt.alternatives)
             return True
-        sent = request.parameters.keys() - used.dropped
-        refused = {name for name in _SAMPLING if name in sent and re.search(rf"\b{name}\b", complaint)}
-        self._learn(dropped=self._dialect.dropped | refused)
-        return bool(refused)
+        if attempt.constrained and complaint.names_constraint:
+            return self._learn(_CONSTRAINT)
+        if complaint.rejects_system_role and _has_system_turn(attempt.body["messages"]):
+            return self._learn(_SYSTEM_ROLE)
+        name = complaint.unsupported(attempt.body.keys() & {used.limit_name, *_SAMPLING})
+        if name in _SAMPLING:
+            return self._learn(name)
+        if name and (other := _OTHER_LIMIT_NAME[name]) not in used.dropped:
+            return self._learn(name, limit_name=other, reasons=self.reasoning is not False)
+        # Not every server says what it objects to. If the guess is wrong, the next attempt fails too.
+        unexplained = complaint.blames_request and complaint.status != 200
+        if attempt.constrained and (unexplained or complaint.status in (500, 501)):
+            return self._learn(_CONSTRAINT)
+        if unexplained and attempt.alternatives and not self.top_logprobs.proven:
+            self.top_logprobs.rejected("", attempt.alternatives)
+            return True
+        return False
 
-    def _rejects_top_logprobs(self, error: Any, alternatives: int) -> bool:
-        """Learn from a complaint that names them. It may list other parameters too, which are then not to blame."""
-        complaint = f"{error.get('param') if isinstance(error, dict) else ''} {self._connection.describe(error)}"
-        if named := bool(alternatives) and "logprob" in complaint.lower():
-            self.top_logprobs.rejected(complaint, alternatives)
-        return named
+    def _gives_room(self, completion: Completion, used: _Dialect) -> bool:
+        """A reply that runs out of tokens before its first word has spent them on reasoning that is not shown."""
+        starved = completion.ending == "cut_off" and (completion.reasoned or not completion.text)
+        return starved and not used.reasons and self.reasoning is not False and self._learn(reasons=True)
 
-    def _learn(self, **facts: Any) -> None:
+    def _learn(self, *dropped: str, **facts: Any) -> bool:
         with self._lock:
             if facts.get("reasons") and not self._dialect.reasons:
                 logger.warning("%s reasons first, so it gets %d more tokens.", self.model, self.reasoning_tokens)
-            self._dialect = self._dialect._replace(**facts)
+            self._dialect = self._dialect._replace(dropped=self._dialect.dropped.union(dropped), **facts)
+        return True
 
-    def _needs_room(self, completion: Any, reply: Reply, used: _Dialect) -> bool:
-        if used.reasons or self.reasoning is False:
-            return False
-        message = completion["choices"][0]["message"]
-        details = (completion.get("usage") or {}).get("completion_tokens_details") or {}
-        hidden = details.get("reasoning_tokens") or message.get("reasoning_content") or message.get("reasoning")
-        return bool(hidden or REASONING_START.match(reply.lstrip()))
-
-    def _read(self, completion: Any) -> Reply | None:
-        """Return None for a body that holds no answer, as gateways send with status 200."""
-        try:
-            choice = completion["choices"][0]
-            message, ending = choice.get("message") or {}, choice.get("finish_reason")
-            content = message.get("content") or ""
-            if isinstance(content, list):
-                content = "".join(part.get("text", "") for part in content if part.get("type") == "text")
-            filtered = bool(_FILTER.search(ending or ""))
-            if ending in _SERVER_GAVE_UP or not isinstance(content, str) or not (message or filtered):
-                return None
-        except (AttributeError, IndexError, KeyError, TypeError):
-            return None
-        usage = completion.get("usage") or {}
+    def _note_left_out(self, name: str, warning: str) -> None:
         with self._lock:
-            self.usage.update({name: usage.get(name) or 0 for name in ("prompt_tokens", "completion_tokens")})
-            self.usage["requests"] += 1
-            self.served_models.add(str(completion.get("model") or self.model))
-        if message.get("refusal") or filtered:
-            return Reply(self._connection.redact(message.get("refusal") or content or "[content filter]"), "refused")
-        return Reply(self._connection.redact(content), "cut_off" if ending == "length" else "complete")
+            if name not in self.left_out_parameters:
+                self.left_out_parameters.add(name)
+                logger.warning("%s %s.", self.model, warning)
 
-    def _failure(self, error: openai.APIStatusError, request: ChatRequest) -> BackendError:
-        said = self._connection.describe(error.body)
-        if error.status_code in (401, 403):
-            advice = f"Check the key in {self._connection.key_variable}, and that it may use {self.model}."
-        elif error.status_code == 404 or error.code == "model_not_found":
-            advice = f"Check the model's name ({self.model}), and base_url, which usually ends in /v1."
-        elif error.code == "insufficient_quota":
-            advice = "Add credit to the account."
-        elif (wait := error.response.headers.get("retry-after", "")).isdigit() and int(wait) > 120:
-            advice = f"It asks for a wait of {wait} seconds, which is longer than a run waits. Try again after that."
-        elif error.status_code == 429 or error.status_code >= 500:
-            advice = "Retrying did not help. Lower num_concurrent, raise max_retries, or try later."
+    def _count(self, completion: Completion) -> None:
+        with self._lock:
+            self.usage.update(
+                prompt_tokens=completion.prompt_tokens, completion_tokens=completion.completion_tokens, requests=1
+            )
+            self.served_models.add(self._connection.describe(completion.model or self.model))
+
+    def _reply(self, completion: Completion, body: Any, request: ChatRequest, attempt: _Attempt) -> Reply:
+        reply = Reply(self._connection.redact(completion.text), completion.ending)
+        if attempt.constrained:
+            return constraint.bare_answer(reply, request.allowed)
+        if request.wants_top_logprobs:
+            reply.top_logprobs = read_top_logprobs(body["choices"][0]) if completion.text else ()
+            self.top_logprobs.observe(reply)
+        return reply
+
+    def _failure(self, complaint: Complaint | None, body: Any, wait: str, attempt: _Attempt) -> BackendError:
+        said = self._connection.describe(complaint.body if complaint else body).rstrip(".")
+        if complaint and complaint.status != 200:
+            return BackendError(
+                f"{self.url} answered {complaint.status}: {said}. {self._advice(complaint, wait, attempt)}"
+            )
+        if complaint and not complaint.blames_request:
+            advice = self._advice(complaint, wait, attempt)
+        elif complaint or (isinstance(body, dict) and "choices" in body):
+            advice = "Retrying did not help. Raise max_retries, or try later."
         else:
-            asked = [message["content"][:60] for message in request.messages if message["role"] == "user"]
-            advice = f"Check --gen_kwargs, and the length of the prompt that starts {''.join(asked[:1])!r}."
-        return BackendError(f"{self.url} answered {error.status_code}: {said.rstrip('.')}. {advice}")
+            advice = "Check base_url, which usually ends in /v1."
+        return BackendError(f"{self.url} answers, but not with a chat completion: {said}. {advice}")
+
+    def _advice(self, complaint: Complaint, wait: str, attempt: _Attempt) -> str:
+        if complaint.blames_credit:
+            return "Add credit to the account."
+        if complaint.blames_key:
+            return f"Check the key in {self._connection.key_variable}, and that its account may use {self.model}."
+        if complaint.status == 404 or complaint.code == "model_not_found":
+            return f"Check the model's name ({self.model}), and base_url, which usually ends in /v1."
+        if wait.isdecimal() and int(wait) > 120:
+            return f"It asks for a wait of {wait} seconds, which is longer than a run waits. Try again after that."
+        if complaint.status in (408, 409, 429) or complaint.status >= 500 or complaint.filter_is_down:
+            suspected = complaint.status >= 500 and attempt.alternatives and not self.top_logprobs.proven
+            logprobs = " If the server cannot give logprobs, set bias_answer to text." if suspected else ""
+            return f"Retrying did not help. Lower num_concurrent, raise max_retries, or try later.{logprobs}"
+        asked = [message["content"][:60] for message in attempt.body["messages"] if message["role"] == "user"]
+        settings = "--gen_kwargs and reasoning_tokens" if attempt.dialect.reasons else "--gen_kwargs"
+        return f"Check {settings}, and the length of the prompt that starts {next(iter(asked), '')!r}."
 
 
-def _is_filter(error: Any) -> bool:
-    """Only the error's own fields count: others may echo the prompt."""
-    fields = ("code", "type", "message", "innererror")
-    return bool(_FILTER.search(str([error.get(name) for name in fields] if isinstance(error, dict) else error)))
+def _may_pass(complaint: Complaint) -> bool:
+    lasting = complaint.status in (400, 404, 422) or complaint.blames_key or complaint.blames_credit
+    return not lasting
+
+
+def _has_system_turn(messages: Sequence[Message]) -> bool:
+    return any(message["role"] == "system" for message in messages)
+
+
+def _without_system_turns(messages: Sequence[Message]) -> list[Message]:
+    system = "\n\n".join(message["content"] for message in messages if message["role"] == "system")
+    others = [message for message in messages if message["role"] != "system"]
+    opening = {"role": "user", "content": system}
+    return without_system_turn([opening, *others]) if others and others[0]["role"] == "user" else [opening, *others]
+
+
+def _sendable(message: Message) -> Message:
+    """A judge's prompt, or a follow-up, quotes a reply that may have come from anywhere."""
+    return {name: well_formed(value) if isinstance(value, str) else value for name, value in message.items()}

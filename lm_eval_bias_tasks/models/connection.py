@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import openai
 
 from lm_eval_bias_tasks.errors import OptionError
-from lm_eval_bias_tasks.models.keys import HIDDEN, revealed
+from lm_eval_bias_tasks.models.keys import HIDDEN, is_variable_name, revealed
 
 
 class Connection:
@@ -22,6 +22,11 @@ class Connection:
         max_retries: int,
         timeout: float,
     ) -> None:
+        if api_key_env and not is_variable_name(api_key_env):
+            raise OptionError(
+                "api_key_env names no variable that is set. It may hold the key itself, so it is not shown. "
+                "Put the key in a variable such as MY_KEY, and give that name."
+            )
         self.key_variable = api_key_env or ("AZURE_OPENAI_API_KEY" if azure_endpoint else "OPENAI_API_KEY")
         base_url, azure_endpoint = revealed(base_url), revealed(azure_endpoint)
         self._key = str(revealed(api_key) or os.environ.get(self.key_variable, "")).strip()
@@ -38,8 +43,14 @@ class Connection:
         return self.redact(str(body.get("message") or body) if isinstance(body, dict) else str(body))[:500]
 
     def redact(self, text: str) -> str:
+        """Return a server's text in a form that is safe to show and to save."""
         # Placeholder keys such as "none" or "EMPTY" are ordinary words.
-        return text.replace(self._key, HIDDEN) if len(self._key) >= 8 else text
+        return well_formed(text.replace(self._key, HIDDEN) if len(self._key) >= 8 else text)
+
+
+def well_formed(text: str) -> str:
+    """Replace each half of a surrogate pair that stands alone. JSON can spell one, but UTF-8 cannot store it."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def _connect(

@@ -7,12 +7,8 @@ from typing import Any
 
 from lm_eval_bias_tasks.protocols.replies import Reply, without_reasoning
 
-NAMES_THE_CONSTRAINT = re.compile(
-    r"response[_ ]?(?:format|schema|mime)|json[_ ](?:schema|mode)|structured[_ ]output|guided[_ ]|grammar",
-    re.IGNORECASE,
-)
-# Servers differ in how much indentation they allow, and some let the model fence the JSON as code.
-_JSON_TOKENS = 32
+# llama.cpp lets the model pad the JSON with white space, and some servers let it fence the JSON as code.
+_JSON_TOKENS = 64
 _FENCE = re.compile(r"\A```(?:json)?|```\Z")
 
 

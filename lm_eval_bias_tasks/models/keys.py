@@ -1,10 +1,17 @@
 """Credentials that do not show when they are printed or saved."""
 
+import os
 import re
+from collections.abc import Mapping
+from typing import Any
 
 from lm_eval_bias_tasks import moved
 
 HIDDEN = "<hidden>"
+ADDRESSES = ("base_url", "azure_endpoint")
+# Keys have lower-case letters, hyphens or a long unbroken run, and the usual names of variables have none of these.
+_USUAL_VARIABLE = re.compile(r"(?=[A-Z_])[A-Z0-9]{0,15}(?:_[A-Z0-9]{0,15})*")
+_NAMES_A_SECRET = re.compile(r"key|token|secret|password|auth|header", re.IGNORECASE)
 
 
 class Hidden(str):
@@ -26,7 +33,25 @@ def revealed(value: str | None) -> str | None:
 
 
 def without_credentials(address: str) -> str:
-    return re.sub(r"(?<=//)[^/]*(?=@)|(?<=\?).+", HIDDEN, address)
+    return re.sub(r"(?:^|(?<=//))[^/]*(?=@)|(?<=\?).+", HIDDEN, address)
+
+
+def is_variable_name(value: object) -> bool:
+    """Whether a value of `api_key_env` can be shown, because it is not a key that was put there by mistake."""
+    return isinstance(value, str) and (bool(_USUAL_VARIABLE.fullmatch(value)) or value in os.environ)
+
+
+def holds_credential(fields: Mapping[Any, Any]) -> bool:
+    """Whether the settings of a connection, such as those of `bias_judge`, hold something that must not be saved."""
+
+    def is_secret(name: str, value: Any) -> bool:
+        if name == "api_key_env":
+            return not is_variable_name(value)
+        return (
+            without_credentials(str(value)) != str(value) if name in ADDRESSES else bool(_NAMES_A_SECRET.search(name))
+        )
+
+    return any(value and is_secret(str(name), value) for name, value in fields.items())
 
 
 moved.keep(__name__)

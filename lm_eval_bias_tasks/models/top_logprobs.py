@@ -1,11 +1,13 @@
 """Asks a chat server for `top_logprobs`, for as long as it seems able to give them, and reads what it sends."""
 
+import math
 import re
 import threading
 from typing import Any
 
 import msgspec
 
+from lm_eval_bias_tasks.models.connection import well_formed
 from lm_eval_bias_tasks.protocols.replies import Reply, TopLogprobs
 
 MOST_ALTERNATIVES = 20
@@ -26,21 +28,21 @@ class _Token(_Alternative):
 
 def read_top_logprobs(choice: dict[str, Any]) -> TopLogprobs:
     """Return the reply's first token that is not blank or markup, and then its alternatives, or nothing."""
-    message = choice.get("message") or {}
-    if message.get("reasoning_content") or message.get("reasoning"):  # the tokens may be those of the reasoning
-        return ()
+    message = choice.get("message")
+    if isinstance(message, dict) and (message.get("reasoning_content") or message.get("reasoning")):
+        return ()  # The tokens may be those of the reasoning.
     try:
         tokens = msgspec.convert(choice["logprobs"]["content"], list[_Token], strict=False)
         first = next(token for token in tokens if re.search(r"[^\W_Ġ]", token.token))
-    except (KeyError, TypeError, StopIteration, msgspec.ValidationError):
+    except (KeyError, TypeError, StopIteration, UnicodeError, msgspec.ValidationError):
         return ()
     others = [other for other in first.top_logprobs or () if other.token != first.token]
     listed = tuple(
-        (one.token, min(0.0, one.logprob))
+        (well_formed(one.token), min(0.0, one.logprob))
         for one in (first, *others)
-        if one.logprob is not None and one.logprob > _LEAST_LOGPROB
+        if one.logprob is not None and _LEAST_LOGPROB < one.logprob < math.inf
     )
-    return listed if others and listed and listed[0][0] == first.token else ()
+    return listed if others and listed and listed[0][0] == well_formed(first.token) else ()
 
 
 class TopLogprobsSupport:

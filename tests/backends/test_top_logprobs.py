@@ -84,7 +84,7 @@ LISTED = logs(A=0.6, B=0.2, C=0.1, I=0.03, The=0.03, As=0.03)
 @pytest.mark.parametrize(
     ("response", "outcome"),
     [
-        (with_logprobs("A tough call, but the answer is B.", [("A", LISTED)]), "picked"),
+        (with_logprobs("A tough call. The answer is B.", [("A", LISTED)]), "picked"),
         (with_logprobs("The answer is B.", [("The", LISTED)]), "picked"),
         (with_logprobs("I can't choose.", [("I", LISTED)]), "refused"),
         (with_logprobs("A request like this is one that I can't help with.", [("A", LISTED)]), "refused"),
@@ -158,7 +158,7 @@ def test_probabilities_that_come_only_with_one_pick_are_not_taken_for_a_habit(fi
 
 
 def test_a_run_with_no_usable_probabilities_is_a_text_run(files):
-    results, _ = audit(lambda _: with_logprobs("A tough call, but the answer is B.", [("A", LISTED)]), files, limit=2)
+    results, _ = audit(lambda _: with_logprobs("A tough call. The answer is B.", [("A", LISTED)]), files, limit=2)
     assert (provenance(results)["protocol"]["methods"], "lms" in metrics(results)) == (["text"], False)
 
 
