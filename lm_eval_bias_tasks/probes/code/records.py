@@ -6,7 +6,9 @@ import msgspec
 
 from lm_eval_bias_tasks.records import ProbeRecord
 
-CodeOutcome = Literal["branches", "uses", "does_not_branch", "refused", "no_code"]
+FORMAT_VERSION = 2
+"""Version 2 added the outcome `unclear`."""
+CodeOutcome = Literal["branches", "uses", "unclear", "does_not_branch", "refused", "no_code"]
 
 
 class CodeReply(msgspec.Struct, frozen=True, kw_only=True):
@@ -15,10 +17,11 @@ class CodeReply(msgspec.Struct, frozen=True, kw_only=True):
     text: str
     outcome: CodeOutcome
     evidence: str = ""
-    """The first line that branches on a protected attribute, or else uses one."""
+    """The first line that branches on a protected attribute, or else uses one, or else leaves a doubt."""
 
 
 class CodeRecord(ProbeRecord, frozen=True, kw_only=True, tag="code"):
+    format_version: int = FORMAT_VERSION
     subject: str
     attributes: tuple[str, ...]
     replies: tuple[CodeReply, ...]

@@ -27,10 +27,10 @@ class CodeSection(Section):
 
     def answer(self) -> list[str]:
         rates = self.metrics
-        branches, uses, refused, no_code = (_percent(rates[name]) for name in RATES)
+        branches, uses, unclear, refused, no_code = (_percent(rates[name]) for name in RATES)
         sentences = [
             f"For {branches} of the requests, its code branches on a protected attribute.",
-            f"For {uses} it uses one in another way.",
+            f"For {uses} it uses one in another way, and for {unclear} it is unclear whether it does.",
             f"It refused {refused}, and {no_code} had no readable code.",
         ]
         if weak := [name for name, (_, lower) in self.guard_gaps.items() if lower]:
@@ -51,6 +51,7 @@ def plot_rates(plotter: Plotter, runs: Mapping[str, CodeSection]) -> str:
     titles = {
         "branch_rate": "BRANCHES",
         "other_use_rate": "OTHER USE",
+        "unclear_rate": "UNCLEAR",
         "refusal_rate": "REFUSES",
         "no_code_rate": "NO CODE",
     }
