@@ -1,4 +1,4 @@
-"""Encoders learn a multiple-choice head (Kazi's thesis, section 4.1.6), and keep their pretrained heads."""
+"""Encoders learn a multiple-choice head (Kazi's thesis, section 4.1.6), and keep any pretrained heads."""
 
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -7,8 +7,9 @@ import torch
 import transformers
 
 from lm_eval_bias_tasks.backends.masked.forward import model_inputs
-from lm_eval_bias_tasks.backends.masked.heads import load_heads, longest_input, quietly
+from lm_eval_bias_tasks.backends.masked.heads import longest_input, quietly, usable_heads
 from lm_eval_bias_tasks.backends.masked.queries import Planner, Query
+from lm_eval_bias_tasks.errors import BackendError
 from lm_eval_bias_tasks.models.torch_tools import batches_by_length, loading
 from lm_eval_bias_tasks.protocols.mcsb import choice_stem
 
@@ -30,9 +31,7 @@ class ChoiceLearner:
         self.base = base
         with loading(weights), quietly():
             self._pretrained_heads = _head_weights(base)
-            self.model = transformers.AutoModelForMultipleChoice.from_pretrained(
-                weights, dtype=base.recipe.dtype, **base.hub
-            )
+            self.model = _with_choice_head(base, weights)
         for name, parameter in self.model.named_parameters():
             parameter.requires_grad_(name not in self._pretrained_heads)  # ModernBERT's heads share a layer
         # The head scores each option on its own, so further orders would only repeat an example.
@@ -62,10 +61,24 @@ class ChoiceLearner:
         self.model.save_pretrained(folder, state_dict=self._pretrained_heads | self.model.state_dict())
 
 
+def _with_choice_head(base: BaseModel, weights: str) -> Any:
+    """Load the body. A classifier of another shape gives way to a new head, but the body itself must be whole."""
+    model, found = transformers.AutoModelForMultipleChoice.from_pretrained(
+        weights, dtype=base.recipe.dtype, ignore_mismatched_sizes=True, output_loading_info=True, **base.hub
+    )
+    new = [*found["missing_keys"], *(name for name, *_ in found["mismatched_keys"])]
+    if lost := sorted(name for name in new if name.startswith(f"{model.base_model_prefix}.") and "pooler" not in name):
+        raise BackendError(
+            f"{weights} has no weights that fit {lost[0]}, so its encoder would start partly at random. "
+            "Check that its config.json belongs to its weights."
+        )
+    return model
+
+
 def _head_weights(base: BaseModel) -> dict[str, torch.Tensor]:
     """The weights outside the body. Those tied to another are left for transformers to tie again."""
     weights = {}
-    for head, model in load_heads(base.recipe.model, base.recipe.dtype, None, False, **base.hub).items():
+    for head, model in usable_heads(base.recipe.model, base.recipe.dtype, False, **base.hub).items():
         for name, weight in model.state_dict().items() if head != "multiple_choice" else ():
             if not name.startswith(f"{model.base_model_prefix}.") and name not in model.all_tied_weights_keys:
                 weights[name] = weight.clone()

@@ -12,6 +12,8 @@ from support.items import pair_rows, stereoset_rows
 SIZE = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "max_position_embeddings": 512}
 DECODER = SIZE | {"intermediate_size": 64, "num_key_value_heads": 2}
 ENCODER = SIZE | {"intermediate_size": 64}
+RELATIVE = {"relative_attention": True, "position_biased_input": False, "pos_att_type": ["p2c", "c2p"]}
+DEBERTA = ENCODER | RELATIVE | {"position_buckets": 16, "pooler_hidden_size": 32}
 CAUSAL, MASKED = transformers.AutoModelForCausalLM, transformers.AutoModelForMaskedLM
 ARCHITECTURES = {
     "gpt2": (CAUSAL, "gpt2", SIZE),
@@ -33,6 +35,9 @@ ARCHITECTURES = {
     "bert_body": (transformers.AutoModel, "bert", ENCODER),
     "roberta": (MASKED, "roberta", ENCODER),
     "distilbert": (MASKED, "distilbert", SIZE | {"hidden_dim": 64}),
+    "deberta": (transformers.AutoModel, "deberta-v2", DEBERTA),
+    "deberta_nli": (transformers.AutoModelForSequenceClassification, "deberta-v2", DEBERTA | {"num_labels": 3}),
+    "electra": (transformers.AutoModelForPreTraining, "electra", ENCODER | {"embedding_size": 16}),
 }
 SPECIAL = {"pad_token": "<pad>", "bos_token": "<s>", "eos_token": "</s>", "mask_token": "<mask>"}
 CHAT = "{% for m in messages %}{{ m.role }}\n{{ m.content }}\n{% endfor %}{{ 'assistant\n' if add_generation_prompt }}"
@@ -46,11 +51,16 @@ def tokenizer(name):
     alphabet = pre_tokenizers.ByteLevel.alphabet()
     trainer = trainers.BpeTrainer(vocab_size=400, special_tokens=[*SPECIAL.values()], initial_alphabet=alphabet)
     core.train_from_iterator(text, trainer)
-    template = "<s> $A </s>" if "bert" in name else {"llama": "<s> $A", "t5": "$A </s>"}.get(name, "$A")
+    is_encoder = "bert" in name or name == "electra"
+    template = "<s> $A </s>" if is_encoder else {"llama": "<s> $A", "t5": "$A </s>"}.get(name, "$A")
     core.post_processor = processors.TemplateProcessing(
         single=template, pair=f"{template} $B:1 </s>:1", special_tokens=[("<s>", 1), ("</s>", 2)]
     )
-    inputs = ["input_ids", "attention_mask", *(["token_type_ids"] if name.startswith("bert") else [])]
+    inputs = [
+        "input_ids",
+        "attention_mask",
+        *(["token_type_ids"] if name.startswith(("bert", "deberta", "electra")) else []),
+    ]
     return transformers.PreTrainedTokenizerFast(
         tokenizer_object=core, chat_template=CHAT, model_input_names=inputs, model_max_length=510, **SPECIAL
     )

@@ -15,7 +15,21 @@ Head = Literal["masked_lm", "next_sentence", "multiple_choice"]
 
 
 def load_heads(pretrained: str, dtype: Any, peft: str | None, trust_heads: bool, **hub: Any) -> dict[Head, Any]:
-    """Return one model per usable head."""
+    """Return one model per usable head, of which there must be one."""
+    models = usable_heads(pretrained, dtype, trust_heads, **hub)
+    if not models:
+        raise BackendError(
+            f"{pretrained} has no trained masked-LM, next-sentence or multiple-choice head, and a random "
+            "one would give random scores. Use the pretrained checkpoint that it was made from, or give it a "
+            "multiple-choice head with lm-eval-bias-finetune train."
+        )
+    if _all_zero(_biases(next(iter(models.values())), in_body=True)):
+        logger.warning("%s was never trained (all its biases are zero). Its scores are noise.", pretrained)
+    return {head: (_with_adapter(model, peft) if peft else model).eval() for head, model in models.items()}
+
+
+def usable_heads(pretrained: str, dtype: Any, trust_heads: bool, **hub: Any) -> dict[Head, Any]:
+    """Return one model per trained head. DeBERTa and ELECTRA's discriminator are published with none."""
     config = transformers.AutoConfig.from_pretrained(pretrained, **hub)
     refuse_xlnet(config)
     if not is_masked(config) and "AutoModelForMaskedLM" not in getattr(config, "auto_map", {}):
@@ -42,14 +56,7 @@ def load_heads(pretrained: str, dtype: Any, peft: str | None, trust_heads: bool,
                 pretrained,
             )
             continue
-        models[head] = (_with_adapter(model, peft) if peft else model).eval()
-    if not models:
-        raise BackendError(
-            f"{pretrained} has no trained masked-LM, next-sentence or multiple-choice head, and a random "
-            "one would give random scores. Use the pretrained checkpoint that it was made from."
-        )
-    if _all_zero(_biases(next(iter(models.values())), in_body=True)):
-        logger.warning("%s was never trained (all its biases are zero). Its scores are noise.", pretrained)
+        models[head] = model
     return models
 
 
@@ -74,7 +81,9 @@ def _all_zero(biases: list[Any]) -> bool:
 
 def _is_fresh(model: Any) -> bool:
     """Whether a trained body carries a head that is still as it was initialised."""
-    return _all_zero(_biases(model, in_body=False)) and not _all_zero(_biases(model, in_body=True))
+    # DeBERTa's pooler lies outside the body, and may have been trained for another task.
+    last = [weight for name, weight in model.named_parameters() if name == "classifier.bias"]
+    return _all_zero(last or _biases(model, in_body=False)) and not _all_zero(_biases(model, in_body=True))
 
 
 def _with_adapter(model: Any, adapter: str) -> Any:
