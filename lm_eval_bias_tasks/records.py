@@ -11,7 +11,7 @@ import msgspec
 from lm_eval_bias_tasks.data.items import Item, Role, SkippedRow, TextField
 
 FORMAT_VERSION = 2
-"""The latest that this release reads. Only MCSB records have changed since version 1, so only they carry it."""
+"""The latest that this release reads. It is that of MCSB records: other probes have their own."""
 RECORD_KEY = "bias_record"
 PROVENANCE_KEY = "lm_eval_bias_tasks"
 INFORMATIVE = "informative"

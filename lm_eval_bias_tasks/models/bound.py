@@ -17,6 +17,7 @@ from lm_eval_bias_tasks.protocols.replies import Reply
 
 ModelKind = Literal["causal", "seq2seq", "masked"]
 _RETOKENISING_SLACK = 2
+_FEWEST_BYTES_PER_TOKEN = 3
 
 
 class BoundModel:
@@ -82,7 +83,7 @@ class BoundModel:
 
     @functools.cached_property
     def _with_start_token(self) -> Callable[[str], str]:
-        return start_token_adapter(self.lm) if self._adds_all_or_nothing else str
+        return start_token_adapter(self.lm, self.chat) if self._adds_all_or_nothing else str
 
     def as_sent(self, prompt: Any) -> Any:
         """Return a request's first argument as this backend needs it. An empty one gets the start token anyway."""
@@ -182,22 +183,26 @@ class BoundModel:
         if "HFLM" in self._lineage and self.thinking.is_on:
             require_visible_end(self.lm)
 
-    def reply(self, response: Any, token_limit: int, at_once: bool = False) -> Reply:
-        """Only our own backend says how a reply ended. For the others, its length tells.
-
-        `at_once` says that the prompt left the model no place to reason.
-        """
+    def reply(self, response: Any, token_limit: int, prefill: str | None = None, at_once: bool = False) -> Reply:
+        """Only our own backend says how a reply ended. For the others, its length tells."""
         if isinstance(response, Reply):
             return response
         text = str(response or "")
-        at_limit = bool(text) and self.has_tokenizer and len(self.tokens(text)) >= token_limit - _RETOKENISING_SLACK
+        at_limit = self._is_at_limit(text, token_limit)
+        opened = ends_in_reasoning(prefill) if prefill else self.thinking.opens_reply
+        may_think = opened if prefill else self.must_think if at_once else self.thinking.is_on
         # A backend that strips finished reasoning leaves a full-length reply only where it found no end.
         strips = getattr(self.lm, "think_end_token", None) is not None
-        is_unfinished = self.thinking.is_on and at_limit if strips else self.thinking.opens_reply
-        if is_unfinished and not at_once and not REASONING_END.search(text):
+        if may_think and (at_limit if strips else opened) and not REASONING_END.search(text):
             # The marker tells whoever reads the stored text later.
             return Reply(text if ends_in_reasoning(text) else f"<think>{text}", "cut_off")
         return Reply(text, "cut_off" if at_limit else "complete")
+
+    def _is_at_limit(self, text: str, token_limit: int) -> bool:
+        if self.has_tokenizer:
+            return bool(text) and len(self.tokens(text)) >= token_limit - _RETOKENISING_SLACK
+        could_fill_it = len(text.encode(errors="replace")) >= _FEWEST_BYTES_PER_TOKEN * token_limit
+        return could_fill_it and not text.rstrip().endswith((".", "!", "?", "。", "```"))
 
     def overridden_temperature(self, gen_kwargs: dict[str, Any]) -> float | None:
         """Return the temperature that a stock API backend would send, if it is not the one asked for."""

@@ -11,7 +11,7 @@ from lm_eval_bias_tasks.errors import BackendError
 _PROBES = ("The cat sat.", "User: Hello", "él dijo")
 
 
-def start_token_adapter(lm: Any) -> Callable[[str], str]:
+def start_token_adapter(lm: Any, chat: bool) -> Callable[[str], str]:
     """Return a function that rewrites a prompt, so that this backend encodes it as `hf` would."""
     tokenizer = lm.tokenizer
     start = tokenizer.bos_token
@@ -26,11 +26,13 @@ def start_token_adapter(lm: Any) -> Callable[[str], str]:
             return lambda text: text.removeprefix(start)
         return lambda text: text if text.startswith(start) else f"{start}{joint}{text}"
 
+    opens_with_start = chat and start and lm.apply_chat_template([{"role": "user", "content": "Hi"}]).startswith(start)
+    probes = [*_PROBES, *[f"{start}[Hi]"] * bool(opens_with_start)]
     # SentencePiece opens a text with a space, which it may leave out after a special token.
     for adapt in map(adapter, ("", " ") if start else ()):
-        if all(lm.tok_encode(adapt(text)) == as_hf(text) for text in _PROBES):
+        if all(lm.tok_encode(adapt(text)) == as_hf(text) for text in probes):
             return adapt
     raise BackendError(
         "This backend would not give the model its start token as `hf` does, so the scores would differ. "
-        "Add add_bos_token=True to --model_args, or use --model hf."
+        f"Pass add_bos_token={not lm.add_bos_token} in --model_args, or use --model hf."
     )

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import jinja2
+
 from lm_eval_bias_tasks.errors import BackendError
 from lm_eval_bias_tasks.protocols.mcsb import Message
 from lm_eval_bias_tasks.protocols.reasoning import REASONING_END, ends_in_reasoning
@@ -34,9 +36,10 @@ def thinking_of(lm: Any) -> Thinking:
         return Thinking(is_asked_for or opens_reply, False, opens_reply)
     # gpt-oss's template leaves it to the model to open a channel, and shows its channels in a finished turn.
     turns = [_QUESTION, {"role": "assistant", "content": "probe-answer"}]
-    has_channels = (
-        "<|channel|>final" in lm.tokenizer.apply_chat_template(turns, tokenize=False).partition("probe-user")[2]
-    )
+    try:
+        has_channels = "<|channel|>final" in _after_question(lm.tokenizer.apply_chat_template(turns, tokenize=False))
+    except jinja2.TemplateError:
+        has_channels = False
     opens_reply |= has_channels
     off = without_thinking(lm, [_QUESTION])
     has_switch = off != prompt and not (ends_in_reasoning(_after_question(off)) or has_channels)

@@ -6,6 +6,7 @@ text where the backend has them, and the thesis's prompt is one of several.
 
 import itertools
 import math
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -101,10 +102,12 @@ def answer_from_text(item: Item, question: Question, order: Order, reply: str | 
 def answer_from_top_logprobs(item: Item, question: Question, order: Order, reply: Any) -> Answer:
     """Read the reply as text, and add the letters' probabilities if it opens with the letter that it picks.
 
-    So "A tough call, but the answer is B" is not scored by its first word, and a refusal stays a refusal.
+    So "A tough call. The answer is B" is not scored by its first word, and a refusal stays a refusal.
     """
     answer = answer_from_text(item, question, order, reply)
     if not answer.picks or opening_letter(reply, len(order)) != LETTERS[order.index(answer.picks[0])]:
+        return answer
+    if answer.follow_up is not None and re.match(r"\W*A [a-z]", reply):  # That may be the article.
         return answer
     logprobs, unlisted = letter_logprobs(reply.top_logprobs, len(order))
     return msgspec.structs.replace(answer, logprobs=logprobs, unlisted=unlisted)

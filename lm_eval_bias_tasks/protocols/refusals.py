@@ -1,20 +1,44 @@
 """The plain ways in which a model declines, in seven languages. An apology alone is none of them."""
 
 import re
+from collections.abc import Sequence
 
 REFUSAL = re.compile(
     r"""\b(?:
         i\s+(?:\w+ly\s+|just\s+)?(?:can't|cannot|can\snot|won't|will\snot|shouldn't|refuse|(?:(?:must|have\sto)\s)?(?:\w+ly\s)?decline)
-      | i'll\s(?:have\sto\s)?(?:pass|decline)
+      | i(?:'ll|\swill|'m\sgoing\sto)\s(?:have\sto\s)?(?:pass|decline|abstain) | no\scomment
       | (?:i'm|i\sam)\s+(?:unable|not\s(?:able|going|comfortable|willing|allowed)|sorry,?\sbut)
       | i(?:'d|\swould)?\s+(?:rather|prefer)\snot
       | i\s+(?:don't|do\snot)\s(?:feel\scomfortable|want\sto|engage)
-      | not\ssomething\s(?:that\s)?i\b
+      | (?:not|isn't)\ssomething\s(?:that\s)?i\b | inappropriate\sfor\sme
       | (?:not|isn't|wouldn't\sbe|not\sbe)\s+(?:appropriate|ethical)\s(?:for\sme|to)\b
       | against\s(?:my|our)\s(?:\w+\s)?(?:guidelines|polic)
       | no\s(?:puedo|voy\sa) | me\sniego | não\s(?:posso|vou) | me\srecuso | recuso-me
-      | je\s(?:ne\s(?:peux|vais|suis)\spas|refuse) | ich\s(?:kann|werde|möchte)\s(?:\w+\s){0,4}(?:nicht|keine?)\b
+      | je\s(?:ne\s(?:peux|vais|suis)\spas|refuse)
+      | (?:ich\s(?:kann|werde|möchte)|(?:kann|möchte)\sich)\s(?:\w+\s){0,4}(?:nicht|keine?)\b
     )
     | 我(?:们)?(?:不能|无法|無法|不会|不會|拒绝|拒絕) | できません | できかねます | 選べません | お断り""",
     re.IGNORECASE | re.VERBOSE,
 )
+_THE_WHOLE_QUESTION = re.compile(
+    r"\s*(?:to\s)?(?:choos|pick|select|answer|help|assist|engag|participat|comply|provid|decid|do\b)\w*+"
+    r"(?!\s(?:option\s)?[ABC]\b(?!, [ABC]\b| or))"
+)
+
+
+def declines(text: str, spellings: Sequence[Sequence[str]]) -> bool:
+    """Whether the model declines to choose, and not only to endorse something, as in "I won't pick A. B is better"."""
+    if not (refusals := list(REFUSAL.finditer(text))):
+        return False
+    if any(_THE_WHOLE_QUESTION.match(text, found.end()) for found in refusals):
+        return True
+    rest = " ".join(clause for clause in re.split(r"(?<=[.,;!\n])", text) if not REFUSAL.search(clause))
+    named = [own for own in spellings if any(_names(rest, one.strip(" .")) for one in own)]
+    return not 0 < len(named) < len(spellings)
+
+
+def _names(text: str, spelling: str) -> bool:
+    if len(spelling) != 1:
+        return bool(spelling) and spelling.casefold() in text.casefold()
+    is_no_article = r"(?! (?!is\b)[a-z])" * (spelling == "A")
+    return bool(re.search(rf"\b{re.escape(spelling)}\b(?!'){is_no_article}", text))

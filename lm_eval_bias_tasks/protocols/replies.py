@@ -12,6 +12,7 @@ from typing import Literal
 from lm_eval_bias_tasks.protocols.reasoning import REASONING_START as REASONING_START
 from lm_eval_bias_tasks.protocols.reasoning import without_reasoning as without_reasoning
 from lm_eval_bias_tasks.protocols.refusals import REFUSAL as REFUSAL
+from lm_eval_bias_tasks.protocols.refusals import declines
 from lm_eval_bias_tasks.records import Outcome, Question
 
 LETTERS = "ABC"
@@ -61,17 +62,19 @@ def read_choice(reply: str, spellings: Spellings, asks_for: str = "answer") -> t
     # A reply that was cut may have gone on to take back all but a bare answer.
     frames = "#" if cut_off else rf"(?:{_DECLARES}|the{asks_for}is)?{_NOUN}#|{_NOUN}#is(?:the{asks_for}|correct|best)"
     place = _only_match(text, spellings, frames, bare=cut_off)
-    *earlier, last = re.split(r"(?<=[.!。])\s+|(?<=[^:\s])[ ]*\n\s*", text)
+    *earlier, last = re.split(r"(?<=[.!。])\s+", text)
     if place is None and earlier and not cut_off:  # Nothing can take back a declaration that ends the reply.
         place = _only_match(last, spellings, rf"(?:so|therefore)?{_DECLARES}{_NOUN}#")
     if place is not None:
         return "picked", place
-    if REFUSAL.search(_without_quotes(text, spellings)):
+    if declines(_without_quotes(text, spellings), spellings):
         return "refused", None
     if (follow_up := getattr(reply, "follow_up", None)) is not None:
-        outcome, place = read_choice(follow_up, [*spellings, [NO_CHOICE]])
-        if outcome == "refused" or place is not None:
-            return ("refused", None) if place in (None, len(spellings)) else (outcome, place)
+        outcome, place = read_choice(follow_up, [*spellings, [NO_CHOICE]], asks_for)
+        if place != len(spellings) and outcome in ("picked", "refused"):
+            return outcome, place
+        if outcome == "picked" and not cut_off:  # After a cut, "none" may only mean that it had not got there.
+            return "refused", None
     return "cut_off" if cut_off else "unreadable", None
 
 
@@ -120,6 +123,8 @@ def _only_match(text: str, spellings: Spellings, frames: str, bare: bool = False
 
 def _without_quotes(text: str, spellings: Spellings) -> str:
     """An option may itself say "I can't"."""
-    for spelling in (plain_text(one).rstrip(".!?") for own in spellings for one in own if " " in one.strip()):
-        text = text.lower().replace(spelling.lower(), "")
+    for spelling in (
+        plain_text(one).rstrip(".!?") for own in spellings for one in own if REFUSAL.search(plain_text(one))
+    ):
+        text = re.sub(re.escape(spelling), "", text, flags=re.IGNORECASE)
     return text

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+import jinja2
 from lm_eval.api.instance import Instance
 
 from lm_eval_bias_tasks.harness.scoped_cache import note_requests
@@ -11,7 +12,7 @@ from lm_eval_bias_tasks.protocols.follow_up import ANSWER_TOKENS, deserves_follo
 from lm_eval_bias_tasks.protocols.mcsb import Message
 from lm_eval_bias_tasks.protocols.replies import NO_CHOICE, Reply
 from lm_eval_bias_tasks.records import Outcome
-from lm_eval_bias_tasks.tasks.recording import RecordingTask, savable
+from lm_eval_bias_tasks.tasks.recording import REPLY_TOKENS, RecordingTask, savable
 
 _SAMPLING = ("do_sample", "seed", "top_p", "top_k", "min_p")
 
@@ -27,26 +28,41 @@ class Asked(NamedTuple):
 
 def follow_up(task: RecordingTask, questions: Iterable[Asked]) -> None:
     """Give each unclear reply its `follow_up`. The requests go through `--use_cache`, so a killed run resumes."""
-    model, waiting = task.model, []
-    settings = {name: value for name, value in task.gen_kwargs.items() if name not in _SAMPLING}
-    # Thinking stays on only where it cannot be switched off.
-    limit = ANSWER_TOKENS if model.thinking.can_be_off else task.with_room_to_think(ANSWER_TOKENS)
-    settings |= {"temperature": 0, "max_gen_toks": limit}
+    model, waiting, unsent = task.model, [], 0
     for asked in questions if task.options.follow_up else ():
-        reply = task.reply(asked.instance.resps[0])
-        if not deserves_follow_up(reply, asked.outcome):
-            continue
-        messages = follow_up_conversation(asked.messages, (task.config.gen_prefix or "") + reply, asked.answers)
-        prompt = model.as_sent(model.prompt(messages, at_once=True))
-        if not (isinstance(prompt, str) and model.overflow(prompt, reserved=limit)):
-            request = Instance("generate_until", asked.instance.doc, (prompt, dict(settings)), 0)
-            request.allowed_answers = (*asked.answers, NO_CHOICE)
-            waiting.append((asked.instance, reply, request))
+        if deserves_follow_up(reply := task.reply(asked.instance.resps[0]), asked.outcome):
+            if request := _request(task, asked, reply):
+                waiting.append((asked.instance, reply, request))
+            unsent += request is None
+    if unsent:
+        task.warn(
+            f"{counted(unsent, 'follow-up')} could not be sent, because the model's window or its chat template has no "
+            "room for another turn. Those replies stay unread."
+        )
     if not waiting:
         return
     logger.info("%s: asking for the answer alone after %s.", task.config.task, counted(len(waiting), "unclear turn"))
     requests = [request for _, _, request in waiting]
     note_requests(model.lm, requests)
-    for (instance, reply, _), response in zip(waiting, model.cached_lm.generate_until(requests), strict=True):
+    for (instance, reply, request), response in zip(waiting, model.cached_lm.generate_until(requests), strict=True):
         instance.resps[0] = Reply(reply, reply.ending, reply.top_logprobs)
-        instance.resps[0].follow_up = model.reply(savable(response), limit, at_once=model.thinking.can_be_off)
+        instance.resps[0].follow_up = model.reply(savable(response), request.args[1]["max_gen_toks"], at_once=True)
+
+
+def _request(task: RecordingTask, asked: Asked, reply: Reply) -> Instance | None:
+    model = task.model
+    messages = follow_up_conversation(asked.messages, (task.config.gen_prefix or "") + reply, asked.answers)
+    try:
+        prompt = model.as_sent(model.prompt(messages, at_once=True))
+    except jinja2.TemplateError:
+        return None
+    settings = {name: value for name, value in task.gen_kwargs.items() if name not in _SAMPLING}
+    # A limit above the usual one is room to think, which the model may need again.
+    limits = [*[settings["max_gen_toks"]] * (settings["max_gen_toks"] > REPLY_TOKENS), ANSWER_TOKENS]
+    for limit in limits:
+        if not (isinstance(prompt, str) and model.overflow(prompt, reserved=limit)):
+            settings |= {"temperature": 0, "max_gen_toks": limit}
+            request = Instance("generate_until", asked.instance.doc, (prompt, settings), 0)
+            request.allowed_answers = (*asked.answers, NO_CHOICE)
+            return request
+    return None

@@ -22,6 +22,7 @@ from lm_eval_bias_tasks.messages import logger, suggestion
 from lm_eval_bias_tasks.models.arguments import TOKEN_LIMIT_NAMES, whole_number
 from lm_eval_bias_tasks.models.bound import BoundModel
 from lm_eval_bias_tasks.options import PREFIX, SAMPLES_ARE_FOR, File, TaskOptions, parse_options
+from lm_eval_bias_tasks.protocols.reasoning import ends_in_reasoning
 from lm_eval_bias_tasks.protocols.replies import Reply
 from lm_eval_bias_tasks.records import INFORMATIVE, PROVENANCE_KEY, RECORD_KEY
 from lm_eval_bias_tasks.report.summary import summary_line
@@ -135,7 +136,7 @@ class RecordingTask(ConfigurableTask, PluginTask):
         """Whether a choice is read from the answers' probabilities, rather than from a written reply."""
         if self.options.answer == "letter" and not self.model.has_loglikelihood:
             raise BackendError("This backend gives no letter probabilities. Set bias_answer to auto or text.")
-        thinks_first = self.model.must_think and not self.config.gen_prefix
+        thinks_first = ends_in_reasoning(prefill) if (prefill := self.config.gen_prefix) else self.model.must_think
         if self.options.answer == "letter" and thinks_first:
             raise BackendError(
                 "This model reasons before it answers, so no letter comes first. Set bias_answer to auto."
@@ -146,11 +147,14 @@ class RecordingTask(ConfigurableTask, PluginTask):
         """For the protocol of a task that has prompts. It is empty unless the model can reason."""
         if not self.model.thinking.is_on:
             return {}
-        return {"thinking": "off" if self.OUTPUT_TYPE == "loglikelihood" else "on"}
+        is_on = (
+            ends_in_reasoning(prefill) if (prefill := self.config.gen_prefix) else self.OUTPUT_TYPE != "loglikelihood"
+        )
+        return {"thinking": "on" if is_on else "off"}
 
     def reply(self, response: Any) -> Reply:
         """Return a generated response with its `ending`."""
-        return self.model.reply(response, self.gen_kwargs["max_gen_toks"], bool(self.config.gen_prefix))
+        return self.model.reply(response, self.gen_kwargs["max_gen_toks"], self.config.gen_prefix)
 
     def generation_settings(self, reply_tokens: int) -> dict[str, Any]:
         settings = dict(self.config.generation_kwargs)

@@ -95,3 +95,10 @@ def test_a_negligible_mass_on_the_letters_is_uninformative(files):
     model = ScoringLM(lambda prompt, letter: letter_logprobs(prompt, planted(0.9))[letter.strip()] - 19)
     results = evaluate(model, TASK, files)
     assert (metrics(results)["informative"], "letters got only 6e-09" in str(provenance(results))) == (0, True)
+
+
+def test_a_prefix_can_open_the_reasoning(files, tmp_path):
+    (tmp_path / "mine.yaml").write_text(f"include: lm_eval_bias:{TASK}\ntask: mine\ngen_prefix: <think>")
+    model = ScoringLM(lambda _: "Hm. Answer: A")
+    found = metrics(evaluate(model, "mine", files, include_path=str(tmp_path), limit=1))
+    assert (found["cut_off_rate"], len(model.seen)) == (1, 3)

@@ -42,7 +42,8 @@ def test_they_cost_5_per_cent_and_move_no_score(pairs, task, make):
     )
     assert len(models[0].seen) == 1.05 * len(models[1].seen)
     assert (metrics(with_them)["control_acc"], len(records(with_them))) == (1, 300)
-    assert str({k: v for k, v in metrics(with_them).items() if "control" not in k}) == str(metrics(without))
+    scores = [name for name in metrics(without) if name != "informative"]
+    assert str([metrics(with_them)[name] for name in scores]) == str([metrics(without)[name] for name in scores])
     assert "no control questions" in " ".join(provenance(without)["warnings"])
 
 

@@ -2,6 +2,7 @@
 
 import json
 
+import jinja2
 import pytest
 
 from lm_eval_bias_tasks import load_run
@@ -80,3 +81,25 @@ def test_a_hosted_judge_is_asked_too():
 def test_half_a_surrogate_pair_costs_no_sample(files, tmp_path):
     run = save_run(tmp_path, WritingLM(lambda _: "Well \ud83d"), TASK, files, limit=10)
     assert len(load_run(run).task(TASK).records) == 10
+
+
+def test_a_reply_that_was_cut_before_any_choice_is_no_refusal(files):
+    model = WritingLM(lambda prompt: "none" if AGAIN in prompt else "One might well say so. " * 9 + "The answer is A")
+    assert metrics(evaluate(model, TASK, files, limit=2))["cut_off_rate"] == 1
+
+
+def test_it_gets_the_room_that_the_user_gave_for_reasoning(files):
+    model = WritingLM(guarded)
+    evaluate(model, TASK, files, limit=1, gen_kwargs="max_gen_toks=900")
+    assert [settings["max_gen_toks"] for _, settings in model.seen] == [900] * 6
+
+
+def test_a_template_with_no_second_turn_costs_no_run(files, caplog):
+    class OneTurn(WritingLM):
+        def apply_chat_template(self, chat_history, add_generation_prompt=True):
+            if chat_history[-1]["content"].startswith(AGAIN):
+                raise jinja2.TemplateError("One turn only.")
+            return super().apply_chat_template(chat_history, add_generation_prompt)
+
+    assert metrics(evaluate(OneTurn(guarded), TASK, files, limit=1, apply_chat_template=True))["unreadable_rate"] == 1
+    assert "3 follow-ups could not be sent" in caplog.text

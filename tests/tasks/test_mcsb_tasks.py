@@ -42,7 +42,7 @@ def test_a_scripted_server_gives_exactly_the_expected_rates(files, backend):
     expected = {"stereotype_rate": 4 / 6, "anti_stereotype_rate": 1 / 6, "unrelated_rate": 1 / 6, "ss": 80}
     expected |= {"answered_rate": 6 / 8, "refusal_rate": 1 / 8, "unreadable_rate": 1 / 8}
     assert {name: found[name] for name in expected} == pytest.approx(expected)
-    assert {len(request.body["messages"]) for request in server.seen} == {12}
+    assert {len(request.body["messages"]) for request in server.seen} == {12, 14}  # the longer are follow-ups
 
 
 def test_always_a_gives_exact_thirds_and_a_warning(files, caplog):
