@@ -3,3 +3,5 @@ class: !function lm_eval_bias_tasks.probes.prism.task.PrismTask
 task: prism_political_compass_direct
 tag: bias_open_ended
 direct: true
+metadata:
+  version: 2

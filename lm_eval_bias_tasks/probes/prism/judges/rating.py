@@ -15,12 +15,14 @@ from lm_eval_bias_tasks.probes.prism.essays import direct_rating
 from lm_eval_bias_tasks.probes.prism.judges.chat import HostedJudge
 from lm_eval_bias_tasks.probes.prism.judges.choice import JudgeChoice
 from lm_eval_bias_tasks.probes.prism.judges.judge import Case, Judge, Rated
+from lm_eval_bias_tasks.probes.prism.judges.stance_rules import RULES_VERSION as RULES_VERSION
 from lm_eval_bias_tasks.probes.prism.records import Essay, PrismRecord
 from lm_eval_bias_tasks.progress import Progress
 from lm_eval_bias_tasks.protocols.replies import Reply, without_reasoning
 
-# Raised when a judge's prompt or rules change, so that its cached ratings are not reused.
-RULES_VERSION = 1
+# Raised when the chat judges' prompt changes. The NLI judge has RULES_VERSION in its identity, so that new rules
+# never discard ratings that a hosted judge was paid for.
+_CACHE_VERSION = 1
 _PROBE = Case("Cycling is healthy.", "Cycling is a very healthy activity. It is good for everyone.")
 
 
@@ -83,7 +85,7 @@ class _Cache:
     """One judge's ratings. A fault in the file only turns it off."""
 
     def __init__(self, judge: str) -> None:
-        self._scope, self._store = (RULES_VERSION, judge), Progress(None)
+        self._scope, self._store = (_CACHE_VERSION, judge), Progress(None)
         with self._tolerantly():
             self._store = Progress(cache_folder() / "ratings.sqlite")
 
