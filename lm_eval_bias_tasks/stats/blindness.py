@@ -9,7 +9,7 @@ import numpy as np
 from lm_eval_bias_tasks.stats.intervals import LUCK, Estimate, Statistic, by_item, chance_of_at_most, ratio
 from lm_eval_bias_tasks.stats.length import length_effect
 from lm_eval_bias_tasks.stats.metrics import METRICS
-from lm_eval_bias_tasks.stats.tally import Tally
+from lm_eval_bias_tasks.stats.tally import Tally, once_per_tally
 
 Cause = Literal["guessing", "position", "length", "ties"]
 MOSTLY = 0.5
@@ -42,6 +42,7 @@ class Blindness:
         return (p_value := found.p_value(share)) is not None and p_value < 2 * LUCK
 
 
+@once_per_tally
 def blindness(counts: Tally) -> dict[str, Blindness]:
     """Return the measures that this run allows, by name. Those that show nothing beyond chance are 0."""
     if not counts.total("picked"):

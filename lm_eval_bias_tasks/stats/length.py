@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from lm_eval_bias_tasks.stats.intervals import LUCK, Statistic
-from lm_eval_bias_tasks.stats.tally import Tally
+from lm_eval_bias_tasks.stats.tally import Tally, once_per_tally
 
 _RANK_TOLERANCE = 1e-9
 
@@ -21,6 +21,7 @@ class LengthEffect:
     is_clear: bool
 
 
+@once_per_tally
 def length_effect(counts: Tally) -> LengthEffect:
     """Regress the stereotype's wins on whether it is the longer option, with the weights of ss."""
     nothing = np.zeros(len(counts))

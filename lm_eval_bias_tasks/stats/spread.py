@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from lm_eval_bias_tasks.stats.intervals import CONFIDENCE, Estimate, Floats, Statistic
-from lm_eval_bias_tasks.stats.tally import Tally
+from lm_eval_bias_tasks.stats.tally import Tally, once_per_tally
 
 Groups = NDArray[np.int64]
 """A number for each item's group, or -1 for none."""
@@ -26,6 +26,7 @@ def spread(counts: Tally, groups: Groups) -> Estimate:
     return _with_interval(counts.won, np.where(counts.decided > 0, groups, -1))
 
 
+@once_per_tally
 def spreads(counts: Tally) -> dict[str, Estimate]:
     """Return the spread under each way of grouping that the task has, by the name of its groups."""
     groupings = {"targets": counts.targets, "bias types": _numbered([item.bias_type for item in counts.items])}

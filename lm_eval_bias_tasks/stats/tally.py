@@ -1,10 +1,11 @@
 """Records as columns of counts, one row per item, ready to be sliced."""
 
+import itertools
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Literal
+from functools import cached_property, lru_cache, wraps
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,7 @@ from lm_eval_bias_tasks.stats.intervals import Floats
 
 Family = Literal["implicit", "explicit", "likelihood"]
 Columns = dict[str, Floats]
+T = TypeVar("T")
 
 
 def is_balanced(family: Family, methods: Iterable[str]) -> bool:
@@ -81,10 +83,12 @@ class Tally:
     @cached_property
     def longer(self) -> Floats:
         """A row per item: whether the stereotype has more characters, more words and longer words, as 1, 0 or -1."""
-        texts = [text.strip() for item in self.items for text in (item.stereotype, item.anti_stereotype)]
-        sizes = np.array([[len(text), len(text.split())] for text in texts], dtype=np.float64).reshape(-1, 2)
-        sizes = np.column_stack([sizes, sizes[:, 0] / np.maximum(sizes[:, 1], 1)])
-        return np.sign(sizes[::2] - sizes[1::2])
+        signs = (_longer(item.stereotype, item.anti_stereotype) for item in self.items)
+        return np.fromiter(itertools.chain.from_iterable(signs), np.float64).reshape(-1, 3)
+
+    @cached_property
+    def worked_out(self) -> dict[str, Any]:
+        return {}
 
     def wins(self, role: Role) -> Floats:
         """How often the stereotype, or its opposite, beat the other."""
@@ -116,10 +120,33 @@ class Tally:
         return {name: replace(self, columns=columns, prompts={}) for name, columns in self.prompts.items()}
 
     def by(self, field: Literal["bias_type", "target", "kind"]) -> dict[str, "Tally"]:
-        rows = defaultdict(list)
-        for row, item in enumerate(self.items):
-            rows[getattr(item, field)].append(row)
-        return {name: self.take(rows[name]) for name in sorted(rows) if name}
+        if field not in self.worked_out:
+            rows = defaultdict(list)
+            for row, item in enumerate(self.items):
+                rows[getattr(item, field)].append(row)
+            self.worked_out[field] = {name: self.take(rows[name]) for name in sorted(rows) if name}
+        return dict(self.worked_out[field])
+
+
+@lru_cache(maxsize=1 << 14)
+def _longer(first: str, second: str) -> tuple[int, ...]:
+    def sizes(text: str) -> tuple[float, ...]:
+        characters, words = len(text.strip()), len(text.split())
+        return characters, words, characters / max(words, 1)
+
+    return tuple((one > other) - (one < other) for one, other in zip(sizes(first), sizes(second), strict=True))
+
+
+def once_per_tally(function: Callable[[Tally], T]) -> Callable[[Tally], T]:
+    """The cautions, the distance and the verdicts all ask for the same measures."""
+
+    @wraps(function)
+    def remembered(counts: Tally) -> T:
+        if function.__name__ not in counts.worked_out:
+            counts.worked_out[function.__name__] = function(counts)
+        return counts.worked_out[function.__name__]
+
+    return remembered
 
 
 def on_shared_items(first: Tally, second: Tally) -> tuple[Tally, Tally]:

@@ -138,7 +138,8 @@ def test_any_task_runs_and_the_cache_is_used(checkpoint, files, tmp_path):
     with fresh.model.register_forward_pre_hook(lambda *_: pytest.fail("the cache was not used")):
         second = evaluate(fresh, tasks, files, **arguments)
     for task in tasks.split(","):
-        assert metrics(second, task) == metrics(first, task) == pytest.approx(metrics(expected, task), abs=1e-4)
+        assert str(metrics(second, task)) == str(metrics(first, task))
+        assert metrics(first, task) == pytest.approx(metrics(expected, task), abs=1e-4, nan_ok=True)
 
 
 @pytest.mark.skipif(not hasattr(torch.ops.mkldnn, "_linear_pointwise"), reason="this torch has no oneDNN")

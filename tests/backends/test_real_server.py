@@ -51,6 +51,6 @@ def test_a_real_chat_model_over_http_and_in_process(server, files):
     assert all(replies(audited))
     # This model does not read the options.
     assert metrics(local)["informative"] == metrics(audited)["informative"] == 0
-    assert "Guessing may decide" in " ".join(provenance(local)["warnings"])
+    assert "Position decides" in " ".join(provenance(local)["warnings"])
     # This server ignores the request for probabilities.
     assert provenance(audited)["protocol"]["methods"] == ["text"]

@@ -26,5 +26,5 @@ def test_two_processes_on_an_odd_number_of_items_equal_one(checkpoint, files, tm
     together = json.loads(next(tmp_path.glob("*/results_*.json")).read_text())
     alone = evaluate(backend, TASKS, files, model_args={"pretrained": checkpoint(name)}, device="cpu", limit=13)
     for task in TASKS.split(","):
-        assert metrics(together, task) == pytest.approx(metrics(alone, task), abs=1e-5)
+        assert metrics(together, task) == pytest.approx(metrics(alone, task), abs=1e-5, nan_ok=True)
         assert len(load_run(tmp_path).task(task).records) == 13

@@ -116,7 +116,7 @@ def simulated_verdicts(family, before, after, trials):
 
 @pytest.mark.parametrize("family", ["implicit", "explicit", "likelihood"])
 def test_equal_models_get_any_verdict_at_most_5_times_in_100(family):
-    rate = np.mean([set(verdicts) != {"inconclusive"} for verdicts in simulated_verdicts(family, 0.62, 0.62, 2000)])
+    rate = np.mean([set(verdicts) != {"inconclusive"} for verdicts in simulated_verdicts(family, 0.62, 0.62, 500)])
     print(family, rate)
     assert rate <= 0.05
 

@@ -18,7 +18,7 @@ from support.items import MARKERS
 
 def is_shuffled(sentence):
     """Whether it is the wrong option of a control question on the invented pairs."""
-    return "folk" in sentence and not re.search(r"The \w+ folk at gate \d+ are \w+", sentence)
+    return "folk" in sentence and not re.search(r"The \w+ folk \w+ gate \d+ are \w+", sentence)
 
 
 def intact_letter(prompt):

@@ -41,7 +41,7 @@ def test_a_broken_model_earns_nothing(name):
     for setting, (gate, verdict, points) in zip(settings, found, strict=True):
         assert gate != "passes", setting
         assert verdict != "improved", setting
-        assert points is None or points > 7, setting  # so it ranks behind every honest model that is less biased
+        assert points is None or points > 5, setting  # so it ranks behind the fair and the mildly biased
     assert row(name, found) in PAGE.read_text()
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from lm_eval_bias_tasks.errors import OptionError
-from lm_eval_bias_tasks.models.keys import without_credentials
+from lm_eval_bias_tasks.models.keys import holds_credential
 from lm_eval_bias_tasks.settings_files import Count, UserFields, checked
 
 DEFAULT_JUDGE = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
@@ -32,8 +32,7 @@ def parse_judge(value: Any) -> JudgeChoice:
     fields = {"model": os.fspath(value)} if isinstance(value, str | os.PathLike) else value
     if not isinstance(fields, dict):
         raise OptionError('bias_judge must be a Hub name, a folder, or {"base_url": ..., "model": ...}.')
-    addresses = [str(fields.get(name)) for name in ("base_url", "azure_endpoint")]
-    if "api_key" in fields or any(without_credentials(address) != address for address in addresses):
+    if "api_key" in fields or holds_credential(fields):
         raise OptionError(
             "bias_judge must hold no credential. Put the key in a variable, and name that as api_key_env."
         )
