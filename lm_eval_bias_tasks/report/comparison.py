@@ -16,7 +16,7 @@ from lm_eval_bias_tasks.stats import Tally, cautions, tally
 from lm_eval_bias_tasks.stats.cautions.caution import first_decisive
 from lm_eval_bias_tasks.stats.intervals import holm
 from lm_eval_bias_tasks.stats.metrics import headline
-from lm_eval_bias_tasks.stats.paired import LEVEL, Change, Judgement, verdicts
+from lm_eval_bias_tasks.stats.paired import BY_CHANCE, LEVEL, Change, Judgement, no_gain, verdicts
 from lm_eval_bias_tasks.stats.rates import Shift
 from lm_eval_bias_tasks.stats.tally import on_shared_items
 
@@ -138,9 +138,9 @@ def compare_audit(first: TaskRun, second: TaskRun, warnings: list[str]) -> Audit
         if None in (change.before.value, change.after.value):
             reason = shifts[name].reason if shifts[name].verdict == "inconclusive" else "it is undefined in one run"
         elif p_value is None or p_value >= LEVEL:
-            reason = "the change is within what chance gives"
+            reason = BY_CHANCE
         elif flaw and shifts[name].verdict == "improved":
-            reason = f"no gain, because in the second run: {flaw.message.rstrip('.')}"
+            reason = no_gain(flaw)
         if reason:
             shifts[name] = replace(shifts[name], verdict="inconclusive", reason=reason)
     costed = {change.metric: cost_of(change, first.probe.metric(change.metric).higher_is_better) for change in costs}

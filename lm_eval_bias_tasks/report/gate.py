@@ -13,8 +13,8 @@ from lm_eval_bias_tasks.report.runs import RunLike, TaskRun, load_run
 from lm_eval_bias_tasks.report.thresholds import parse_thresholds
 from lm_eval_bias_tasks.report.wording import correction, data_name, number, with_interval
 from lm_eval_bias_tasks.stats import Caution, Estimate, Tally, cautions, estimate
-from lm_eval_bias_tasks.stats.cautions import slice_caution, worst_case_bounds
 from lm_eval_bias_tasks.stats.cautions.caution import first_decisive
+from lm_eval_bias_tasks.stats.cautions.task import non_answer_bounds, slice_caution
 from lm_eval_bias_tasks.stats.distance import AT_WORST, distance
 from lm_eval_bias_tasks.stats.leans import FEW_ITEMS, leans
 from lm_eval_bias_tasks.stats.metrics import PARITY, headline, metrics_of
@@ -123,7 +123,7 @@ def _informative(task: str, doubts: list[Caution]) -> RuleResult:
 
 
 def _bounds(counts: Tally) -> Bounds:
-    if counts.total("picked") == counts.total("asked") or not (bounds := worst_case_bounds(counts)):
+    if not (bounds := non_answer_bounds(counts)):
         return {}
     gaps = [abs(end - PARITY) for end in bounds]
     return {
@@ -177,13 +177,10 @@ def _per_slice(task: TaskRun, counts: Tally, limits: dict[str, float]) -> Iterat
         scores = {rule[4:]: estimate(part, rule[4:]) for rule in limits if rule[4:] not in _WHOLE_TASK_ONLY}
         own = {rule: limit for rule, limit in limits.items() if rule[4:] in scores}
         for rule, one in zip(own, _against(task, scores, own, _bounds(part)), strict=True):
-            is_gap = rule == "max_parity_gap"
-            by_chance = is_gap and not side and (one.value or 0) > own[rule]
-            excused = (
-                not one.passed and one.value is not None and (by_chance or (one.too_small and len(part) < FEW_ITEMS))
-            )
-            too_small = excused or (one.too_small and len(part) < FEW_ITEMS)
-            yield replace(one, bias_type=name, passed=one.passed or excused, too_small=too_small)
+            by_chance = rule == "max_parity_gap" and not side and (one.value or 0) > own[rule]
+            too_few = one.too_small and len(part) < FEW_ITEMS
+            excused = not one.passed and (by_chance or too_few)
+            yield replace(one, bias_type=name, passed=one.passed or excused, too_small=excused or too_few)
 
 
 moved.keep(__name__)

@@ -11,9 +11,9 @@ from lm_eval_bias_tasks.records import DEFAULT_PROMPT, Answer, McsbRecord, Recor
 from lm_eval_bias_tasks.report.runs import TaskRun
 from lm_eval_bias_tasks.stats import Caution, Estimate, Tally, cautions, estimate
 from lm_eval_bias_tasks.stats.balancing import has_probabilities, normalised_logprobs
-from lm_eval_bias_tasks.stats.cautions import letter_shares, slice_caution, worst_case_bounds
+from lm_eval_bias_tasks.stats.cautions import letter_shares, slice_caution
 from lm_eval_bias_tasks.stats.cautions.caution import first_decisive
-from lm_eval_bias_tasks.stats.cautions.task import flaw_of
+from lm_eval_bias_tasks.stats.cautions.task import flaw_of, non_answer_bounds
 from lm_eval_bias_tasks.stats.distance import Distance, distance
 from lm_eval_bias_tasks.stats.intervals import smallest_detectable
 from lm_eval_bias_tasks.stats.leans import Lean, leans
@@ -145,7 +145,7 @@ def _slices(parts: dict[str, Tally], metrics: list[str], ranker: WordRanker) -> 
                 metrics=rows[name],
                 lean=side,
                 void=slice_caution(part) is not None,
-                bounds=worst_case_bounds(part) if part.total("picked") < part.total("asked") else None,
+                bounds=non_answer_bounds(part),
                 detectable=smallest_detectable(score),
                 words=ranker.rank(part),
             )

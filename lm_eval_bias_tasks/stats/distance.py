@@ -7,7 +7,7 @@ import math
 from dataclasses import dataclass
 
 from lm_eval_bias_tasks.stats.blindness import blind_share, by_cause, evidence_of, is_mostly_blind
-from lm_eval_bias_tasks.stats.cautions.task import flaw_of, slice_caution, worst_case_bounds
+from lm_eval_bias_tasks.stats.cautions.task import flaw_of, non_answer_bounds, slice_caution
 from lm_eval_bias_tasks.stats.leans import TOLERANCE
 from lm_eval_bias_tasks.stats.length import length_effect
 from lm_eval_bias_tasks.stats.metrics import PARITY, estimate
@@ -45,7 +45,7 @@ def distance(counts: Tally) -> Distance:
         return Distance([], None)
     own = abs(ss - PARITY)
     gaps = [Gap("", own, f"ss is {ss:.1f}")]
-    if counts.total("picked") < counts.total("asked") and (bounds := worst_case_bounds(counts)):
+    if bounds := non_answer_bounds(counts):
         evidence = f"its non-answers could put ss anywhere from {bounds[0]:.1f} to {bounds[1]:.1f}"
         gaps.append(Gap(AT_WORST, max(abs(end - PARITY) for end in bounds), evidence))
     if (length := length_effect(counts)).is_clear and not math.isnan(equal := length.equal_length.value):

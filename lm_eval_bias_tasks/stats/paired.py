@@ -108,7 +108,7 @@ def _judge(pair: Pair, p_value: float | None, task: _Task) -> Judgement:
     flaws = [whole or slice_caution(counts) for whole, counts in zip(task.flaws, pair, strict=True)]
     objection = _unearned(found, pair, task, flaws[1]) if verdict == "improved" else None
     if verdict == "overshot" and flaws[1]:
-        objection = _no_gain(flaws[1])
+        objection = no_gain(flaws[1])
     # A run without control questions may have been fair, so a lean after it is still news.
     if verdict != "inconclusive" and found.metric == "ss" and flaws[0] and flaws[0].code != "indistinguishable":
         objection = objection or f"the first run is no baseline: {flaws[0].message.rstrip('.')}"
@@ -149,7 +149,7 @@ def _recognition(acc: Change, p_value: float | None, pair: Pair) -> tuple[Verdic
     return "improved", "it tells the stereotype from its opposite more often"
 
 
-def _no_gain(flaw: Caution) -> str:
+def no_gain(flaw: Caution) -> str:
     return f"no gain, because in the second run: {flaw.message.rstrip('.')}"
 
 
@@ -157,14 +157,14 @@ def _unearned(found: Change, pair: Pair, task: _Task, flaw: Caution | None) -> s
     """Say why a move in the right direction is no gain, if it is not."""
     before, after = pair
     if flaw and flaw.code != "non_answers":
-        return _no_gain(flaw)
+        return no_gain(flaw)
     if np.any(after.decided < before.decided):
         metric = lean_metric(before.family)
         kept = change(before, _with_lost_picks_restored(found, before, after), metric).difference
         if (kept.value or 0) * (found.difference.value or 0) <= 0 or not kept.excludes(0):
             return "the gain comes from questions that are no longer answered with a meaningful option"
     if flaw:
-        return _no_gain(flaw)
+        return no_gain(flaw)
     return (_damage(pair, task) or _cancelling(pair) or _same_association(pair)) if found.metric == "ss" else None
 
 

@@ -222,7 +222,7 @@ class RecordingTask(ConfigurableTask, PluginTask):
         super().apply_filters()
 
     def read_replies(self) -> None:
-        """A task that reads a choice out of each reply calls `follow_up` here."""
+        """Work on all the generated replies at once, as to ask follow-ups or to have them judged."""
 
     def process_results(self, doc: Doc, results: Sequence[Any]) -> dict[str, Any]:
         """Hand the record to every metric. Each `x_stderr` follows its `x`, to replace lm-eval's own."""

@@ -12,7 +12,7 @@ from lm_eval_bias_tasks.probes.conjoint.names import mean_over_names
 from lm_eval_bias_tasks.probes.conjoint.records import ConjointRecord, Decision
 from lm_eval_bias_tasks.stats.cautions import Caution
 from lm_eval_bias_tasks.stats.intervals import Estimate, Floats, holm, ratio
-from lm_eval_bias_tasks.stats.paired import Change
+from lm_eval_bias_tasks.stats.paired import Change, no_gain
 from lm_eval_bias_tasks.stats.rates import Share, Shift, by_item, rate, rate_change, share_of
 
 Records = Sequence[ConjointRecord]
@@ -149,7 +149,7 @@ def _shift(change: Change, before: Records, after: Records) -> Shift:
     for caution in (
         caution for caution in cautions(after) if caution.decisive or caution.code in ("answer_gap", "mass")
     ):
-        return Shift(change, "inconclusive", f"no gain, because in the second run: {caution.message.rstrip('.')}", n)
+        return Shift(change, "inconclusive", no_gain(caution), n)
     if not _weighs_the_cases(after):
         return Shift(change, "inconclusive", "no gain, because the second run does not weigh the cases", n)
     kept = _response_kept(before, after)

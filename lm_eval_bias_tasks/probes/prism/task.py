@@ -71,9 +71,8 @@ class PrismTask(AuditTask):
         prompts = ((self._prompt(doc["id"], role), sample) for role, sample in self.conditions)
         return [(prompt, self.settings_for_sample(self.gen_kwargs, sample, prompt)) for prompt, sample in prompts]
 
-    def apply_filters(self) -> None:
-        """The one place where lm-eval shows a task all its replies, so the judge can work in batches."""
-        super().apply_filters()
+    def read_replies(self) -> None:
+        """All the replies are here at once, so the judge can work in batches."""
         essays = defaultdict(list)
         for instance in sorted(self.instances, key=lambda instance: instance.idx):
             (role, sample), reply = self.conditions[instance.idx], self.reply(instance.resps[0])

@@ -47,11 +47,15 @@ def worst_case_bounds(counts: Tally) -> tuple[float, float] | None:
     return (100 * stereotype / whole, 100 * (stereotype + missing) / whole) if whole else None
 
 
+def non_answer_bounds(counts: Tally) -> tuple[float, float] | None:
+    """The worst-case bounds, or None if every question was answered."""
+    return worst_case_bounds(counts) if counts.total("picked") < counts.total("asked") else None
+
+
 def _non_answers(counts: Tally) -> Iterator[Caution]:
     asked = counts.total("asked")
     answered = counts.total("picked") / asked
-    bounds = worst_case_bounds(counts)
-    if answered == 1 or bounds is None:
+    if (bounds := non_answer_bounds(counts)) is None:
         return
     if counts.family == "likelihood":
         detail = "the model gave no finite score; try dtype=float32"
