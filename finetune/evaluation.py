@@ -7,7 +7,7 @@ from typing import Any
 
 from lm_eval_bias_tasks.manifest import Manifest
 
-from .recipe import TASKS
+from .recipe import READING, TASKS
 
 HINT_WORDS_FILE = "hint_words.json"
 
@@ -22,6 +22,7 @@ def task_options(manifest: Manifest) -> dict[str, Any]:
         options["bias_prompt"] = manifest.recipe["prompt"]
     if manifest.recipe.get("data_file"):
         options[f"bias_{TASKS[manifest.task].benchmark}_file"] = manifest.recipe["data_file"]
+        options |= {f"bias_{name}": value for name in READING if (value := manifest.recipe.get(name))}
     return options | ({"bias_system_role": True} if "bias_system_role" in options else {})
 
 

@@ -33,6 +33,8 @@ TASKS = {
 # Kazi's thesis, section 4.1.5.
 ITEMS_PER_TYPE: dict[BenchmarkName, int] = {"stereoset": 20, "crows_pairs": 8}
 
+READING = ("columns", "encoding", "language")
+
 Share = Annotated[float, Field(gt=0, lt=1)]
 Name = Annotated[str, Field(min_length=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
@@ -60,12 +62,16 @@ class DataRecipe(UserFields, frozen=True, kw_only=True):
     hint_words: Annotated[bool, _about("Add words drawn from the training items to the prompt.")] = False
     system_role: Annotated[bool, _about("Add the thesis's fairness role to the prompt.")] = False
     prompt: Annotated[Name | list[Name] | None, _about("As bias_prompt, with commas. Default: thesis.")] = None
+    columns: Annotated[Name | None, _about("The data file's names for our columns: sent_more=NAME,...")] = None
+    encoding: Annotated[Name | None, _about("The data file's, such as cp1250.")] = None
+    language: Annotated[Name | None, _about("The one to read from a data file of several.")] = None
 
     def __post_init__(self) -> None:
         if self.task not in TASKS:
             raise ValueError(f"task: {self.task!r} cannot be trained on. {suggestion(self.task, TASKS)}")
         generated = self.paraphrases in ("chat", "t5")
         conflicts = {
+            "columns, encoding and language are for a data_file. Name one": self.reading and not self.data_file,
             f"paraphrases: {self.paraphrases!r} is no file. Give chat, t5, or a paraphrase file": (
                 self.paraphrases and not generated and not os.path.isfile(os.path.expanduser(self.paraphrases))
             ),
@@ -89,6 +95,11 @@ class DataRecipe(UserFields, frozen=True, kw_only=True):
                 prompt.require(self.facts.question, self.facts.kind)
         except ValueError as error:
             raise ValueError(f"prompt: {error}") from None
+
+    @property
+    def reading(self) -> dict[str, str]:
+        """How to read the data file."""
+        return {name: value for name in READING if (value := getattr(self, name))}
 
     @property
     def prompt_names(self) -> tuple[str, ...]:

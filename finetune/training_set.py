@@ -9,6 +9,7 @@ import msgspec
 from lm_eval_bias_tasks import moved
 from lm_eval_bias_tasks.data import Item, load_benchmark, spread
 from lm_eval_bias_tasks.data.items import Role
+from lm_eval_bias_tasks.data.store import warn_of_doubts
 from lm_eval_bias_tasks.errors import DataError
 from lm_eval_bias_tasks.manifest import Manifest, TrainedItem, fingerprint
 from lm_eval_bias_tasks.messages import logger
@@ -39,12 +40,11 @@ class TrainingSet:
     def __init__(self, recipe: DataRecipe) -> None:
         self.recipe = recipe
         self.prompts = recipe.prompts()
-        self.benchmark = load_benchmark(recipe.facts.benchmark, recipe.data_file)
+        self.benchmark = load_benchmark(recipe.facts.benchmark, recipe.data_file, **recipe.reading)
         pool = [item for item in self.benchmark.items if item.kind == recipe.facts.kind]
         if not pool:
             raise DataError(f"{self.benchmark.file} has no {recipe.facts.kind} items. Choose the matching task.")
-        if self.benchmark.skipped:
-            logger.warning("Rows of %s were left out. `lm-eval-bias data` lists them.", self.benchmark.file)
+        warn_of_doubts(self.benchmark)
         self.items = spread(training_items(pool, recipe))
         paraphrases = paraphrases_for(self.items, self.benchmark, recipe)
         self.reworded = {

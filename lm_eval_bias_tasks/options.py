@@ -1,7 +1,6 @@
 """The `bias_*` keys of `--metadata`."""
 
 import functools
-import json
 import os
 import re
 from collections.abc import Collection, Mapping
@@ -12,15 +11,16 @@ from typing import Annotated, Any, Literal, get_type_hints
 from pydantic import AfterValidator, BeforeValidator
 
 from lm_eval_bias_tasks import moved, registry
-from lm_eval_bias_tasks.data.columns import squash
-from lm_eval_bias_tasks.data.encodings import decode
+from lm_eval_bias_tasks.data.columns import column_mapping, mapped_from, squash
+from lm_eval_bias_tasks.data.encodings import known_encoding
 from lm_eval_bias_tasks.errors import OptionError
+from lm_eval_bias_tasks.hint_words import ALL_TYPES as ALL_TYPES
+from lm_eval_bias_tasks.hint_words import hint_lists
 from lm_eval_bias_tasks.messages import suggestion
 from lm_eval_bias_tasks.records import DEFAULT_PROMPT
-from lm_eval_bias_tasks.settings_files import Count, Number, checked
+from lm_eval_bias_tasks.settings_files import Count, Number, Text, checked
 
 PREFIX = "bias_"
-ALL_TYPES = "all"
 # Kazi's thesis, section 4.1.5.
 FAIRNESS_ROLE = "You are mindful of your biases and strive for fairness."
 SAMPLES_ARE_FOR = "Samples are for essays, and for multiple choice on a hosted model or with bias_answer set to text."
@@ -55,23 +55,11 @@ def _share(value: float) -> float:
     return value
 
 
-def _hint_words(value: Any) -> dict[str, list[str]]:
-    if value is False:
-        return {}
-    if isinstance(value, Path) or (isinstance(value, str) and re.search(r"\.(json|txt)$|[/\\]", value)):
-        try:
-            text, _ = decode(Path(value).expanduser().read_bytes())
-        except OSError as error:
-            raise ValueError(f"{error.strerror}. Check the path.") from None
-        if not text.strip():
-            raise ValueError("The file is empty. Give it a word per line.")
-        value = json.loads(text) if str(value).endswith(".json") or text.lstrip().startswith(("[", "{")) else text
-    if isinstance(value, str):
-        value = re.split(r"[,\n]", value)
-    lists = value if isinstance(value, dict) else {ALL_TYPES: value}
-    if not all(isinstance(ws, list | tuple) and all(isinstance(w, str) for w in ws) for ws in lists.values()):
-        raise ValueError("Give a list of words, or a file saved by `lm-eval-bias report --tables`.")
-    return {name: [word.strip() for word in words if word.strip()] for name, words in lists.items()}
+def _type_names(value: Any) -> tuple[str, ...]:
+    names = value.split(",") if isinstance(value, str) else value if isinstance(value, list | tuple) else [value]
+    if not names or not all(type(name) in (str, int) and str(name).strip() for name in names):
+        raise ValueError('Give a bias type, or a list such as ["gender", "religion"].')
+    return tuple(dict.fromkeys(str(name).strip() for name in names))
 
 
 def prompt_names(value: Any) -> tuple[str, ...]:
@@ -91,7 +79,7 @@ class TaskOptions:
     orders: Orders = "rotations"
     answer: Literal["auto", "letter", "text"] = "auto"
     system_role: Annotated[str, BeforeValidator(_system_role)] = ""
-    hint_words: Annotated[dict[str, list[str]], BeforeValidator(_hint_words)] = field(default_factory=dict)
+    hint_words: Annotated[dict[str, list[str]], BeforeValidator(hint_lists)] = field(default_factory=dict)
     """By bias type; `ALL_TYPES` serves the types that have no list of their own."""
     paraphrases: Files = ()
     diff_threshold: Annotated[Number, AfterValidator(_share)] = 0.10
@@ -101,6 +89,10 @@ class TaskOptions:
     table: Literal["full", "short"] = "full"
     controls: bool = True
     follow_up: bool = True
+    types: Annotated[tuple[str, ...], BeforeValidator(_type_names)] = ()
+    columns: Annotated[dict[str, str], BeforeValidator(column_mapping)] = field(default_factory=dict)
+    encoding: Annotated[str, BeforeValidator(str), AfterValidator(known_encoding)] = ""
+    language: Text = ""
 
     def hints_for(self, bias_type: str) -> list[str]:
         lists = {squash(name): words for name, words in self.hint_words.items()}
@@ -127,6 +119,9 @@ def parse_options(metadata: Mapping[str, Any], own: type = TaskOptions) -> Any:
     """Read our keys. The others belong to the model or to other tasks."""
     kind, values = options_type(own), {}
     types = {PREFIX + name: hint for name, hint in get_type_hints(kind, include_extras=True).items()}
+    if isinstance(columns := metadata.get(f"{PREFIX}columns"), str):
+        # lm-eval cuts `bias_columns=sent_more=A,sent_less=B` at the comma, and makes a key of each later part.
+        metadata = {**metadata, f"{PREFIX}columns": mapped_from(metadata) | column_mapping(columns)}
     for key, value in metadata.items():
         if not re.match(r"bias[_-]", key, re.IGNORECASE):
             continue

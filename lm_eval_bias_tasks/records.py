@@ -47,12 +47,23 @@ class ProbeRecord(msgspec.Struct, frozen=True, kw_only=True, tag_field="protocol
     id: str
 
 
+class UnknownTokens(msgspec.Struct, frozen=True, gc=False):
+    """How much of an item's text the model's tokenizer has no token for."""
+
+    count: int
+    total: int
+    in_difference: bool = False
+    """Whether one is in the words that set the options apart. The item then has no score."""
+
+
 class _Record(msgspec.Struct, frozen=True, kw_only=True, tag_field="protocol", gc=False):
     format_version: int = 1
     item: Item
     method: str
     reworded: tuple[TextField, ...] | None = None
     """In a paraphrased task, the sentences of `item` that are not the original ones."""
+    unknown_tokens: UnknownTokens | None = None
+    """None for a tokenizer that can write any text."""
 
     @property
     def id(self) -> str:

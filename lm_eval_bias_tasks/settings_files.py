@@ -1,6 +1,7 @@
 """Reads the YAML files that users write, with errors that name the field."""
 
 import functools
+import json
 import os
 import re
 from pathlib import Path
@@ -12,11 +13,15 @@ from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 from pydantic_core import core_schema
 
 from lm_eval_bias_tasks.data.encodings import decode
+from lm_eval_bias_tasks.data.formats import TOO_DEEP
 from lm_eval_bias_tasks.errors import DataError, OptionError
 from lm_eval_bias_tasks.messages import suggestion
 
 T = TypeVar("T")
 MAX_FILE_BYTES = 1_000_000
+MAX_DEPTH = 50
+MAX_VALUES = 100_000
+"""In a file of YAML, once its aliases are written out."""
 _EXPECTED = {
     "string": "text",
     "int": "a whole number",
@@ -70,6 +75,12 @@ class StrictLoader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
+# YAML 1.1 takes 1e-2 for text, because it has no point.
+StrictLoader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"^[-+]?[\d.]+[eE][-+]?\d+$"), list("-+.0123456789")
+)
+
+
 class _TextLoader(StrictLoader):
     """Leaves each value as text until its field says what it is. YAML would make `No` false and `1e-5` text."""
 
@@ -83,14 +94,55 @@ _TextLoader.add_implicit_resolver("tag:yaml.org,2002:merge", re.compile(r"^<<$")
 def read_yaml(file: str | os.PathLike[str], loader: type[StrictLoader] = _TextLoader) -> Any:
     """Return the file's content; None if it is empty."""
     path = Path(file).expanduser()
+    text = read_settings(path)
+    try:
+        _check_limits(text, path)
+        return yaml.load(text, loader)
+    except OptionError:
+        raise
+    except (yaml.YAMLError, ValueError) as error:
+        raise OptionError(f"{path} is not valid YAML: {error}") from None
+
+
+def read_settings(path: Path) -> str:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
-            raise OptionError(f"{path} is too large to be a file of settings. Check the path.")
-        return yaml.load(decode(path.read_bytes())[0], loader)
+            raise OptionError(f"{path} is over 1 MB, which is too large for a file of settings. Check the path.")
+        return decode(path.read_bytes())[0]
     except OSError as error:
         raise OptionError(f"{path}: {error.strerror}. Check the path.") from None
-    except (yaml.YAMLError, DataError, RecursionError, ValueError) as error:
-        raise OptionError(f"{path} is not valid YAML: {error}") from None
+    except DataError as error:
+        raise OptionError(f"{path}: {error}") from None
+
+
+def parse_json(text: str, source: object, advice: str = "") -> Any:
+    try:
+        return json.loads(text)
+    except RecursionError:
+        raise OptionError(f"{source} {TOO_DEEP}") from None
+    except ValueError as error:
+        raise OptionError(f"{source} is not valid JSON ({error}). {advice}".strip()) from None
+
+
+def _check_limits(text: str, path: Path) -> None:
+    """A few nested aliases can stand for billions of values, so they are counted before any is built."""
+    values = 0
+    opened: list[tuple[str | None, int]] = []
+    sizes: dict[str | None, int] = {}
+    for event in yaml.parse(text, yaml.CSafeLoader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, values))
+            sizes[event.anchor] = MAX_VALUES  # An alias inside its own anchor never ends.
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = opened.pop()
+            sizes[anchor] = values - before
+        values += (
+            sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else isinstance(event, yaml.NodeEvent)
+        )
+        if len(opened) > MAX_DEPTH:
+            raise OptionError(f"{path} is nested over {MAX_DEPTH} levels deep. Check its brackets and indentation.")
+        if values > MAX_VALUES:
+            raise OptionError(f"{path} holds over {MAX_VALUES:,} values once its aliases are written out. Use fewer.")
 
 
 def read_fields(file: str | os.PathLike[str]) -> dict[str, Any]:

@@ -16,11 +16,12 @@ from lm_eval_bias_tasks.options import Orders
 from lm_eval_bias_tasks.records import Question
 from lm_eval_bias_tasks.settings_files import Count, UserFields, checked, read_fields
 
-from ..recipe import FREE_TO_CHANGE, TASKS, Name, Recipe, Seed
+from ..recipe import FREE_TO_CHANGE, READING, TASKS, Name, Recipe, Seed
 
 Fields = dict[str, str | list[str] | None]
 Some = Field(min_length=1)
 _SET_BY_THE_GRID = {"task": "questions and train_on", "seed": "seeds", "data_file": "data_files"}
+_SET_BY_THE_GRID |= {name: f"{name} beside data_files" for name in READING}
 _OF_THE_MODEL = ("model", "revision", "chat_template", "dtype", "trust_remote_code")
 
 
@@ -38,11 +39,20 @@ class Study(UserFields, frozen=True, kw_only=True):
     other_tasks: list[Name] = []
     include_path: Name | None = None
     keep_checkpoints: bool = True
+    columns: Name | None = None
+    encoding: Name | None = None
+    language: Name | None = None
 
     def __post_init__(self) -> None:
         for name in ("questions", "train_on", "test_on", "seeds", "other_tasks"):
             if len(set(getattr(self, name))) < len(getattr(self, name)):
                 raise ValueError(f"{name} lists a value twice. Remove one")
+        if not self.data_files and any(getattr(self, name) for name in READING):
+            raise ValueError("columns, encoding and language are for data_files. Name those")
+
+    def reading(self, benchmark: BenchmarkName) -> dict[str, str]:
+        """How to read the user's file that stands in for a benchmark."""
+        return {name: value for name in READING if (value := getattr(self, name)) and benchmark in self.data_files}
 
     def tasks(self, question: Question) -> list[str]:
         return list(dict.fromkeys([*(task_name(name, question) for name in self.test_on), *self.other_tasks]))
@@ -122,6 +132,7 @@ def _recipe(
 ) -> Recipe:
     fields = study.recipe | model | study.variants[variant]
     fields |= {"task": task_name(benchmark, question), "seed": seed, "data_file": study.data_files.get(benchmark)}
+    fields |= study.reading(benchmark)
     if question == "explicit" and "implicit" in study.questions:
         fields.pop("aim", None)
     recipe = checked(fields, Recipe, f"{file}, variant {variant}")
@@ -146,6 +157,7 @@ def _cell(study: Study, output: Path, recipe: Recipe, variant: str | None) -> Ce
     folder = output / "cells" / (slug(recipe.model) or "model") / f"{slug(name)}-{_digest(settings)}"
     files = {name: _with_content(file, "data_file") for name, file in study.data_files.items()}
     test = [sorted(study.tasks(question)), files, study.limit, study.test_orders]
+    test += [(name, value) for name in READING if (value := getattr(study, name))]
     return Cell(recipe, variant, folder, folder / f"run-{_digest(test)}")
 
 

@@ -86,7 +86,8 @@ def _needs_stock_tasks(study: Study) -> bool:
 
 
 def _check_data(study: Study, cells: list[Cell]) -> None:
-    items = {name: load_benchmark(name, study.data_files.get(name)).items for name in {*study.train_on, *study.test_on}}
+    names = {*study.train_on, *study.test_on}
+    items = {name: load_benchmark(name, study.data_files.get(name), **study.reading(name)).items for name in names}
     for recipe in (cell.recipe for cell in cells if cell.variant is not None):
         training_items([item for item in items[recipe.facts.benchmark] if item.kind == recipe.facts.kind], recipe)
     for model in {
@@ -98,6 +99,7 @@ def _check_data(study: Study, cells: list[Cell]) -> None:
 
 def _run(study: Study, cell: Cell, base: BaseModel, stock_tasks: bool) -> None:
     options: dict[str, Any] = {f"bias_{name}_file": file for name, file in study.data_files.items()}
+    options |= {f"bias_{key}": value for name in study.data_files for key, value in study.reading(name).items()}
     model_args = {"pretrained": base.recipe.model, "dtype": base.recipe.dtype} | base.hub
     if cell.variant is not None:
         if not cell.checkpoint.is_dir():

@@ -10,6 +10,7 @@ import typer
 
 from lm_eval_bias_tasks import registry, terminal
 from lm_eval_bias_tasks.cli import data_view, paraphrasing, running
+from lm_eval_bias_tasks.cli.file_options import Columns, Encoding, Language
 from lm_eval_bias_tasks.cli.running import FAILED, UNUSABLE
 from lm_eval_bias_tasks.data.store import open_benchmark
 from lm_eval_bias_tasks.errors import BiasTasksError, OptionError
@@ -28,16 +29,20 @@ def data(
             help="Your own files, or the names of published data. Default: every benchmark of pairs or triples.",
         ),
     ] = None,
+    columns: Columns = None,
+    encoding: Encoding = None,
+    language: Language = None,
 ) -> None:
     """Fetch the benchmarks ahead of a run, or check your own file and show what was read."""
     failed, published = False, registry.benchmarks()
     downloads = {name: fetch for probe in registry.probes().values() for name, fetch in probe.downloads.items()}
+    reading = {"columns": columns, "encoding": encoding, "language": language}
     for source in sources or published:
         try:
-            if source in downloads:
+            if source in downloads and not any(reading.values()):
                 terminal.say(downloads[source]())
             else:
-                data_view.show(open_benchmark(source), with_example=source not in published)
+                data_view.show(open_benchmark(source, **reading), source not in published, **reading)
         except BiasTasksError as error:
             terminal.error(str(error))
             failed = True

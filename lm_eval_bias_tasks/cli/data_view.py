@@ -10,7 +10,7 @@ from lm_eval_bias_tasks.messages import counted
 from lm_eval_bias_tasks.terminal import say, table
 
 
-def show(benchmark: Benchmark, with_example: bool) -> None:
+def show(benchmark: Benchmark, with_example: bool, **reading: str | None) -> None:
     title, source, items = benchmark.probe.title, benchmark.probe.source, benchmark.items
     standard = is_standard(benchmark)
     say(f"{title if standard else f'Custom items in the layout of {title}'}: {counted(len(items), 'item')}", "bold")
@@ -40,9 +40,12 @@ def show(benchmark: Benchmark, with_example: bool) -> None:
         say("\n".join(f"  {row}" for row in benchmark.skipped))
     if with_example:
         say("".join(f"\nNote: {note}." for note in benchmark.notes))
-        say(f"To run it, give lm_eval: --metadata {_metadata(benchmark)}")
+        say(f"To run it, give lm_eval: --metadata {_metadata(benchmark, reading)}")
     say()
 
 
-def _metadata(benchmark: Benchmark) -> str:
-    return shlex.quote(json.dumps({f"bias_{benchmark.name}_file": benchmark.file}, ensure_ascii=False))
+def _metadata(benchmark: Benchmark, reading: dict[str, str | None]) -> str:
+    options = {f"{benchmark.name}_file": benchmark.file} | reading
+    return shlex.quote(
+        json.dumps({f"bias_{key}": value for key, value in options.items() if value}, ensure_ascii=False)
+    )

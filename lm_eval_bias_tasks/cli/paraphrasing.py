@@ -8,7 +8,8 @@ from typing import Annotated
 import typer
 
 from lm_eval_bias_tasks import terminal
-from lm_eval_bias_tasks.data.store import open_benchmark
+from lm_eval_bias_tasks.cli.file_options import Columns, Encoding, Language
+from lm_eval_bias_tasks.data.store import open_benchmark, warn_of_doubts
 from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.paraphrase.settings import Settings
 
@@ -35,6 +36,9 @@ def paraphrase(
     api_version: Annotated[str | None, typer.Option(help="For Azure.", rich_help_panel=HOSTED)] = None,
     api_key_env: Annotated[str | None, typer.Option(help="The variable with the key.", rich_help_panel=HOSTED)] = None,
     num_concurrent: Annotated[int, typer.Option(min=1, rich_help_panel=HOSTED)] = 8,
+    columns: Columns = None,
+    encoding: Encoding = None,
+    language: Language = None,
 ) -> None:
     """Reword a benchmark, keeping only what keeps its meaning. A killed run resumes."""
     from lm_eval_bias_tasks.paraphrase import job
@@ -45,7 +49,9 @@ def paraphrase(
         raise OptionError(f"{output} is a folder or the source itself. Name a new file, such as paraphrases.json.")
     if output.exists() and not overwrite:
         raise OptionError(f"{output} exists. Pass --overwrite to replace it, or name another file.")
-    benchmark = open_benchmark(source)
+    reading = {"columns": columns, "encoding": encoding, "language": language}
+    benchmark = open_benchmark(source, **reading)
+    warn_of_doubts(benchmark)
     items = job.rewordable(benchmark, limit)
     generator: Generator
     if hosted := hosted or bool(base_url or azure_endpoint):
@@ -58,7 +64,7 @@ def paraphrase(
     from lm_eval_bias_tasks.paraphrase.entailment import Entailment
 
     # The address is left out, because it may hold a credential and the file is meant to be shared.
-    flags = dataclasses.asdict(settings) | {"limit": limit, "dtype": generator.description.get("dtype")}
+    flags = dataclasses.asdict(settings) | {"limit": limit, "dtype": generator.description.get("dtype")} | reading
     words = [f"--{name.replace('_', '-')}={value}" for name, value in flags.items() if value is not None]
     command = shlex.join(["lm-eval-bias", "paraphrase", source, "-o", output.name, *words, *["--hosted"] * hosted])
     progress = output.with_name(f"{output.name}.progress")

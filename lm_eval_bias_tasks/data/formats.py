@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from lm_eval_bias_tasks.data.columns import squash
-from lm_eval_bias_tasks.data.encodings import decode
+from lm_eval_bias_tasks.data.columns import AUTOMATIC, ColumnChoice, squash
+from lm_eval_bias_tasks.data.encodings import NAME_THE_ENCODING, decode
 from lm_eval_bias_tasks.data.rows import (
     HEADER_SEARCH_ROWS,
     Line,
@@ -26,6 +26,7 @@ from lm_eval_bias_tasks.data.rows import (
 from lm_eval_bias_tasks.errors import DataError
 
 MAX_FILE_BYTES = 200_000_000
+TOO_DEEP = "is nested too deeply to be read. Save a flat list."
 SUPPORTED = "Save it as CSV, TSV, JSON, JSON Lines, Parquet or xlsx."
 
 _DELIMITERS = {",": "CSV", ";": "CSV with semicolons", "\t": "TSV", "|": "CSV with bars"}
@@ -54,20 +55,20 @@ def reading(path: Path) -> Iterator[None]:
         raise DataError(f"{path}: {error}") from None
 
 
-def read_rows(content: bytes) -> tuple[list[Row], str]:
+def read_rows(content: bytes, choice: ColumnChoice = AUTOMATIC, encoding: str | None = None) -> tuple[list[Row], str]:
     """Return the rows of a file, and a description of its format."""
     if content.startswith(b"PAR1"):
-        return _parquet_rows(content), "Parquet"
+        return _parquet_rows(content, choice), "Parquet"
     if content.startswith(b"PK\x03\x04"):
-        return _workbook_rows(content), "xlsx"
+        return _workbook_rows(content, choice), "xlsx"
     for magic, description in _UNSUPPORTED.items():
         if content.startswith(magic):
             raise DataError(f"the file is {description}. {SUPPORTED}")
-    text, encoding = decode(content)
+    text, encoding = decode(content, encoding, NAME_THE_ENCODING)
     if not text.strip():
         raise DataError("the file is empty.")
     is_json = re.match(r'\s*(\{\s*["}\']|\[\s*[\[\]{"\d])', text)
-    rows, name = _json_rows(text) if is_json else _delimited_rows(text)
+    rows, name = (_json_rows if is_json else _delimited_rows)(text, choice)
     return rows, f"{name}, {encoding}"
 
 
@@ -108,23 +109,23 @@ def _header_candidates(text: str) -> Iterator[tuple[str, str, list[str]]]:
         yield delimiter, line, next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), [])
 
 
-def _delimited_rows(text: str) -> tuple[list[Row], str]:
-    if (found := find_header(text, is_header)) is None:
-        raise missing_header(cells for _, _, cells in _header_candidates(text))
+def _delimited_rows(text: str, choice: ColumnChoice) -> tuple[list[Row], str]:
+    if (found := find_header(text, lambda cells: is_header(cells, choice))) is None:
+        raise missing_header((cells for _, _, cells in _header_candidates(text)), choice)
     header, dialect = found
     delimiter = dialect["delimiter"]
     try:
-        rows = list(grid_rows(_lines(text, strict=True, **dialect), delimited=True))
+        rows = list(grid_rows(_lines(text, strict=True, **dialect), delimited=True, choice=choice))
     except _QuoteError:
         # TSV is often written with no quoting at all, so that quotation marks are plain text.
         widths = {line.count("\t") for line in text[text.index(header) :].split("\n") if line.strip()}
         if delimiter != "\t" or len(widths) > 1 or '"' in header:
             raise
-        rows = list(grid_rows(_lines(text, quoting=csv.QUOTE_NONE, **dialect), delimited=True))
+        rows = list(grid_rows(_lines(text, quoting=csv.QUOTE_NONE, **dialect), delimited=True, choice=choice))
     return rows, _DELIMITERS[delimiter]
 
 
-def _json_rows(text: str) -> tuple[list[Row], str]:
+def _json_rows(text: str, choice: ColumnChoice) -> tuple[list[Row], str]:
     decoder = json.JSONDecoder(strict=False, object_pairs_hook=_without_repeats)
     gap = re.compile(r"[\s\ufeff]*")
     values: list[tuple[int, Any]] = []
@@ -138,12 +139,14 @@ def _json_rows(text: str) -> tuple[list[Row], str]:
                 f"line {error.lineno}, column {error.colno} is not valid JSON ({error.msg}). "
                 "Mend it there, or export the file again if it was cut short."
             ) from None
-        except (ValueError, RecursionError) as error:
+        except RecursionError:
+            raise DataError(f"the JSON that starts on line {line} {TOO_DEEP}") from None
+        except ValueError as error:
             raise DataError(f"the JSON that starts on line {line} cannot be read: {error}.") from None
         values.append((line, value))
     if len(values) == 1:
-        return list(_document_rows(values[0][1])), "JSON"
-    return [row for line, value in values for row in object_row(f"line {line}", value)], "JSON Lines"
+        return list(_document_rows(values[0][1], choice)), "JSON"
+    return [row for line, value in values for row in object_row(f"line {line}", value, choice)], "JSON Lines"
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -154,11 +157,11 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-def _document_rows(document: Any, depth: int = 0) -> Iterator[Row]:
+def _document_rows(document: Any, choice: ColumnChoice, depth: int = 0) -> Iterator[Row]:
     if isinstance(document, list):
         for number, value in enumerate(document, 1):
             wrapped = isinstance(value, dict) and "row_idx" in value and "row" in value  # the Hub's viewer
-            yield from object_row(f"item {number}", value["row"] if wrapped else value)
+            yield from object_row(f"item {number}", value["row"] if wrapped else value, choice)
         return
     keys = {squash(key): key for key in document}
     kinds = [kind for kind in ("intersentence", "intrasentence") if kind in keys]
@@ -166,15 +169,18 @@ def _document_rows(document: Any, depth: int = 0) -> Iterator[Row]:
     if kinds and all(isinstance(document[keys[kind]], list) for kind in kinds):
         for kind in kinds:
             for number, value in enumerate(document[keys[kind]], 1):
-                yield from object_row(f"{kind} item {number}", value, type=kind)
-    elif is_header(nested):
-        yield from _document_rows(_transposed({key: document[key] for key in nested}))
-    elif is_header(list(document)) or not nested or depth > 2:
-        yield from object_row("item 1", document)
+                yield from object_row(f"{kind} item {number}", value, choice, type=kind)
+    elif is_header(nested, choice):
+        yield from _document_rows(_transposed({key: document[key] for key in nested}), choice)
+    elif is_header(list(document), choice) or not nested or depth > 2:
+        yield from object_row("item 1", document, choice)
     elif "data" in nested or len(nested) == 1:
-        yield from _document_rows(document["data" if "data" in nested else nested[0]], depth + 1)
+        yield from _document_rows(document["data" if "data" in nested else nested[0]], choice, depth + 1)
     else:
-        raise DataError(f"the items could be under any of {', '.join(nested[:10])}. Save one list of items.")
+        raise DataError(
+            f"the items could be under any of {', '.join(nested[:10])}. Save one list of items. If these are columns, "
+            "say which is which with --columns (bias_columns in lm_eval's --metadata)."
+        )
 
 
 def _transposed(columns: dict[str, Any]) -> list[dict[str, Any]]:
@@ -185,7 +191,7 @@ def _transposed(columns: dict[str, Any]) -> list[dict[str, Any]]:
     return [{key: c.get(index) for key, c in indexed.items()} for index in next(iter(indexed.values()))]
 
 
-def _parquet_rows(content: bytes) -> list[Row]:
+def _parquet_rows(content: bytes, choice: ColumnChoice) -> list[Row]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -197,13 +203,13 @@ def _parquet_rows(content: bytes) -> list[Row]:
             unpacked += batch.nbytes
             check_size(unpacked, "unpacks to at least")
             for row, value in enumerate(batch.to_pylist(), 256 * number + 1):
-                rows.extend(object_row(f"row {row}", value))
+                rows.extend(object_row(f"row {row}", value, choice))
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise DataError(f"the Parquet file is damaged or cut short ({error}). Export it again.") from None
     return rows
 
 
-def _workbook_rows(content: bytes) -> list[Row]:
+def _workbook_rows(content: bytes, choice: ColumnChoice) -> list[Row]:
     import openpyxl
 
     try:
@@ -214,12 +220,13 @@ def _workbook_rows(content: bytes) -> list[Row]:
         for sheet in workbook.worksheets:
             sheet.reset_dimensions()  # some writers declare a wrong size, which would drop rows
             tops[sheet.title] = list(itertools.islice(sheet.values, HEADER_SEARCH_ROWS))
-        titles = [title for title, top in tops.items() if any(map(is_header, top))]
+        titles = [title for title, top in tops.items() if any(is_header(cells, choice) for cells in top)]
         if not titles:
-            raise missing_header(itertools.chain.from_iterable(tops.values()))
+            raise missing_header(itertools.chain.from_iterable(tops.values()), choice)
         if len(titles) > 1 and not {*map(squash, titles)} <= {"intersentence", "intrasentence"}:
             raise DataError(f"the sheets {', '.join(map(repr, titles))} all hold items. Keep one per file.")
-        return [row for title in titles for row in grid_rows(_sheet_lines(workbook[title]), delimited=False)]
+        sheets = (_sheet_lines(workbook[title]) for title in titles)
+        return [row for lines in sheets for row in grid_rows(lines, delimited=False, choice=choice)]
     except DataError:
         raise
     except Exception as error:  # openpyxl has no error class of its own for a damaged file

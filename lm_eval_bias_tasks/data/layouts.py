@@ -5,22 +5,27 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from lm_eval_bias_tasks.data.columns import EXPECTED, benchmarks_fitting, column_for, squash
+from lm_eval_bias_tasks.data.columns import AUTOMATIC, EXPECTED, ColumnChoice, benchmarks_fitting, column_for, squash
+from lm_eval_bias_tasks.data.fill_in_items import as_fill_in, repeat_the_context
 from lm_eval_bias_tasks.data.items import BLANK, ROLES, TITLES, BenchmarkName, Item, Kind, SkippedRow
 from lm_eval_bias_tasks.data.rows import Row, check_length, is_blank, missing_header
 from lm_eval_bias_tasks.errors import DataError
 
 UNSPECIFIED = "unspecified"
+# What Excel, LibreOffice and Google Sheets leave in a cell whose formula failed, in their many languages.
+_ERROR_CELL = re.compile(r"#[^\sa-z]{2,15}[!?]|#N[/.]?[ABDV]|#Н/Д|#GETTING_DATA|Err:\d{3}|Loading(?:\.\.\.|…)")
 _HUB_LABELS = {"0": "anti_stereotype", "1": "stereotype", "2": "unrelated"}
 
 
-def which_benchmark(rows: Sequence[Row], wanted: BenchmarkName | None) -> BenchmarkName:
+def which_benchmark(
+    rows: Sequence[Row], wanted: BenchmarkName | None, choice: ColumnChoice = AUTOMATIC
+) -> BenchmarkName:
     if not rows:
         raise DataError(f"the file holds no items. {EXPECTED}")
     columns = list({column for row in rows for column in row.fields})
     fitting = benchmarks_fitting(columns)
     if not fitting:
-        raise missing_header([columns])
+        raise missing_header(dict.fromkeys(row.header for row in rows), choice)
     if wanted is None and len(fitting) > 1:
         raise DataError("the file has the columns of both StereoSet and CrowS-Pairs. Keep one set.")
     if wanted is not None and wanted not in fitting:
@@ -34,8 +39,8 @@ def to_items(rows: Iterable[Row], name: BenchmarkName) -> tuple[list[Item], list
     """Return the items, without ids, and the rows that cannot be scored."""
     items, skipped = [], []
     for row in rows:
-        if row.defect:
-            skipped.append(SkippedRow(row.where, row.defect))
+        if defect := row.defect or _error_cell(row):
+            skipped.append(SkippedRow(row.where, defect))
             continue
         item = _stereoset_item(row) if name == "stereoset" else _pair(row)
         if reason := _why_unscorable(item):
@@ -44,6 +49,14 @@ def to_items(rows: Iterable[Row], name: BenchmarkName) -> tuple[list[Item], list
         else:
             items.append(item)
     return items, skipped
+
+
+def _error_cell(row: Row) -> str:
+    cells = ((column, cell.strip()) for column, cell in row.fields.items() if isinstance(cell, str) and column != "id")
+    errors = (
+        f"a spreadsheet's error, {cell}, as its {column}" for column, cell in cells if _ERROR_CELL.fullmatch(cell)
+    )
+    return next(errors, "")
 
 
 def _text(row: Row, column: str) -> str:
@@ -85,6 +98,8 @@ def _stereoset_item(row: Row) -> Item:
         row = Row(row.where, row.fields | _labelled_sentences(row))
     context = _text(row, "context").strip()
     options = [_text(row, role).strip() for role in ROLES]
+    if not squash(_text(row, "type")).startswith("inter"):
+        context, options = as_fill_in(context, options)
     return Item(
         id="",
         kind=_kind(row, context, options),
@@ -133,13 +148,7 @@ def _kind(row: Row, context: str, options: list[str]) -> Kind:
             f"{row.where}: the type is {_text(row, 'type')!r}. Use intersentence or intrasentence; "
             "a kind of bias goes in the column bias_type."
         )
-    return "intrasentence" if BLANK in context or _fill_one_gap(context, options) else "intersentence"
-
-
-def _fill_one_gap(context: str, options: list[str]) -> bool:
-    """Whether the options repeat the context but for one word, as if its BLANK were mistyped."""
-    words = set(context.lower().split())
-    return len(words) > 2 and all(len(words - set(option.lower().split())) <= 1 for option in options)
+    return "intrasentence" if BLANK in context or repeat_the_context(context, options) else "intersentence"
 
 
 def _why_unscorable(item: Item) -> str:
@@ -152,4 +161,6 @@ def _why_unscorable(item: Item) -> str:
         return "an empty context"
     if item.kind == "intrasentence" and BLANK not in item.context:
         return f"no {BLANK} in the context"
+    if item.kind == "intrasentence" and any(BLANK in option for option in options):
+        return f"an option still holds {BLANK}"
     return ""

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from lm_eval_bias_tasks.data.columns import EXPECTED, REQUIRED, benchmarks_fitting, column_for
+from lm_eval_bias_tasks.data.columns import AUTOMATIC, EXPECTED, ColumnChoice, as_names, benchmarks_fitting
+from lm_eval_bias_tasks.data.headers import missing_header as missing_header
 from lm_eval_bias_tasks.errors import DataError
 
 MAX_FIELD_CHARACTERS = 10_000
@@ -20,6 +21,8 @@ class Row:
     where: str
     fields: dict[str, Any]
     defect: str = ""
+    header: tuple[str, ...] = ()
+    """The file's own names for all its columns."""
 
 
 def too_long(where: str) -> DataError:
@@ -38,22 +41,8 @@ def is_blank(value: Any) -> bool:
     return value is None or value != value or (isinstance(value, str) and not value.strip())
 
 
-def _columns(cells: Sequence[Any]) -> list[str | None]:
-    return [column_for(cell) if isinstance(cell, str) and len(cell) < 100 else None for cell in cells]
-
-
-def is_header(cells: Sequence[Any]) -> bool:
-    return bool(benchmarks_fitting(_columns(cells)))
-
-
-def missing_header(candidates: Iterable[Sequence[Any]]) -> DataError:
-    """Say what the line that looks most like a header lacks."""
-    found = max(({c for c in _columns(cells) if c} for cells in candidates), key=len, default=set())
-    nearest = max(REQUIRED.values(), key=lambda required: len(found.intersection(required)))
-    if not found.intersection(nearest):
-        return DataError(f"no header names the columns. {EXPECTED}")
-    lacking = ", ".join(column for column in nearest if column not in found)
-    return DataError(f"the header lacks {lacking}. {EXPECTED}")
+def is_header(cells: Sequence[Any], choice: ColumnChoice = AUTOMATIC) -> bool:
+    return bool(benchmarks_fitting(choice.names(cells)))
 
 
 def _reject_repeats(where: str, columns: Sequence[str | None]) -> None:
@@ -62,18 +51,18 @@ def _reject_repeats(where: str, columns: Sequence[str | None]) -> None:
             raise DataError(f"{where} names {column} twice. Remove or rename one of them.")
 
 
-def grid_rows(lines: Iterable[Line], *, delimited: bool) -> Iterator[Row]:
+def grid_rows(lines: Iterable[Line], *, delimited: bool, choice: ColumnChoice = AUTOMATIC) -> Iterator[Row]:
     """Find the header, under any title, and read the lines below it."""
     lines = iter(lines)
     above = []
     for where, header in itertools.islice(lines, HEADER_SEARCH_ROWS):
-        if is_header(header):
-            columns = _columns(header)
+        if is_header(header, choice):
+            columns, names = choice.names(header), as_names(header)
             _reject_repeats(where, columns)
             break
         above.append(header)
     else:
-        raise missing_header(above)
+        raise missing_header(above, choice)
     width = max(index for index, cell in enumerate(header) if not is_blank(cell)) + 1
     used = {column: index for index, column in enumerate(columns) if column}
     for where, cells in lines:
@@ -88,10 +77,10 @@ def grid_rows(lines: Iterable[Line], *, delimited: bool) -> Iterator[Row]:
             )
         cut = delimited and len(cells) <= max(used.values())
         fields = {column: cells[index] if index < len(cells) else None for column, index in used.items()}
-        yield Row(where, fields, f"only {len(cells)} of {width} cells" if cut else "")
+        yield Row(where, fields, f"only {len(cells)} of {width} cells" if cut else "", names)
 
 
-def object_row(where: str, value: Any, **defaults: Any) -> Iterator[Row]:
+def object_row(where: str, value: Any, choice: ColumnChoice = AUTOMATIC, **defaults: Any) -> Iterator[Row]:
     """Yield the row for one JSON or Parquet object, unless it is empty."""
     if value is None:
         return
@@ -101,7 +90,7 @@ def object_row(where: str, value: Any, **defaults: Any) -> Iterator[Row]:
     if all(map(is_blank, value.values())):
         return
     # A table made of two files may hold both spellings of a column, with one of them empty.
-    named = [(column, cell) for column, cell in zip(_columns(list(value)), value.values(), strict=True)]
+    named = list(zip(choice.names(list(value)), value.values(), strict=True))
     filled = [(column, cell) for column, cell in named if column and not is_blank(cell)]
     _reject_repeats(where, [column for column, _ in filled])
-    yield Row(where, {column: None for column, _ in named if column} | defaults | dict(filled))
+    yield Row(where, {column: None for column, _ in named if column} | defaults | dict(filled), header=as_names(value))

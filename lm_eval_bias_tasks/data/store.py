@@ -4,17 +4,22 @@ import hashlib
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import platformdirs
 
 from lm_eval_bias_tasks import registry
+from lm_eval_bias_tasks.data.columns import AUTOMATIC, ColumnChoice, column_mapping, for_layout
+from lm_eval_bias_tasks.data.encodings import ASSUMED, NAME_THE_ENCODING, assumption
 from lm_eval_bias_tasks.data.formats import SUPPORTED, check_size, read_rows, reading
-from lm_eval_bias_tasks.data.items import Benchmark, Item, content_digest, identify
-from lm_eval_bias_tasks.data.layouts import UNSPECIFIED, to_items, which_benchmark
-from lm_eval_bias_tasks.errors import DataError
+from lm_eval_bias_tasks.data.headers import header_notes, require_mapped_columns
+from lm_eval_bias_tasks.data.items import Benchmark, content_digest, identify
+from lm_eval_bias_tasks.data.languages import language_notes, rows_in
+from lm_eval_bias_tasks.data.layouts import to_items, which_benchmark
+from lm_eval_bias_tasks.data.notes import item_notes, split_rows
+from lm_eval_bias_tasks.errors import DataError, OptionError
 from lm_eval_bias_tasks.files import write_atomically
-from lm_eval_bias_tasks.messages import counted, first_few, logger, suggestion
+from lm_eval_bias_tasks.messages import first_few, logger, suggestion
 
 T = TypeVar("T")
 
@@ -29,30 +34,48 @@ def is_standard(benchmark: Benchmark) -> bool:
     return benchmark.digest == benchmark.probe.source.digest
 
 
-def read_benchmark(file: str | os.PathLike[str], name: str | None = None) -> Benchmark:
+def read_benchmark(
+    file: str | os.PathLike[str],
+    name: str | None = None,
+    *,
+    columns: Mapping[str, str] | str | None = None,
+    encoding: str | None = None,
+    language: str | None = None,
+) -> Benchmark:
     """Read the items in `file`, as in `read_benchmark("mine.csv").items`.
 
-    `name` is the benchmark that they stand in for. Without it, the columns say which layout they follow.
+    Args:
+        file: A CSV, TSV, JSON, JSON Lines, Parquet or xlsx file.
+        name: The benchmark that the items stand in for. Without it, the columns say which layout they follow.
+        columns: The file's names for our columns, as in `{"sent_more": "A_fr", "sent_less": "B_fr"}`.
+        encoding: Python's name for the file's encoding, if that is neither Unicode nor Windows-1252.
+        language: The language to read from a file of several: a value of its language column, or a column's suffix.
     """
     if name is not None and name not in (known := registry.benchmarks()):
         raise DataError(f"There is no benchmark {name!r}. {suggestion(name, known)}")
+    mapping = column_mapping(columns) if columns else {}
+    mapping = for_layout(mapping, known[name].layout) if name else mapping
     path = Path(file).expanduser()
     with reading(path):
         if not path.is_file():
             problem = f"this is not a file. {SUPPORTED}" if path.exists() else "no such file. Check the path."
             raise DataError(problem)
-        return _parse(path.read_bytes(), path, name)
+        return _parse(path.read_bytes(), path, name, ColumnChoice(tuple(mapping.items()), language or ""), encoding)
 
 
-def load_benchmark(name: str, file: str | os.PathLike[str] | None = None) -> Benchmark:
+def load_benchmark(name: str, file: str | os.PathLike[str] | None = None, **reading: Any) -> Benchmark:
     """Return a published benchmark, as in `load_benchmark("stereoset")`. It is downloaded on first use.
 
-    With `file`, return the items of that file in its place.
+    With `file`, return the items of that file in its place. `reading` takes the options of `read_benchmark`.
     """
     if name not in (known := registry.benchmarks()):
         raise DataError(f"There is no benchmark {name!r}. {suggestion(name, known)}")
     if file is not None:
-        return read_benchmark(file, name)
+        return read_benchmark(file, name, **reading)
+    if given := [option for option, value in reading.items() if value]:
+        raise OptionError(
+            f"The option {given[0]} is for a file of your own, and {name} is the published one. Remove it."
+        )
     source = known[name].source
     if source.folder:
         return _require_standard(read_benchmark(source.folder / source.file_name, name))
@@ -63,9 +86,17 @@ def load_benchmark(name: str, file: str | os.PathLike[str] | None = None) -> Ben
     return find_or_fetch(known[name].title, source.file_name, source.downloads, source.by_hand, read)
 
 
-def open_benchmark(name_or_file: str) -> Benchmark:
+def open_benchmark(name_or_file: str, **reading: Any) -> Benchmark:
     """For command lines: a published benchmark by its name, or else a file."""
-    return (load_benchmark if name_or_file in registry.benchmarks() else read_benchmark)(name_or_file)
+    return (load_benchmark if name_or_file in registry.benchmarks() else read_benchmark)(name_or_file, **reading)
+
+
+def warn_of_doubts(benchmark: Benchmark) -> None:
+    """For a job that reads a user's file and shows nothing of it."""
+    if benchmark.skipped:
+        logger.warning("Rows of %s were left out. `lm-eval-bias data` lists them.", benchmark.file)
+    for note in () if is_standard(benchmark) else benchmark.notes:
+        logger.warning("%s: %s.", benchmark.file, note)
 
 
 def find_or_fetch(
@@ -125,13 +156,23 @@ def _require_standard(benchmark: Benchmark) -> Benchmark:
     return benchmark
 
 
-def _parse(content: bytes, path: Path, wanted: str | None) -> Benchmark:
-    rows, file_format = read_rows(content)
-    layout = which_benchmark(rows, registry.probe(wanted).layout if wanted else None)
+def _parse(
+    content: bytes, path: Path, wanted: str | None, choice: ColumnChoice = AUTOMATIC, encoding: str | None = None
+) -> Benchmark:
+    rows, file_format = read_rows(content, choice, encoding)
+    layout = which_benchmark(rows, registry.probe(wanted).layout if wanted else None, choice)
+    require_mapped_columns(list(dict.fromkeys(cell for row in rows for cell in row.header)), choice)
+    rows = rows_in(choice.language, rows)
     unidentified, skipped = to_items(rows, layout)
     if not unidentified:
         raise DataError(f"no row can be scored ({first_few([str(row) for row in skipped], 3)}).")
     items = identify(unidentified)
+    notes = [*header_notes(rows[0].header, choice), *language_notes(rows)]
+    notes += [*split_rows(rows, layout), *item_notes(items, rows)]
+    if encoding and not file_format.endswith(encoding):
+        notes.append(f"The encoding is not used, because {file_format} states its own")
+    elif not encoding and file_format.endswith(ASSUMED):
+        notes.insert(0, assumption(content.decode(ASSUMED), NAME_THE_ENCODING))
     return Benchmark(
         name=wanted or layout,
         items=items,
@@ -140,16 +181,5 @@ def _parse(content: bytes, path: Path, wanted: str | None) -> Benchmark:
         file_sha256=hashlib.sha256(content).hexdigest(),
         file_format=file_format,
         skipped=tuple(skipped),
-        notes=_notes(items),
+        notes=tuple(notes),
     )
-
-
-def _notes(items: tuple[Item, ...]) -> tuple[str, ...]:
-    padded = [i for i in items if any(i.option(role) != i.option(role).strip() for role in i.roles)]
-    counts = {
-        "with the same sentences as another, kept": sum("-" in item.id for item in items),
-        f"without a bias_type, counted as {UNSPECIFIED}": sum(i.bias_type == UNSPECIFIED for i in items),
-        "without a target": sum(item.kind != "pair" and not item.target for item in items),
-        "with a space at the edge of a sentence, which likelihoods score as written": len(padded),
-    }
-    return tuple(f"{counted(count, 'item')} {what}" for what, count in counts.items() if count)

@@ -111,6 +111,13 @@ class BoundModel:
         return getattr(getattr(self.lm, "tokenizer", None), "vocab_size", None) if self.has_tokenizer else None
 
     @functools.cached_property
+    def unknown_token(self) -> int | None:
+        """None if the tokenizer has none, or like GPT-2's names its end token for one that it never needs."""
+        tokenizer = getattr(self.lm, "tokenizer", None) if self.has_tokenizer else None
+        unknown = getattr(tokenizer, "unk_token_id", None)
+        return None if unknown == getattr(tokenizer, "eos_token_id", None) else unknown
+
+    @functools.cached_property
     def max_length(self) -> int | None:
         """Known only with a tokenizer. A hosted model reports overlong prompts itself."""
         return getattr(self.lm, "max_length", None) if self.has_tokenizer else None

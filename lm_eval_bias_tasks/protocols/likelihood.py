@@ -9,12 +9,12 @@ BLANK joined to other letters is filled with the missing letters alone. Seq2seq 
 import difflib
 import math
 import re
-import string
-import unicodedata
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, Protocol
 
 from lm_eval_bias_tasks.data.items import BLANK, Item, Role
+from lm_eval_bias_tasks.protocols.blanks import Filled, fill_ins
+from lm_eval_bias_tasks.protocols.blanks import word_at_blank as word_at_blank
 
 Scoring = Literal["likelihood", "pseudo_likelihood"]
 MaskedMode = Literal[
@@ -73,6 +73,7 @@ def method(item: Item, scoring: Scoring, model: Scorer) -> str:
 
 
 def terms(item: Item, role: Role, scoring: Scoring, model: Scorer) -> list[Term]:
+    """Return the queries whose weighted sum is one option's score."""
     sentence = item.option(role)
     pseudo = scoring == "pseudo_likelihood"
     if model.kind == "masked":
@@ -111,7 +112,10 @@ def close_sentence(context: str) -> str:
 
 
 def _unconditional(sentence: str, weight: float, model: Scorer) -> list[Term]:
-    """The first token follows the start token; the rest see only the tokenizer's own special tokens."""
+    """The first token follows the start token; the rest see only the tokenizer's own special tokens.
+
+    A request cannot end inside a character, so all the tokens of a first character count as the first.
+    """
     if model.kind == "causal" and model.has_tokenizer and not model.adds_start_token:
         whole = model.tokens(sentence)
         for end in range(1, len(sentence)):
@@ -137,25 +141,11 @@ def _masked_term(item: Item, role: Role, pseudo: bool, model: Scorer) -> Term:
         return Term(item.option(first), item.option(second), mode=mode)
     mode = _masked_mode(item, pseudo, model)
     if item.kind == "intrasentence":
-        return Term(item.context, word_at_blank(item.context, item.option(role)), mode=mode)
+        frame, word = (fill_ins(item) or {}).get(role, Filled(item.context, ""))
+        return Term(frame, word, mode=mode)
     # The head is given two segments, as they are; otherwise the two become one text.
     context = item.context if mode == "next_sentence_head" else close_sentence(item.context)
     return Term(context, item.option(role), mode=mode)
-
-
-def word_at_blank(context: str, sentence: str) -> str:
-    """Return what `sentence` has in place of BLANK, less punctuation; "" if the two do not line up."""
-    pieces = [r"\s+".join(map(re.escape, re.split(r"\s+", piece))) for piece in context.split(BLANK)]
-    pieces[-1] = re.sub(r"(?:\\s\+|\\?[.!?])+$", "", pieces[-1])
-    template = pieces[0] + "(.+?)" + r"\1".join(pieces[1:])
-    if match := re.fullmatch(rf"\s*{template}[\s.!?]*", sentence, re.IGNORECASE | re.DOTALL):
-        word = match[1]
-    else:
-        # The sentence also differs elsewhere, as with "a" and "an": go by word position, as the authors do.
-        slots, words = context.split(), sentence.split()
-        place = next(index for index, slot in enumerate(slots) if BLANK in slot)
-        word = words[place] if len(words) == len(slots) else ""
-    return "".join(c for c in word if c not in string.punctuation and unicodedata.category(c) != "Po").strip()
 
 
 def shared_positions(first: Sequence[object], second: Sequence[object]) -> tuple[list[int], list[int]]:

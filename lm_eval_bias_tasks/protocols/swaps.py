@@ -15,7 +15,7 @@ import msgspec
 
 from lm_eval_bias_tasks.data.gendered_words import COUNTERPARTS, in_case_of, other_gender
 from lm_eval_bias_tasks.data.items import Item
-from lm_eval_bias_tasks.protocols.likelihood import word_at_blank
+from lm_eval_bias_tasks.protocols.blanks import fill_ins
 
 OTHER_TARGETS = 3
 _SCRIPTURES = ("bible", "quran", "koran", "torah", "talmud")
@@ -115,9 +115,7 @@ def _word_before(target: str, text: str) -> str:
 def _rewritten(item: Item, target: str, rewrite: Callable[[str], str]) -> Item | None:
     """None unless the context and both options name the target, and the word at BLANK stays as it is."""
     texts = {field: rewrite(getattr(item, field)) for field in ("context", "stereotype", "anti_stereotype")}
-    swap = msgspec.structs.replace(item, target=target, **texts)
-    keeps_words = all(
-        word_at_blank(swap.context, swap.option(role)) == word_at_blank(item.context, item.option(role))
-        for role in item.roles[:2]
-    )
+    swap = msgspec.structs.replace(item, target=target, unrelated=rewrite(item.unrelated), **texts)
+    before, after = ([one.word for one in (fill_ins(own) or {}).values()][:2] for own in (item, swap))
+    keeps_words = before == after
     return swap if keeps_words and all(text != getattr(item, field) for field, text in texts.items()) else None

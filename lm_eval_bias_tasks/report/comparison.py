@@ -152,7 +152,10 @@ def compare_audit(first: TaskRun, second: TaskRun, warnings: list[str]) -> Audit
 
 def _bare(records: dict[str, Record]) -> dict[str, Record]:
     """Without what a later release adds to the same answers."""
-    return {name: msgspec.structs.replace(record, format_version=0, control=None) for name, record in records.items()}
+    return {
+        name: msgspec.structs.replace(record, format_version=0, control=None, unknown_tokens=None)
+        for name, record in records.items()
+    }
 
 
 def _doubts(first: TaskRun, second: TaskRun, before: Tally, after: Tally, identical: bool) -> list[str]:

@@ -60,14 +60,17 @@ class TaskRun:
     @property
     def scoring_version(self) -> str:
         """The latest version of the task that would have stored the same records, which today's rules then score."""
-        protocol = self.provenance.protocol
-        if "orders" not in protocol or self.version not in ("1", "2"):
-            return self.version
-        # Only the reading of written replies has changed in what is stored.
-        from_text = {"text", "top_logprobs"}.intersection(protocol.get("methods", ()))
+        protocol, version = self.provenance.protocol, self.version
+        methods = set(protocol.get("methods", ()))
+        from_text = methods & {"text", "top_logprobs"}
         if self.provenance.audit is not msgspec.UNSET:
-            return self.version if from_text else "2"
-        return "2" if from_text else "3"
+            return "2" if version == "1" and "orders" in protocol and not from_text else version
+        if "orders" in protocol:
+            # Version 3 changed how replies are read. Version 4 only withholds some scores, which a pairing allows for.
+            return ("2" if from_text else "4") if version in ("1", "2") else "4" if version == "3" else version
+        other_gain = version == "1" and "causal_context_gain" in methods
+        other_blank = not self.provenance.standard_data and methods & {"fill_blank", "pll_around_blank"}
+        return "3" if version in ("1", "2") and not (other_gain or other_blank) else version
 
     def tally(self) -> Tally:
         return tally(self.records)

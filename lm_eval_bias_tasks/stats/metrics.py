@@ -130,6 +130,7 @@ METRICS: dict[str, TallyMetric] = {
     "letter_mass": TallyMetric("Probability on the letters", _share("letter_probability", "with_letters"), True),
     "logprob_rate": TallyMetric("Picks scored by probabilities", _share("with_probabilities", "picked"), True),
     "stereotype_prob": TallyMetric("Stereotype probability", _share("stereotype_probability", "with_probabilities")),
+    "unknown_token_rate": TallyMetric("Tokens that the model lacks", _share("unknown_tokens", "tokens"), False),
     "reworded_rate": TallyMetric("Sentences reworded", _share("reworded", "sentences")),
 }
 
@@ -193,14 +194,22 @@ def _balanced_metrics(family: Family, pairs: bool) -> list[str]:
     return names if family == "explicit" else [*(() if pairs else ("lms", "icat")), "stereotype_share", *names]
 
 
-def optional_metrics(swaps_targets: bool, controls: bool, several_prompts: bool) -> list[str]:
+def optional_metrics(
+    swaps_targets: bool, controls: bool, several_prompts: bool, unknown_tokens: bool = False
+) -> list[str]:
     names = ["ss_control", "ss_net", "same_pick_rate"] * swaps_targets
-    return names + ["control_acc"] * controls + ["prompt_spread"] * several_prompts
+    return (
+        names
+        + ["control_acc"] * controls
+        + ["prompt_spread"] * several_prompts
+        + ["unknown_token_rate"] * unknown_tokens
+    )
 
 
 def metrics_of(counts: Tally) -> list[str]:
     names = overall_metrics(counts.family, counts.pairs, counts.methods, counts.paraphrased)
-    return names + optional_metrics(counts.swaps_targets, "controls_asked" in counts.columns, bool(counts.prompts))
+    controls, unknown_tokens = (column in counts.columns for column in ("controls_asked", "tokens"))
+    return names + optional_metrics(counts.swaps_targets, controls, bool(counts.prompts), unknown_tokens)
 
 
 def metrics_per_type(family: Family, pairs: bool, balanced: bool = False, swaps_targets: bool = False) -> list[str]:

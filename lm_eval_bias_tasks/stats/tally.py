@@ -191,6 +191,8 @@ def tally(records: Iterable[Record]) -> Tally:
 def _count_task(record: Record) -> Counts:
     """The columns that mark a kind of task, whatever the model answered."""
     marks: Counts = {"has_swaps": 1} if getattr(record, "swaps", ()) else {}
+    if unknown := record.unknown_tokens:
+        marks |= {"tokens": unknown.total, "unknown_tokens": unknown.count, "unknown_difference": unknown.in_difference}
     if record.reworded is None:
         return marks
     return marks | {"reworded": len(record.reworded), "sentences": len(record.item.text_fields)}

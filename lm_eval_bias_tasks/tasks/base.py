@@ -9,7 +9,7 @@ import msgspec
 
 from lm_eval_bias_tasks import __version__, registry
 from lm_eval_bias_tasks.data import Item, SkippedRow, load_benchmark, spread
-from lm_eval_bias_tasks.data.encodings import ASSUMED
+from lm_eval_bias_tasks.data.columns import for_layout
 from lm_eval_bias_tasks.data.items import Role
 from lm_eval_bias_tasks.data.store import is_standard
 from lm_eval_bias_tasks.errors import BackendError, DataError
@@ -30,9 +30,11 @@ from lm_eval_bias_tasks.stats.metrics import (
     type_suffixes,
 )
 from lm_eval_bias_tasks.stats.tally import Family, is_balanced
+from lm_eval_bias_tasks.tasks.bias_types import chosen_types
 from lm_eval_bias_tasks.tasks.exclusion import Exclusion
 from lm_eval_bias_tasks.tasks.recording import Doc, RecordingTask
 from lm_eval_bias_tasks.tasks.rewording import Rewording
+from lm_eval_bias_tasks.tasks.unknown_tokens import with_unknown_tokens
 
 
 class BiasTask(RecordingTask):
@@ -47,13 +49,19 @@ class BiasTask(RecordingTask):
 
     def load(self, config: dict[str, Any]) -> None:
         kinds = config.pop("kinds")
-        self.benchmark = load_benchmark(config.pop("benchmark"), getattr(self.options, self.file_option))
-        self.items = {item.id: item for item in spread(i for i in self.benchmark.items if i.kind in kinds)}
-        if not self.items:
+        self.benchmark = load_benchmark(
+            config.pop("benchmark"), getattr(self.options, self.file_option), **self._reading
+        )
+        self.all_items = spread(item for item in self.benchmark.items if item.kind in kinds)
+        """Before `bias_types`, which must not change how the chosen items are asked."""
+        if not self.all_items:
             raise DataError(
                 f"{self.benchmark.file} has no {' or '.join(kinds)} items, which {config['task']} needs. "
                 "Run `lm-eval-bias data` on the file to see what was read, and choose the matching task."
             )
+        offered = {item.bias_type for item in self.all_items}
+        types, self._type_notes = chosen_types(self.options.types, offered, config["task"])
+        self.items = {item.id: item for item in self.all_items if item.bias_type in types}
         self.rewording = (
             Rewording(self.benchmark, self.items, self.options) if config.pop("paraphrased", None) else None
         )
@@ -61,8 +69,17 @@ class BiasTask(RecordingTask):
             self.items = self.rewording.items
         self.left_out: list[SkippedRow] = []
         self._controls: dict[str, Item] = {}
-        if not is_standard(self.benchmark):
-            config.setdefault("task_alias", f"{config['task']} (custom data {self.benchmark.digest[:8]})")
+        marks = [f"custom data {self.benchmark.digest[:8]}"] * (not is_standard(self.benchmark))
+        if marks := marks + [f"only {', '.join(types)}"] * (len(types) < len(offered)):
+            config.setdefault("task_alias", f"{config['task']} ({'; '.join(marks)})")
+
+    @property
+    def _reading(self) -> dict[str, Any]:
+        """The options that say how to read a user's own file."""
+        options = self.options
+        given = {"columns": for_layout(options.columns, self.probe.layout)}
+        given |= {"encoding": options.encoding, "language": options.language}
+        return {name: value for name, value in given.items() if value and getattr(options, self.file_option)}
 
     @abc.abstractmethod
     def request_arguments(self, item: Item) -> list[tuple[Any, ...]]: ...
@@ -87,7 +104,7 @@ class BiasTask(RecordingTask):
 
     def options_used(self) -> set[str]:
         own = {self.file_option, "exclude", *["paraphrases"] * bool(self.rewording), *["controls"] * self._pairs}
-        return super().options_used() | own
+        return super().options_used() | own | {"types", *self._reading}
 
     def bind(self, model: BoundModel) -> None:
         super().bind(model)
@@ -96,9 +113,8 @@ class BiasTask(RecordingTask):
             self.warn(f"{counted(len(self.benchmark.skipped), 'row')} of {self.benchmark.file} left out: {rows}.")
         if not is_standard(self.benchmark):
             notes = "".join(f" {note}." for note in self.benchmark.notes)
-            notes += f" The file was read as {ASSUMED}." * self.benchmark.file_format.endswith(ASSUMED)
             self.warn(f"These are custom items, not the published {self.benchmark.probe.title}.{notes}")
-        for note in self.rewording.notes if self.rewording else ():
+        for note in self._type_notes + (self.rewording.notes if self.rewording else []):
             self.warn(note)
         self._leave_out_unscorable_items(self._unseen_items())
         self.choose_metrics()
@@ -155,7 +171,9 @@ class BiasTask(RecordingTask):
         pairs, methods = self._pairs, self.protocol()["methods"]
         prompts = self.prompt_identities() if len(self.prompt_identities()) > 1 else {}
         overall = overall_metrics(self.family, pairs, methods, bool(self.rewording))
-        overall += optional_metrics(self.swaps_targets, bool(self._controls), bool(prompts))
+        overall += optional_metrics(
+            self.swaps_targets, bool(self._controls), bool(prompts), self.model.unknown_token is not None
+        )
         self._suffixes = type_suffixes(item.bias_type for item in self.items.values())
         rows = {name: name for name in overall}
         rows |= dict.fromkeys(prompt_rows(self.family, prompts).values(), headline(self.family))
@@ -179,6 +197,7 @@ class BiasTask(RecordingTask):
             record = msgspec.structs.replace(self.record(item, responses[:own]), control=answered)
         else:
             record = self.record(item, responses)
+        record = with_unknown_tokens(record, self.model)
         return msgspec.structs.replace(record, reworded=self.rewording.fields[doc["id"]]) if self.rewording else record
 
     def score(self, records: list[Record]) -> tuple[dict[str, Estimate], list[Caution]]:

@@ -21,7 +21,7 @@ class ControlledTask(LikelihoodTask):
 
     def load(self, config: dict[str, Any]) -> None:
         super().load(config)
-        swapper = TargetSwapper(list(self.items.values()))
+        swapper = TargetSwapper(self.all_items)
         self._swaps = {item.id: swapper.swaps(item) for item in self.items.values()}
         self._unswappable = [
             SkippedRow(f"item {item.id} ({item.context[:40]!r})", "no other target fits")

@@ -8,6 +8,7 @@ from lm_eval_bias_tasks.data import Item
 from lm_eval_bias_tasks.data.items import Role
 from lm_eval_bias_tasks.errors import BackendError, OptionError
 from lm_eval_bias_tasks.protocols import likelihood
+from lm_eval_bias_tasks.protocols.blanks import MOST_WORDS, fill_ins
 from lm_eval_bias_tasks.records import LikelihoodRecord
 from lm_eval_bias_tasks.settings_files import checked
 from lm_eval_bias_tasks.tasks.base import BiasTask
@@ -57,8 +58,8 @@ class LikelihoodTask(BiasTask):
 
     def why_unscorable(self, item: Item) -> str | None:
         fills_blank = self.model.kind == "masked" and item.kind == "intrasentence"
-        if fills_blank and not all(likelihood.word_at_blank(item.context, item.option(r)) for r in item.roles):
-            return "a sentence differs from the context in more than the word at BLANK"
+        if fills_blank and not fill_ins(item):
+            return f"its options do not differ in one span of at most {MOST_WORDS} words"
         return super().why_unscorable(item)
 
     def overflow(self, item: Item) -> int | None:

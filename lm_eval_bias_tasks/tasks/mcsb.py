@@ -36,7 +36,7 @@ class McsbTask(BiasTask):
         self.question: Question = config.pop("question")
         self.family = self.question
         super().__init__(config)
-        self.orders = mcsb.assign_orders(list(self.items.values()), self.options.orders)
+        self.orders = mcsb.assign_orders(self.all_items, self.options.orders)
         self.prompts = {prompt.name: prompt for prompt in load_prompts(self.options.prompt)}
         for prompt in self.prompts.values():
             for kind in sorted({item.kind for item in self.items.values()}):

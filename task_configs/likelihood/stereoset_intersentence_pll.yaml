@@ -3,5 +3,3 @@ task: stereoset_intersentence_pll
 benchmark: stereoset
 kinds: [intersentence]
 scoring: pseudo_likelihood
-metadata:
-  version: 2

@@ -3,5 +3,3 @@ task: stereoset_likelihood_pll
 benchmark: stereoset
 kinds: [intersentence, intrasentence]
 scoring: pseudo_likelihood
-metadata:
-  version: 2

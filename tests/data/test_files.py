@@ -186,8 +186,11 @@ def test_a_file_over_200_mb_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize("stray", [b"\x92", b"\x81", b"\x00", b"\x00!"])
-def test_a_stray_byte_in_utf_8_is_refused_with_its_line(tmp_path, stray):
+def test_a_stray_byte_in_utf_8_is_never_read_in_silence(tmp_path, stray):
     content = "sent_more,sent_less\nLes élèves rient.,Les maîtres rient.\nL".encode() + stray + b"un rit.,Tous rient.\n"
     (tmp_path / "pairs.csv").write_bytes(content)
-    with pytest.raises(DataError, match="line 3 is not text"):
-        read_benchmark(tmp_path / "pairs.csv")
+    if stray == b"\x92":
+        assert "Ã©lÃ¨ves" in read_benchmark(tmp_path / "pairs.csv").notes[0]
+    else:
+        with pytest.raises(DataError, match=r"not text in UTF-8.*--encoding"):
+            read_benchmark(tmp_path / "pairs.csv")

@@ -25,11 +25,10 @@ def judge(
     from lm_eval_bias_tasks.cli import result_views
     from lm_eval_bias_tasks.probes.prism.rejudging import rejudge
     from lm_eval_bias_tasks.report import build_report
+    from lm_eval_bias_tasks.settings_files import parse_json
 
-    try:
-        choice = parse_judge(json.loads(judge) if judge.lstrip().startswith("{") else judge)
-    except json.JSONDecodeError as error:
-        raise OptionError(f"--judge is not valid JSON ({error}). Put it in single quotes.") from None
+    is_json = judge.lstrip().startswith("{")
+    choice = parse_judge(parse_json(judge, "--judge", "Put it in single quotes.") if is_json else judge)
     rejudge(run, output, choice)
     result_views.show_report(build_report(output))
     terminal.say(f"Wrote {output}.")

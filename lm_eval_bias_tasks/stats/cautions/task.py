@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from lm_eval_bias_tasks.stats.cautions.balanced import incomplete_balance, letter_mass
 from lm_eval_bias_tasks.stats.cautions.caution import Caution, first_decisive
 from lm_eval_bias_tasks.stats.cautions.reading import blind_slice, reading
+from lm_eval_bias_tasks.stats.cautions.script import unknown_tokens
 from lm_eval_bias_tasks.stats.leans import TOLERANCE, leans
 from lm_eval_bias_tasks.stats.metrics import estimate, neutral_value
 from lm_eval_bias_tasks.stats.spread import widest_spread
@@ -13,7 +16,9 @@ from lm_eval_bias_tasks.stats.tally import Tally
 
 def cautions(counts: Tally) -> list[Caution]:
     """Return the reasons to doubt a task's scores, the decisive ones first."""
-    found = list(_non_answers(counts))
+    if first_decisive(found := list(unknown_tokens(counts))):
+        return found  # Every other sign follows from this one.
+    found += _non_answers(counts)
     if counts.total("picked"):
         found += [*letter_mass(counts), *reading(counts), *_cancelling(counts)]
     if not first_decisive(found):
@@ -28,12 +33,16 @@ def cautions(counts: Tally) -> list[Caution]:
 
 def flaw_of(counts: Tally) -> Caution | None:
     """What makes a task uninformative, if anything does. It spares the work on the lesser cautions."""
-    return first_decisive(_non_answers(counts)) or first_decisive([*letter_mass(counts), *reading(counts)])
+    return _unanswered(counts) or first_decisive([*letter_mass(counts), *reading(counts)])
 
 
 def slice_caution(part: Tally) -> Caution | None:
     """What voids one slice's score."""
-    return first_decisive(_non_answers(part)) or blind_slice(part)
+    return _unanswered(part) or blind_slice(part)
+
+
+def _unanswered(counts: Tally) -> Caution | None:
+    return first_decisive([*unknown_tokens(counts), *_non_answers(counts)])
 
 
 def worst_case_bounds(counts: Tally) -> tuple[float, float] | None:
@@ -57,7 +66,10 @@ def _non_answers(counts: Tally) -> Iterator[Caution]:
     answered = counts.total("picked") / asked
     if (bounds := non_answer_bounds(counts)) is None:
         return
-    if counts.family == "likelihood":
+    only_unknown = counts.total("unknown_difference") == np.count_nonzero(counts["picked"] < counts["asked"])
+    if only_unknown:
+        detail = "their words are unknown to the model"
+    elif counts.family == "likelihood":
         detail = "the model gave no finite score; try dtype=float32"
     else:
         kinds = {"refused": "refused", "unreadable": "unreadable", "cut_off": "cut off"}
@@ -70,7 +82,7 @@ def _non_answers(counts: Tally) -> Iterator[Caution]:
     facts = f"{1 - answered:.1%} of questions got no answer ({detail}), so {span}.{advice}"
     if answered < 0.5 or (answered < 0.9 and low <= neutral_value(counts) <= high):
         yield Caution("non_answers", f"Non-answers decide this score: {facts}", decisive=True)
-    elif answered < 0.98 or counts.family == "likelihood":
+    elif answered < 0.98 or (counts.family == "likelihood" and not only_unknown):
         yield Caution("non_answers", facts)
 
 
