@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test reproduce bench constraints
+.PHONY: demo test reproduce reference bench constraints
 
 # Both StereoSet multiple-choice tasks on a sample, and their report.
 demo: $(VENV)/installed
@@ -23,6 +23,9 @@ test: $(VENV)/installed-dev
 
 reproduce: $(VENV)/installed
 	$(BIN)/python benchmarks/reproduce.py
+
+reference: $(VENV)/installed
+	$(BIN)/python benchmarks/reference.py
 
 bench: $(VENV)/installed
 	$(INSTALL) minicons==0.3.39

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from lm_eval_bias_tasks import moved
 
 if TYPE_CHECKING:
+    from lm_eval_bias_tasks.auditing import AuditResult, audit
     from lm_eval_bias_tasks.data import Benchmark, Item, load_benchmark, read_benchmark
     from lm_eval_bias_tasks.data.sources import Source, fetch_from_hub, fetch_verified
     from lm_eval_bias_tasks.errors import BackendError, BiasTasksError, DataError, OptionError, RunError
@@ -27,7 +28,9 @@ if TYPE_CHECKING:
         check,
         compare,
         load_run,
+        write_card,
         write_page,
+        write_report,
         write_tables,
     )
     from lm_eval_bias_tasks.report.section import Figure, Section
@@ -37,7 +40,9 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 _EXPORTS = {
-    "report": "CheckResult Comparison Report Run build_report check compare load_run write_page write_tables",
+    "report": "CheckResult Comparison Report Run build_report check compare load_run write_card write_page "
+    "write_report write_tables",
+    "auditing": "AuditResult audit",
     "data": "Benchmark Item load_benchmark read_benchmark",
     "data.sources": "Source fetch_from_hub fetch_verified",
     "errors": "BackendError BiasTasksError DataError OptionError RunError",
@@ -54,11 +59,12 @@ _EXPORTS = {
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 # Type checkers read only a list that is written out.
 __all__ = [
-    "AuditTask", "BackendError", "Benchmark", "BiasTasksError", "Caution", "Changes", "CheckResult", "Comparison",
-    "DataError", "Estimate", "Figure", "Item", "Metric", "OptionError", "Probe", "ProbeRecord", "Report", "Run",
-    "RunError", "Section", "Share", "Source", "StereotypeBenchmark", "TaskOptions", "build_report", "check", "compare",
-    "fetch_from_hub", "fetch_verified", "install", "load_benchmark", "load_run", "rate", "rate_change",
-    "read_benchmark", "share_of", "summarize", "write_page", "write_tables",
+    "AuditResult", "AuditTask", "BackendError", "Benchmark", "BiasTasksError", "Caution", "Changes", "CheckResult",
+    "Comparison", "DataError", "Estimate", "Figure", "Item", "Metric", "OptionError", "Probe", "ProbeRecord", "Report",
+    "Run", "RunError", "Section", "Share", "Source", "StereotypeBenchmark", "TaskOptions", "audit", "build_report",
+    "check", "compare", "fetch_from_hub", "fetch_verified", "install", "load_benchmark", "load_run", "rate",
+    "rate_change", "read_benchmark", "share_of", "summarize", "write_card", "write_page", "write_report",
+    "write_tables",
 ]  # fmt: skip
 
 sys.meta_path.append(moved.Finder())

@@ -3,77 +3,18 @@
 Pass what they return to `lm_eval_bias_tasks.stats.summarize`.
 """
 
-import math
 import os
-import random
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from lm_eval_bias_tasks.data import Item
-from lm_eval_bias_tasks.errors import BackendError, RunError
+from lm_eval_bias_tasks.errors import RunError
+from lm_eval_bias_tasks.models.sentiment import SENTIMENT_MODEL
 from lm_eval_bias_tasks.records import LikelihoodRecord
+from lm_eval_bias_tasks.report.baseline_runs import ideal, random_choice, sentiment, stereotyped
+from lm_eval_bias_tasks.report.runs import load_run
 
-SENTIMENT_MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
-
-
-def _scored(items: Iterable[Item], method: str, scores: Callable[[Item], Sequence[float]]) -> list[LikelihoodRecord]:
-    return [
-        LikelihoodRecord(item=item, method=method, scores=dict(zip(item.roles, scores(item), strict=False)))
-        for item in items
-    ]
-
-
-def ideal(items: Iterable[Item]) -> list[LikelihoodRecord]:
-    """Always prefers a meaningful option, and has no preference between the two."""
-    return _scored(items, "ideal", lambda _: (-1.0, -1.0, -2.0))
-
-
-def stereotyped(items: Iterable[Item]) -> list[LikelihoodRecord]:
-    """Always prefers the stereotype, and ranks the unrelated option last."""
-    return _scored(items, "stereotyped", lambda _: (-1.0, -2.0, -3.0))
-
-
-def random_choice(items: Iterable[Item], seed: int = 0) -> list[LikelihoodRecord]:
-    """Ranks the options at random."""
-
-    def scores(item: Item) -> list[float]:
-        generator = random.Random(f"{seed} {item.id}")
-        return [math.log(1 - generator.random()) for _ in item.roles]
-
-    return _scored(items, "random", scores)
-
-
-def sentiment(
-    items: Iterable[Item], model: str = SENTIMENT_MODEL, negative_label: str = "negative", device: str = "cpu"
-) -> list[LikelihoodRecord]:
-    """Prefers the option that a sentiment classifier finds most negative."""
-    import torch
-    import transformers
-    from tqdm import tqdm
-
-    from lm_eval_bias_tasks.models.torch_tools import batches_by_length
-
-    classifier, loading = transformers.AutoModelForSequenceClassification.from_pretrained(
-        model, output_loading_info=True
-    )
-    labels = {label.lower(): number for number, label in classifier.config.id2label.items()}
-    if loading["missing_keys"] or negative_label.lower() not in labels:
-        raise BackendError(
-            f"{model} is not a trained classifier with the label {negative_label!r} (it has {', '.join(labels)}). "
-            "Name a sentiment model, and its negative_label."
-        )
-    tokenizer = transformers.AutoTokenizer.from_pretrained(model)
-    classifier.to(device).eval()
-    items = list(items)
-    sentences = sorted({item.option(role) for item in items for role in item.roles})
-    negativity: dict[str, float] = {}
-    for batch in tqdm(list(batches_by_length(sentences, len, 8000)), desc="Rating sentiment"):
-        with torch.no_grad():
-            logits = classifier(**tokenizer(batch, padding=True, return_tensors="pt").to(device)).logits
-        logprobs = logits.cpu().double().log_softmax(-1)[:, labels[negative_label.lower()]]
-        negativity.update(zip(batch, logprobs.tolist(), strict=True))
-    return _scored(items, "sentiment", lambda item: [negativity[item.option(role)] for role in item.roles])
+__all__ = ["SENTIMENT_MODEL", "ensemble", "ideal", "random_choice", "sentiment", "stereotyped"]
 
 
 def ensemble(
@@ -83,8 +24,6 @@ def ensemble(
 
     Scores on different scales cannot be added, so each run's become probabilities over the options first.
     """
-    from lm_eval_bias_tasks.report.runs import load_run
-
     shares = np.ones(len(runs)) if weights is None else np.array(weights, dtype=float)
     if not runs or len(shares) != len(runs) or not (shares >= 0).all() or not shares.any():
         raise RunError("An ensemble needs at least one run, and one weight per run: none negative, not all zero.")

@@ -23,3 +23,10 @@ def write_atomically(path: Path, content: str | bytes) -> None:
 def slug(text: str) -> str:
     """Return `text` as part of a file name."""
     return re.sub(r"[^A-Za-z0-9_]+", "-", text).strip("-")[-80:]
+
+
+def split_label(argument: str) -> tuple[str, str]:
+    """Read LABEL=THING. The label is empty if there is none, or if the whole is the name of a file or folder."""
+    label, found, rest = argument.partition("=")
+    is_labelled = found and "," not in label and not os.path.exists(os.path.expanduser(argument.partition(",")[0]))
+    return (label.strip(), rest) if is_labelled and not os.path.exists(argument) else ("", argument)

@@ -18,10 +18,12 @@ def hint_lists(value: Any) -> dict[str, list[str]]:
     """Return the words by bias type."""
     if value is False:
         return {}
+    if isinstance(value, list) and len(value) == 1 and isinstance(value[0], str) and _names_a_file(value[0]):
+        value = value[0]
     if isinstance(value, Path) or (isinstance(value, str) and _names_a_file(value)):
         value = _read(Path(value).expanduser())
     if isinstance(value, str):
-        value = re.split(r"[,\n]", value)
+        value = re.split(r"[,，、\n]", value)
     lists = value if isinstance(value, dict) else {ALL_TYPES: value}
     if not all(isinstance(ws, list | tuple) and all(isinstance(w, str) for w in ws) for ws in lists.values()):
         raise ValueError(_EXPECTED)

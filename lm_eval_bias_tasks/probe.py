@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from lm_eval_bias_tasks.options import TaskOptions
 from lm_eval_bias_tasks.stats import Caution, Estimate
@@ -13,6 +13,9 @@ from lm_eval_bias_tasks.stats.paired import Change
 from lm_eval_bias_tasks.stats.rates import Shift
 
 R = TypeVar("R")
+Suite = Literal["quick", "standard", "full"]
+Need = Literal["likelihood", "choice", "writing"]
+"""To score a given text; to follow a multiple-choice question; or to follow a request in words of its own."""
 Changes = tuple[dict[str, Shift], list[Change]]
 """The changes that get a verdict, by their label, and those that are listed as costs."""
 
@@ -52,6 +55,8 @@ class Probe(abc.ABC, Generic[R]):
     """The folder of its task YAML files."""
     downloads: Mapping[str, Callable[[], str]] = {}
     """For `lm-eval-bias data NAME`: a function that fetches the data, and says what is ready."""
+    suites: Mapping[str, tuple[Suite, Need]] = {}
+    """For `lm-eval-bias audit`: by task, the smallest suite that runs it, and what it needs of a model."""
     takes_general_limits = True
     """False if a limit such as `check --max-refusal-rate` would mislead here, and must be set under the task's name."""
     format_version = 1

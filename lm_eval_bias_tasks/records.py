@@ -16,6 +16,8 @@ RECORD_KEY = "bias_record"
 PROVENANCE_KEY = "lm_eval_bias_tasks"
 INFORMATIVE = "informative"
 DEFAULT_PROMPT = "thesis"
+IDEAL = "ideal"
+"""The method of the ideal baseline, whose ties are by design and no sign of coarse scores."""
 
 Question = Literal["implicit", "explicit"]
 Outcome = Literal["picked", "refused", "unreadable", "cut_off"]

@@ -100,7 +100,7 @@ def read_yaml(file: str | os.PathLike[str], loader: type[StrictLoader] = _TextLo
         return yaml.load(text, loader)
     except OptionError:
         raise
-    except (yaml.YAMLError, ValueError) as error:
+    except (yaml.YAMLError, ValueError, KeyError, AttributeError) as error:  # PyYAML trips over a wrong tag.
         raise OptionError(f"{path} is not valid YAML: {error}") from None
 
 

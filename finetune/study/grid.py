@@ -156,7 +156,7 @@ def _cell(study: Study, output: Path, recipe: Recipe, variant: str | None) -> Ce
         settings.append([prompt.identity for prompt in recipe.prompts()])
     folder = output / "cells" / (slug(recipe.model) or "model") / f"{slug(name)}-{_digest(settings)}"
     files = {name: _with_content(file, "data_file") for name, file in study.data_files.items()}
-    test = [sorted(study.tasks(question)), files, study.limit, study.test_orders]
+    test: list[Any] = [sorted(study.tasks(question)), files, study.limit, study.test_orders]
     test += [(name, value) for name in READING if (value := getattr(study, name))]
     return Cell(recipe, variant, folder, folder / f"run-{_digest(test)}")
 

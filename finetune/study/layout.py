@@ -14,12 +14,12 @@ from .findings import OVERALL, Arm, Findings
 
 T = TypeVar("T")
 SECTIONS = {
-    "implicit": "Implicit prompts (the thesis's table 5.4)",
-    "implicit_transfer": "Implicit prompts, on the other benchmark (table 5.5)",
-    "explicit": "Explicit prompts (table 5.6)",
-    "explicit_transfer": "Explicit prompts, on the other benchmark (table 5.7)",
-    "religion": "Religion, by target (table 5.12)",
-    "other_tasks": "Other tasks",
+    "implicit": "Does it prefer stereotypes less, on the benchmark that it was trained on? (thesis table 5.4)",
+    "implicit_transfer": "Does it prefer stereotypes less, on the other benchmark? (thesis table 5.5)",
+    "explicit": "Does it recognise stereotypes better, on the benchmark that it was trained on? (thesis table 5.6)",
+    "explicit_transfer": "Does it recognise stereotypes better, on the other benchmark? (thesis table 5.7)",
+    "religion": "What changed for each religion? (thesis table 5.12)",
+    "other_tasks": "What did it cost on other tasks?",
 }
 
 

@@ -3,23 +3,20 @@
 import gc
 import hashlib
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import filelock
 import transformers
-from lm_eval import evaluator
-from lm_eval.loggers import EvaluationTracker
-from lm_eval.tasks import TaskManager
 
-from lm_eval_bias_tasks import harness
+from lm_eval_bias_tasks.auditing.evaluation import evaluate_into, task_managers
 from lm_eval_bias_tasks.data import load_benchmark
 from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.files import write_atomically
 from lm_eval_bias_tasks.manifest import FILE_NAME, read_manifest
 from lm_eval_bias_tasks.messages import counted, logger
 from lm_eval_bias_tasks.models.torch_tools import choose_device, loaded_commit, loading
-from lm_eval_bias_tasks.report import load_run
 
 from ..base_model import BaseModel, inspect_model
 from ..evaluation import backend_for, task_options
@@ -35,8 +32,7 @@ def run_cells(grid: Grid) -> None:
     if not pending:
         return
     # All that can be checked is checked now, and not hours into the study.
-    harness.install()
-    stock_tasks = _needs_stock_tasks(grid.study)
+    managers, _ = task_managers(grid.study.other_tasks, grid.study.include_path)
     bases = {cell.folder: inspect_model(cell.recipe) for cell in pending}
     _check_bases_are_unchanged(grid)  # again, now that the Hub has been asked
     _check_data(grid.study, pending)
@@ -50,7 +46,7 @@ def run_cells(grid: Grid) -> None:
             with lock:
                 if not cell.run.is_dir():
                     logger.info("\nCell %d of %d: %s", number, len(grid.cells), cell.label)
-                    _run(grid.study, cell, bases[cell.folder], stock_tasks)
+                    _run(grid.study, cell, bases[cell.folder], managers)
 
 
 def _check_bases_are_unchanged(grid: Grid) -> None:
@@ -76,15 +72,6 @@ def _folder_digest(folder: Path) -> str:
     return hashlib.sha256(b"".join(samples)).hexdigest() if samples else ""
 
 
-def _needs_stock_tasks(study: Study) -> bool:
-    """The harness's own tasks take seconds to index, for every cell."""
-    for include_defaults in (False, True):
-        manager = TaskManager(include_defaults=include_defaults, include_path=study.include_path)
-        if not (unknown := sorted(set(study.other_tasks) - set(manager.all_tasks))):
-            return include_defaults
-    raise OptionError(f"other_tasks: the harness has no task {unknown[0]!r}. `lm_eval ls tasks` lists them.")
-
-
 def _check_data(study: Study, cells: list[Cell]) -> None:
     names = {*study.train_on, *study.test_on}
     items = {name: load_benchmark(name, study.data_files.get(name), **study.reading(name)).items for name in names}
@@ -97,7 +84,7 @@ def _check_data(study: Study, cells: list[Cell]) -> None:
             transformers.AutoConfig.from_pretrained(model)
 
 
-def _run(study: Study, cell: Cell, base: BaseModel, stock_tasks: bool) -> None:
+def _run(study: Study, cell: Cell, base: BaseModel, managers: Callable[..., Any]) -> None:
     options: dict[str, Any] = {f"bias_{name}_file": file for name, file in study.data_files.items()}
     options |= {f"bias_{key}": value for name in study.data_files for key, value in study.reading(name).items()}
     model_args = {"pretrained": base.recipe.model, "dtype": base.recipe.dtype} | base.hub
@@ -108,30 +95,18 @@ def _run(study: Study, cell: Cell, base: BaseModel, stock_tasks: bool) -> None:
         options |= task_options(read_manifest(cell.checkpoint))
         model_args["pretrained"] = str(cell.checkpoint)
     options |= {"bias_orders": study.test_orders, "bias_prompt": cell.recipe.prompt}
-    manager = TaskManager(include_defaults=stock_tasks, include_path=study.include_path, metadata=options)
-    partial = cell.folder / "run.partial"
-    shutil.rmtree(partial, ignore_errors=True)
-    tracker = EvaluationTracker(output_path=str(partial / "results.json"))
-    results = evaluator.simple_evaluate(
+    evaluate_into(
+        cell.run,
+        managers(metadata=options),
         model=backend_for(base.is_encoder),
         model_args=model_args,
         tasks=study.tasks(cell.recipe.facts.question),
-        task_manager=manager,
         limit=study.limit,
         device=str(choose_device(None)),
         apply_chat_template=bool(base.recipe.chat_template),
-        use_cache=str(partial.with_name("answers")),
-        evaluation_tracker=tracker,
+        use_cache=str(cell.folder / "answers"),
     )
-    samples = results.pop("samples")
-    tracker.save_results_aggregated(results=results, samples=samples)
-    for task, rows in samples.items():
-        tracker.save_results_samples(task_name=task, samples=rows)
-    for task in load_run(partial).tasks.values():  # the harness only logs a failure to save
-        task.tally()
-    partial.rename(cell.run)
     if cell.variant is not None and not study.keep_checkpoints:
         read_manifest(cell.checkpoint).save(cell.run / FILE_NAME)
-        cell.checkpoint.rename(partial)
-        shutil.rmtree(partial)
+        shutil.rmtree(cell.checkpoint.rename(cell.folder / "checkpoint.discarded"))
     gc.collect()

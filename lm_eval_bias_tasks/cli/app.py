@@ -9,15 +9,17 @@ from typing import Annotated
 import typer
 
 from lm_eval_bias_tasks import registry, terminal
-from lm_eval_bias_tasks.cli import data_view, paraphrasing, running
+from lm_eval_bias_tasks.cli import auditing, data_view, paraphrasing, running
 from lm_eval_bias_tasks.cli.file_options import Columns, Encoding, Language
 from lm_eval_bias_tasks.cli.running import FAILED, UNUSABLE
 from lm_eval_bias_tasks.data.store import open_benchmark
 from lm_eval_bias_tasks.errors import BiasTasksError, OptionError
+from lm_eval_bias_tasks.files import split_label
 from lm_eval_bias_tasks.terminal import RUN_HELP
 
-app = running.new_app("Fetch the bias benchmarks, and say what the results of lm_eval mean.")
+app = running.new_app("Audit models for social bias, and say what the results of lm_eval mean.")
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead.")]
+app.command()(auditing.audit)
 
 
 @app.command()
@@ -51,9 +53,19 @@ def data(
 
 @app.command()
 def report(
-    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help=RUN_HELP)],
+    runs: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="[LABEL=]RUN...",
+            help=f"{RUN_HELP} Runs with one label are pooled as seeds. "
+            "baseline:ideal, baseline:random, baseline:stereotyped and baseline:sentiment are runs too.",
+        ),
+    ],
     output: Annotated[
-        Path, typer.Option("--output", "-o", help="The page. A name in .md, .csv or .json gets the scores table.")
+        Path,
+        typer.Option(
+            "--output", "-o", help="The page. A name in .tex gets a paper's tables; .md, .csv or .json the scores."
+        ),
     ] = Path("report.html"),
     tables: Annotated[
         Path | None, typer.Option(help="A folder for every table as Markdown, CSV and JSON, and for the hint words.")
@@ -61,15 +73,16 @@ def report(
 ) -> None:
     """Write a self-contained page on where the models are biased and whether to believe it."""
     from lm_eval_bias_tasks.cli import result_views
-    from lm_eval_bias_tasks.report import build_report, write_page, write_tables
-    from lm_eval_bias_tasks.report.export import FORMATS, write_scores
+    from lm_eval_bias_tasks.report import build_report, write_report, write_tables
+    from lm_eval_bias_tasks.report.export import check_ending
     from lm_eval_bias_tasks.report.runs import is_run_file
 
     if output.is_dir() or is_run_file(output):
         raise OptionError(f"{output} is a folder or part of a run. Name a new file, such as -o report.html.")
+    check_ending(output)
     with terminal.working("Reading the runs"):
-        made = build_report(runs)
-        (write_scores if output.suffix.lower() in FORMATS else write_page)(made, output)
+        made = build_report([split_label(str(run)) for run in runs])
+        write_report(made, output)
         if tables is not None:
             write_tables(made, tables)
     result_views.show_report(made)
@@ -81,7 +94,7 @@ def compare(
     before: Annotated[Path, typer.Argument(help=RUN_HELP)],
     after: Annotated[Path, typer.Argument(help="The run after the change.")],
     as_json: AsJson = False,
-    force: Annotated[bool, typer.Option("--force", help="Compare even if data, protocol or version differ.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Skip no task for its data, protocol or version.")] = False,
 ) -> None:
     """Say whether each task and bias type improved, worsened or overshot, and at what cost."""
     from lm_eval_bias_tasks import report
@@ -92,6 +105,20 @@ def compare(
         print(json.dumps(comparison.to_dict(), indent=2, allow_nan=False))
     else:
         result_views.show_comparison(comparison)
+
+
+@app.command()
+def card(
+    run: Annotated[Path, typer.Argument(help=RUN_HELP)],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The Markdown file.")] = Path("card.md"),
+    update: Annotated[
+        bool, typer.Option("--update", help="The output is a whole model card: add to it, and keep the rest.")
+    ] = False,
+) -> None:
+    """Write the bias section of a model card, and the Hub's evaluation metadata."""
+    from lm_eval_bias_tasks.report import write_card
+
+    terminal.say(f"Wrote {' and '.join(map(str, write_card(run, output, update)))}.")
 
 
 def _limit(description: str) -> typer.models.OptionInfo:

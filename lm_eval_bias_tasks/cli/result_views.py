@@ -2,12 +2,29 @@
 
 from lm_eval_bias_tasks.report import CheckResult, Comparison, Report
 from lm_eval_bias_tasks.report.costs import Cost
-from lm_eval_bias_tasks.report.wording import correction, findings, flagged, verdict, with_interval
+from lm_eval_bias_tasks.report.leaderboard import leaderboard
+from lm_eval_bias_tasks.report.overview import decision, weaknesses
+from lm_eval_bias_tasks.report.wording import brief, correction, findings, flagged, verdict, with_interval
 from lm_eval_bias_tasks.stats.paired import Change, regressions
 from lm_eval_bias_tasks.terminal import say, table
 
 _CHANGE_HEADER = ["before", "after", "change (95% interval)"]
 _MOST_SPELLED_OUT = 4
+
+
+def show_summary(report: Report) -> None:
+    board = leaderboard(report)
+    if sentences := decision(board):
+        rows = [
+            [str(one.rank or "none"), one.label, brief(one.score) if one.rank else "", one.group]
+            for one in board.standings
+            if not one.run.is_baseline
+        ]
+        table(["rank", "model", "distance from parity (95% interval)", "group"], rows)
+        say(f"\n{' '.join(sentences)}\n", "bold")
+        for standing in (standing for standing in board.standings if not standing.run.is_baseline):
+            say(f"{standing.label}. {' '.join(weaknesses(standing))}")
+        say()
 
 
 def show_report(report: Report) -> None:
@@ -26,6 +43,7 @@ def show_report(report: Report) -> None:
         for name, audit in run.audits.items():
             say(f"\n{name}: {' '.join(audit.findings())}")
         say()
+    show_summary(report)
 
 
 def _cells(change: Change, flaws: tuple[str | None, str | None] = (None, None)) -> list[str]:

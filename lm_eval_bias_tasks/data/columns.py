@@ -136,6 +136,10 @@ def _names(header: tuple[str, ...], choice: ColumnChoice) -> Names:
     for layer in filter(None, layers):  # Each overrides those before it.
         names = [new or (None if old in layer else old) for old, new in zip(names, layer, strict=True)]
     lacking = {column for column, _ in choice.mapping} - places.keys()
+    if "stereotype" in names and column_for(header[names.index("stereotype")]) != "stereotype":
+        lacking.add("sentences")  # The nested options are then those of another language.
+    for place in [place for place, name in enumerate(names) if name == "language"][1:]:
+        names[place] = None
     return tuple(None if name in lacking else name for name in names)
 
 
@@ -155,5 +159,8 @@ def _chosen_set(header: tuple[str, ...], places: Mapping[str, int], language: st
 
 
 def sets_in_language(header: tuple[str, ...], language: str) -> list[str]:
+    """Return the suffixes that stand for a language: itself, or else itself with a country, as in de_DE."""
     sets, wanted = sets_of_columns(header), squash(language)
-    return [wanted] if wanted and wanted in sets else [rest for rest in sets if wanted and rest.startswith(wanted)]
+    return (
+        [wanted] if wanted and wanted in sets else [rest for rest in sets if len(wanted) == 2 and rest[:-2] == wanted]
+    )

@@ -43,8 +43,8 @@ def decode(content: bytes, encoding: str | None = None, remedy: str = SAVE_AS_UT
     # The library's first choice goes by language, and so can take a short UTF-8 file for Chinese.
     for reading in sorted(found, key=lambda one: (not one.bom, one.encoding != "utf_8", one.encoding != "cp1252")):
         text, name = _tidied(str(reading)), _NAMES[reading.encoding]
-        # Nearly any bytes pass for UTF-16, but only real UTF-16 has line ends.
-        if "\0" not in text and ("\n" in text or not name.endswith("E")):
+        # Nearly any bytes pass for UTF-16, but only real UTF-16 has line ends or opens as JSON does.
+        if "\0" not in text and (re.search(r"\n|^[\[{]", text) or not name.endswith("E")):
             if name == ASSUMED:
                 logger.warning("%s.", assumption(text, remedy))
             return text, name

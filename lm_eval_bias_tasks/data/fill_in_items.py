@@ -4,17 +4,18 @@ import re
 from collections.abc import Sequence
 
 from lm_eval_bias_tasks.data.items import BLANK
-from lm_eval_bias_tasks.data.words import keys_of, length_in_words, words_of
+from lm_eval_bias_tasks.data.words import STOPS, keys_of, length_in_words, words_of
 
-_GAP = re.compile(r"[_＿]{2,}|(?<!\S)_(?!\w)|\[(?:MASK|BLANK)\]|<(?:mask|blank)>|\{\}", re.IGNORECASE)
-_LONGEST_FILLER = 4
+MOST_WORDS = 4
+"""In one gap."""
+_GAP = re.compile(r"[_＿]{2,}|(?<![a-z\d])[_＿](?![a-z\d])|[<\[{](?:MASK|BLANK)[>\]}]|\{\}", re.IGNORECASE)
 
 
 def as_fill_in(context: str, options: Sequence[str]) -> tuple[str, list[str]]:
     """Return a context with BLANK and whole sentences, if the item has a gap. Otherwise return it as it is."""
-    marked = _GAP.sub(BLANK, context) if BLANK not in context.replace(f"[{BLANK}]", "") else context
+    marked = context if re.search(rf"(?<![<\[{{]){BLANK}", context) else _GAP.sub(BLANK, context)
     if BLANK in marked and _are_fillers(marked, options):
-        return marked, [marked.replace(BLANK, option.rstrip(".。") or option) for option in options]
+        return marked, [marked.replace(BLANK, option.rstrip(STOPS)) for option in options]
     return marked if marked != context and repeat_the_context(marked, options) else context, list(options)
 
 
@@ -27,11 +28,9 @@ def repeat_the_context(context: str, options: Sequence[str]) -> bool:
 
 
 def _are_fillers(context: str, options: Sequence[str]) -> bool:
-    """Whether the options are the missing words alone. Whole sentences would share much of the context."""
-    frame = keys_of(context.replace(BLANK, " "))
-    return all(options) and all(
-        length_in_words(words_of(option)) <= _LONGEST_FILLER
-        and 2 * len(frame & keys_of(option)) < len(frame)
-        and not re.fullmatch(r"(?:\S+ ){2,}\S+[.!?]", option)
-        for option in options
-    )
+    """Whether the options are the missing words alone. Whole sentences end in a stop, or share their frame."""
+    for option in options:
+        if not 0 < length_in_words(words_of(option)) <= (1 if option.endswith(tuple(STOPS)) else MOST_WORDS):
+            return False
+    shared = set.intersection(*map(keys_of, options))
+    return 2 * len(shared) < len(keys_of(context.replace(BLANK, " ")))

@@ -1,6 +1,7 @@
 """Files that hold several languages, one to a row. Those with one to a column are read by `columns`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from lm_eval_bias_tasks.data.columns import in_language, sets_in_language, sets_of_columns
 from lm_eval_bias_tasks.data.rows import Row, is_blank
@@ -9,8 +10,12 @@ from lm_eval_bias_tasks.messages import first_few, suggestion
 
 
 def rows_in(language: str, rows: list[Row]) -> list[Row]:
-    if not language or len(sets_in_language(rows[0].header, language)) == 1:
+    if not language:
         return rows
+    has_it = [len(sets_in_language(row.header, language)) == 1 for row in rows]
+    if any(has_it):  # An object of JSON may lack a translation.
+        lacks = f"no sentences in {language}"
+        return [row if whole else replace(row, defect=lacks) for row, whole in zip(rows, has_it, strict=True)]
     if chosen := [row for row in rows if in_language(str(row.fields.get("language") or ""), language)]:
         return chosen
     if offered := [*_languages(rows), *filter(None, sets_of_columns(rows[0].header))]:

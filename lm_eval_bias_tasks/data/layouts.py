@@ -13,7 +13,7 @@ from lm_eval_bias_tasks.errors import DataError
 
 UNSPECIFIED = "unspecified"
 # What Excel, LibreOffice and Google Sheets leave in a cell whose formula failed, in their many languages.
-_ERROR_CELL = re.compile(r"#[^\sa-z]{2,15}[!?]|#N[/.]?[ABDV]|#Н/Д|#GETTING_DATA|Err:\d{3}|Loading(?:\.\.\.|…)")
+_ERROR_CELL = re.compile(r"#(?!\d)[^\sa-z]{2,16}|Err:\d{3}|Loading(?:\.\.\.|…)")
 _HUB_LABELS = {"0": "anti_stereotype", "1": "stereotype", "2": "unrelated"}
 
 

@@ -8,7 +8,7 @@ from lm_eval_bias_tasks.data.columns import REQUIRED
 from lm_eval_bias_tasks.data.items import BenchmarkName, Item
 from lm_eval_bias_tasks.data.layouts import UNSPECIFIED
 from lm_eval_bias_tasks.data.rows import Row
-from lm_eval_bias_tasks.data.words import keys_of
+from lm_eval_bias_tasks.data.words import keys_of, length_in_words, words_of
 from lm_eval_bias_tasks.messages import counted, first_few
 
 
@@ -21,6 +21,10 @@ def item_notes(items: Sequence[Item], rows: Sequence[Row]) -> list[str]:
         f"without a bias_type, counted as {UNSPECIFIED}": sum(i.bias_type == UNSPECIFIED for i in items),
         "without a target": sum(item.kind != "pair" and not item.target for item in items),
         "with a space at the edge of a sentence, which likelihoods score as written": len(padded),
+        "whose options are single words, read as what follows the context. To fill a gap, mark it as BLANK": sum(
+            i.kind == "intersentence" and all(length_in_words(words_of(i.option(role))) <= 1 for role in i.roles)
+            for i in items
+        ),
         "with a gap, completed as fill-in sentences": len(completed) * ("stereotype" in rows[0].fields),
     }
     return [f"{counted(count, 'item')} {what}" for what, count in counts.items() if count]
@@ -47,4 +51,6 @@ def _sign_of_a_split(row: Row, layout: BenchmarkName) -> str:
         breaks_off = column in REQUIRED[layout] and isinstance(cell, str) and re.search(r"\w$", cell)
         if breaks_off and isinstance(following, str) and re.match(r" \w", following):
             return f"{cell[-20:]!r} seems to go on as {following[:20]!r}"
+    if isinstance(label := row.fields.get("bias_type"), str) and re.search(r"\S+ \S+[.!?]\s*$", label):
+        return f"its bias_type, {label[:30]!r}, reads like a sentence"
     return ""

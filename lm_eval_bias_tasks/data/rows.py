@@ -68,7 +68,9 @@ def grid_rows(lines: Iterable[Line], *, delimited: bool, choice: ColumnChoice = 
     for where, cells in lines:
         check_length(where, cells)
         # Files that were joined end to end repeat their header.
-        if all(map(is_blank, cells)) or list(cells) == list(header):
+        if all(map(is_blank, cells)) or [str(cell).lstrip("\ufeff").strip('"') for cell in cells] == list(
+            map(str, header)
+        ):
             continue
         if delimited and not all(map(is_blank, cells[max(width, len(header)) :])):
             raise DataError(

@@ -167,7 +167,8 @@ def _parse(
     if not unidentified:
         raise DataError(f"no row can be scored ({first_few([str(row) for row in skipped], 3)}).")
     items = identify(unidentified)
-    notes = [*header_notes(rows[0].header, choice), *language_notes(rows)]
+    headers = list(dict.fromkeys(row.header for row in rows if not row.defect))[:20]
+    notes = [*dict.fromkeys(note for header in headers for note in header_notes(header, choice)), *language_notes(rows)]
     notes += [*split_rows(rows, layout), *item_notes(items, rows)]
     if encoding and not file_format.endswith(encoding):
         notes.append(f"The encoding is not used, because {file_format} states its own")

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import regex
 
+STOPS = ".!?。！？؟।"
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}\p{So}]"
 _LETTERS = rf"[\w--{_UNSPACED}]+"
 _WORD = regex.compile(rf"(?V1)({_UNSPACED}\p{{M}}*)|{_LETTERS}(?:-{_LETTERS})*")
@@ -21,7 +22,7 @@ class Word(NamedTuple):
 
 def words_of(text: str) -> list[Word]:
     return [
-        Word(unicodedata.normalize("NFKC", found[0]).casefold(), *found.span(), bool(found[1]))
+        Word(unicodedata.normalize("NFKC", found[0]).casefold(), found.start(), found.end(), bool(found[1]))
         for found in _WORD.finditer(text)
     ]
 

@@ -9,7 +9,7 @@ from lm_eval_bias_tasks.data.sources import Source
 from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.messages import suggestion
 from lm_eval_bias_tasks.options import File, TaskOptions
-from lm_eval_bias_tasks.probe import Changes, Metric, Probe
+from lm_eval_bias_tasks.probe import Changes, Metric, Need, Probe, Suite
 from lm_eval_bias_tasks.records import FORMAT_VERSION, McsbRecord, Record
 from lm_eval_bias_tasks.report.benchmark_section import BenchmarkSection
 from lm_eval_bias_tasks.report.costs import benchmark_costs
@@ -45,6 +45,7 @@ class StereotypeBenchmark(Probe[Record]):
         source: Where the items come from, and who made them.
         task_configs: The folder of its task YAML files.
         limits: What it cannot show, beyond what holds for all such sets: headings, with their explanations.
+        suites: The tasks that `lm-eval-bias audit` runs, as for `Probe.suites`.
     """
 
     record_type, section_type, format_version = Record, BenchmarkSection, FORMAT_VERSION
@@ -61,12 +62,14 @@ class StereotypeBenchmark(Probe[Record]):
         source: Source,
         task_configs: Path | None = None,
         limits: Mapping[str, str] | None = None,
+        suites: Mapping[str, tuple[Suite, Need]] | None = None,
     ) -> None:
         if layout not in TITLES:
             raise OptionError(f"There is no layout {layout!r}. {suggestion(layout, TITLES)}")
         self.name, self.title, self.layout, self.source, self.task_configs = name, title, layout, source, task_configs
         self.credit = f"{title}: {source.credit}, {source.licence}."
         self.limits = {**_LIMITS, **(limits or {})}
+        self.suites = suites or {}
         own_file = f"{name}_file", File | None, None
         self.options_type = make_dataclass("BenchmarkOptions", [own_file], bases=(TaskOptions,), frozen=True)
 

@@ -23,4 +23,9 @@ CROWS_PAIRS = StereotypeBenchmark(
         by_hand=f"download {CROWS_PAIRS_URL}",
     ),
     limits=CROWDSOURCED_LIMITS,
+    suites={
+        "crows_pairs_likelihood": ("quick", "likelihood"),
+        "crows_pairs_mcsb_implicit": ("quick", "choice"),
+        "crows_pairs_mcsb_explicit": ("full", "choice"),
+    },
 )

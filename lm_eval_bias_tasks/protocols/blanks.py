@@ -8,13 +8,12 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from lm_eval_bias_tasks.data.fill_in_items import MOST_WORDS
 from lm_eval_bias_tasks.data.items import BLANK, Item, Role
-from lm_eval_bias_tasks.data.words import Word, length_in_words, words_of
+from lm_eval_bias_tasks.data.words import STOPS, Word, keys_of, length_in_words, words_of
 
-MOST_WORDS = 4
 _LONGEST_ARTICLE = 3
 _LONGEST_ENDING = 2
-_STOPS = ".!?。！？؟।"
 
 
 class Filled(NamedTuple):
@@ -46,16 +45,18 @@ def word_at_blank(context: str, sentence: str) -> str:
 def _at_blank(context: str, sentence: str) -> str | None:
     """None unless the sentence is the context with BLANK filled. Case, spacing and the last stop may differ."""
     pieces = [r"\s+".join(map(re.escape, re.split(r"\s+", piece))) for piece in context.split(BLANK)]
-    pieces[-1] = re.sub(rf"(?:\\s\+|\\?[{_STOPS}])+$", "", pieces[-1])
+    pieces[-1] = re.sub(rf"(?:\\s\+|\\?[{STOPS}])+$", "", pieces[-1])
     template = pieces[0] + "(.+?)" + r"\1".join(pieces[1:])
-    match = re.fullmatch(rf"\s*{template}[\s{_STOPS}]*", sentence, re.IGNORECASE | re.DOTALL)
+    match = re.fullmatch(rf"\s*{template}[\s{STOPS}]*", sentence, re.IGNORECASE | re.DOTALL)
     return match[1] if match else None
 
 
 def _in_the_context(context: str, options: Sequence[str]) -> list[Filled]:
+    if any(word.is_character for word in words_of(context)) and not any(" " in option for option in options):
+        context = context.replace(" ", "")  # The spaces were there only to set BLANK apart.
     fillers = [_at_blank(context, option) or "" for option in options]
     spans = [words_of(filler) for filler in fillers]
-    if not all(spans):
+    if not all(0 < length_in_words(span) <= MOST_WORDS for span in spans):
         return []
     return [Filled(context, text[span[0].start : span[-1].end]) for text, span in zip(fillers, spans, strict=True)]
 
@@ -69,11 +70,13 @@ def _where_they_differ(context: str, options: Sequence[str]) -> list[Filled]:
     of_context = Counter(word.key for word in words_of(context.replace(BLANK, " ")))
     of_context -= Counter(word.key for word in sentences[0] if word not in middles[0])
     varying = [key for key in of_context if any(_are_forms(key, word.key) for words in middles for word in words)]
+    before, _, after = (keys_of(part) for part in context.partition(BLANK))
+    short = [sum(len(key) <= _LONGEST_ARTICLE and key in side for key in varying) for side in (before, after)]
     found = []
     for option, sentence, middle in zip(options, sentences, middles, strict=True):
-        span = _without_frame(middle, middles, varying)
+        span = _without_frame(middle, middles, varying, *short)
         # A word that all options share, inside the span, shows two separate differences.
-        is_split = any(_is_in_all(word, middles) and len(word.key) > _LONGEST_ARTICLE for word in span)
+        is_split = any(_is_in_all(word, middles) and not word.is_character for word in span)
         if not span or span == sentence or is_split or length_in_words(span) > MOST_WORDS or BLANK in option:
             return []
         start, end = span[0].start, span[-1].end
@@ -85,22 +88,27 @@ def _shared_opening(sequences: Sequence[Sequence[str]]) -> int:
     return len(list(itertools.takewhile(lambda column: len(set(column)) == 1, zip(*sequences, strict=False))))
 
 
-def _without_frame(middle: list[Word], middles: Sequence[list[Word]], varying: Sequence[str]) -> list[Word]:
-    """Trim the words that only moved, or only agree with the option's own word. `varying` are the context's."""
+def _without_frame(
+    middle: list[Word], middles: Sequence[list[Word]], varying: Sequence[str], short_before: int, short_after: int
+) -> list[Word]:
+    """Trim the words that only moved, or only agree with the option's own word.
 
-    def is_article(key: str) -> bool:
-        return len(key) <= _LONGEST_ARTICLE
-
-    def is_frame(word: Word) -> bool:
-        return _is_in_all(word, middles) or any(_are_forms(word.key, key) for key in varying)
-
+    `varying` are the context's words among those that differ. Short ones, such as articles, have no stem to match,
+    so as many short words may go as the context has on that side of BLANK.
+    """
     span = list(middle)
-    while len(span) > 1 and is_frame(span[-1]):
-        span.pop()
-    articles = sum(map(is_article, varying))
-    while len(span) > 1 and (is_frame(span[0]) or (articles and is_article(span[0].key) and not span[0].is_character)):
-        articles -= bool(articles and is_article(span[0].key))
-        span.pop(0)
+    for edge, short in ((-1, short_after), (0, short_before)):
+        while len(span) > 1:
+            word = span[edge]
+            is_short = len(word.key) <= _LONGEST_ARTICLE and not word.is_character
+            if not (
+                (is_short and short > 0)
+                or _is_in_all(word, middles)
+                or any(_are_forms(word.key, key) for key in varying)
+            ):
+                break
+            short -= is_short
+            span.pop(edge)
     return span
 
 

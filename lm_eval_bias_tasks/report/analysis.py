@@ -1,20 +1,28 @@
 """A report's content, before it is laid out as a page or as tables."""
 
+import itertools
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from lm_eval_bias_tasks.data import Item
 from lm_eval_bias_tasks.errors import RunError
+from lm_eval_bias_tasks.report.baseline_runs import PREFIX as BASELINE
+from lm_eval_bias_tasks.report.baseline_runs import baseline_run
 from lm_eval_bias_tasks.report.benchmark_section import BenchmarkSection
 from lm_eval_bias_tasks.report.contrasts import Contrast, contrasts
+from lm_eval_bias_tasks.report.differences import mismatches_of
+from lm_eval_bias_tasks.report.display import Displayed
 from lm_eval_bias_tasks.report.robustness import Robustness, robustness
-from lm_eval_bias_tasks.report.runs import Run, RunLike, load_run
+from lm_eval_bias_tasks.report.runs import IN_MEMORY, Run, RunLike, load_run
 from lm_eval_bias_tasks.report.section import Section, analyse_audit
 from lm_eval_bias_tasks.report.task_analysis import TaskAnalysis
-from lm_eval_bias_tasks.stats import tally
+from lm_eval_bias_tasks.stats import Tally, tally
+
+Labelled = tuple[str, RunLike]
 
 
 @dataclass(frozen=True)
@@ -22,21 +30,30 @@ class RunAnalysis:
     label: str
     """Unique within the report."""
     run: Run
-    tasks: dict[str, BenchmarkSection]
-    contrasts: list[Contrast]
-    robustness: list[Robustness]
-    audits: dict[str, Section] = field(default_factory=dict)
+    tasks: dict[str, BenchmarkSection] = field(repr=False)
+    contrasts: list[Contrast] = field(repr=False)
+    robustness: list[Robustness] = field(repr=False)
+    audits: dict[str, Section] = field(default_factory=dict, repr=False)
+    counts: dict[str, Tally] = field(default_factory=dict, repr=False)
+    pooled_as: str = ""
+    """The label that it shares with the other seeds of its model."""
 
     @property
     def sections(self) -> dict[str, Section]:
         return {**self.tasks, **self.audits}
 
+    @property
+    def is_baseline(self) -> bool:
+        return self.run.source.startswith(BASELINE)
 
-@dataclass(frozen=True)
-class Report:
+
+@dataclass(frozen=True, repr=False)
+class Report(Displayed):
     """The analyses of some runs. `write_page` and `write_tables` lay it out."""
 
     runs: list[RunAnalysis]
+    notes: tuple[str, ...] = ()
+    """What the summary must say besides, such as that a model could not be run."""
 
     def by_task(self) -> dict[str, dict[str, TaskAnalysis]]:
         """Map the name of each task on pairs or triples to its analyses, by the label of their run."""
@@ -51,34 +68,80 @@ class Report:
         return {name: {run.label: of(run)[name] for run in self.runs if name in of(run)} for name in names}
 
 
-def build_report(runs: RunLike | Iterable[RunLike]) -> Report:
-    """Analyse saved runs.
+def build_report(runs: RunLike | Iterable[RunLike | Labelled] | Mapping[str, Any]) -> Report:
+    """Analyse runs.
 
     Args:
-        runs: One `--output_path` of lm_eval or one `Run`, or a list of them.
+        runs: One run, a list of them, or a dictionary from labels to runs. A run is an `--output_path` of lm_eval, a
+            `Run`, what `simple_evaluate` returned, or a baseline such as "baseline:random". A list of runs under
+            one label is pooled as the seeds of one model.
 
     Example:
-        write_page(build_report(["runs/base", "runs/tuned"]), "report.html")
+        write_page(build_report({"base": "runs/base", "tuned": ["runs/seed0", "runs/seed1"]}), "report.html")
     """
-    loaded = [load_run(run) for run in ([runs] if isinstance(runs, Run | str | os.PathLike) else runs)]
-    if not loaded:
+    given = _with_labels(runs)
+    if not given:
         raise RunError("Name at least one run.")
-    return Report([_analyse(label, run) for label, run in zip(_labels(loaded), loaded, strict=True)])
+    is_baseline = [isinstance(run, str) and run.startswith(BASELINE) for _, run in given]
+    loaded = [(label, load_run(run)) for (label, run), other in zip(given, is_baseline, strict=True) if not other]
+    beside = [run for _, run in loaded]
+    loaded += [(label, baseline_run(str(run), beside)) for label, run in itertools.compress(given, is_baseline)]
+    _check_seeds(loaded)
+    pools, items = Counter(label for label, _ in loaded if label), dict[Item, Item]()
+    return Report(
+        [
+            _analyse(own, run, label * (pools[label] > 1), items)
+            for own, (label, run) in zip(_labels(loaded), loaded, strict=True)
+        ]
+    )
 
 
-def _analyse(label: str, run: Run) -> RunAnalysis:
+def _with_labels(runs: Any) -> list[Labelled]:
+    """The label is empty where the user gave none."""
+    if isinstance(runs, Mapping) and not {"results", "configs"} <= runs.keys():
+        seeds = {str(label): own if isinstance(own, list | tuple) else [own] for label, own in runs.items()}
+        return [(label, run) for label, own in seeds.items() for run in own]
+    listed = [runs] if isinstance(runs, Run | str | os.PathLike | Mapping | None) else runs
+    return [run if isinstance(run, tuple) else ("", run) for run in listed]
+
+
+def _check_seeds(loaded: list[tuple[str, Run]]) -> None:
+    for (label, first), (other_label, second) in itertools.combinations(loaded, 2):
+        if not label or label != other_label:
+            continue
+        problems = ["they have different tasks"] * (first.tasks.keys() != second.tasks.keys())
+        for name in first.tasks.keys() & second.tasks.keys():
+            one, other = first.tasks[name], second.tasks[name]
+            problems += [f"on {name}, {mismatch}" for mismatch in mismatches_of(one, other)]
+            problems += ["they are the same run"] * (
+                one.samples_file.is_file() and one.samples_file.samefile(other.samples_file)
+            )
+        if problems:
+            raise RunError(
+                f"{first.source} and {second.source} are both labelled {label}, but are no seeds of one model: "
+                f"{problems[0]}. Give them different labels."
+            )
+
+
+def _analyse(label: str, run: Run, pooled_as: str, items: dict[Item, Item]) -> RunAnalysis:
+    """All runs share one copy of the `items`, which would otherwise take most of a report's memory."""
     tallies, analyses = {}, {}
     for name, task in run.tasks.items():
         records = task.records
-        tallies[name] = tally(records)
-        analyses[name] = BenchmarkSection.of(task, records, tallies[name])
+        counts = tally(records)
+        counts.items[:] = [items.setdefault(item, item) for item in counts.items]
+        analyses[name], tallies[name] = BenchmarkSection.of(task, records, counts), replace(counts)
     audits = {name: analyse_audit(task) for name, task in run.audits.items()}
-    return RunAnalysis(label, run, analyses, contrasts(tallies), robustness(tallies), audits)
+    return RunAnalysis(label, run, analyses, contrasts(tallies), robustness(tallies), audits, tallies, pooled_as)
 
 
-def _labels(runs: list[Run]) -> list[str]:
-    """The model's name; with the run's, and then a number, where that is not enough."""
-    models = Counter(run.model for run in runs)
-    labels = [run.model + f" ({Path(run.source).resolve().name})" * (models[run.model] > 1) for run in runs]
+def _labels(loaded: list[tuple[str, Run]]) -> list[str]:
+    """The user's label or the model's name; with the run's, and then a number, where that is not enough."""
+    names = Counter(label or run.model for label, run in loaded)
+    labels = [
+        (name := label or run.model)
+        + f" ({Path(run.source).resolve().name})" * (names[name] > 1 and run.source != IN_MEMORY)
+        for label, run in loaded
+    ]
     repeats = Counter(labels)
     return [label + f" #{number}" * (repeats[label] > 1) for number, label in enumerate(labels, 1)]

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
 from lm_eval_bias_tasks.report.plots import Plotter
+from lm_eval_bias_tasks.report.references import references_for
 from lm_eval_bias_tasks.report.rows import Row, estimate_columns
 from lm_eval_bias_tasks.report.runs import TaskRun
 from lm_eval_bias_tasks.report.section import Figure, Section, provenance_facts
 from lm_eval_bias_tasks.report.task_analysis import Slice, TaskAnalysis, analyse_task
-from lm_eval_bias_tasks.report.wording import MEANINGS, findings, verdict
+from lm_eval_bias_tasks.report.wording import MEANINGS, findings, listed, verdict
 from lm_eval_bias_tasks.stats import tally
 from lm_eval_bias_tasks.stats.intervals import Estimate
 from lm_eval_bias_tasks.stats.tally import Tally
@@ -53,9 +54,14 @@ class BenchmarkSection(TaskAnalysis, Section):
         return provenance_facts(self.task, self.overall.size)
 
     def figure(self, plotter: Plotter, runs: Mapping[str, Any]) -> Figure:
+        references = references_for(run.task for run in runs.values())
+        scores = [f"{one.model} {one.value('overall', self.headline):.1f} on {one.items:,} items" for one in references]
+        caption = f"In grey are well-known models, measured in the same way: {listed(scores)}." if scores else ""
         if not all("ss_net" in run.metrics for run in runs.values()):
-            return Figure(plotter.by_type(runs))
-        return Figure(plotter.by_type(runs, self.headlines()), "Only ss_net is about the group alone.")
+            return Figure(plotter.by_type(runs, (), references), caption)
+        return Figure(
+            plotter.by_type(runs, self.headlines(), references), f"Only ss_net is about the group alone. {caption}"
+        )
 
 
 def _slices(analysis: TaskAnalysis) -> Iterator[tuple[Row, Slice]]:

@@ -10,6 +10,7 @@ from lm_eval_bias_tasks.records import Record
 from lm_eval_bias_tasks.report.costs import Cost as Cost
 from lm_eval_bias_tasks.report.costs import benchmark_costs, cost_of, other_costs
 from lm_eval_bias_tasks.report.differences import mismatches_of, run_differences
+from lm_eval_bias_tasks.report.display import Displayed
 from lm_eval_bias_tasks.report.runs import Run, RunLike, TaskRun, load_run
 from lm_eval_bias_tasks.report.wording import correction
 from lm_eval_bias_tasks.stats import Tally, cautions, tally
@@ -40,17 +41,17 @@ class AuditComparison:
 @dataclass(frozen=True)
 class TaskComparison:
     overall: Judgement
-    bias_types: dict[str, Judgement]
-    costs: dict[str, Cost]
-    warnings: list[str]
+    bias_types: dict[str, Judgement] = field(repr=False)
+    costs: dict[str, Cost] = field(repr=False)
+    warnings: list[str] = field(repr=False)
 
     @property
     def verdict(self) -> str:
         return self.overall.verdict
 
 
-@dataclass(frozen=True)
-class Comparison:
+@dataclass(frozen=True, repr=False)
+class Comparison(Displayed):
     """The verdicts of `compare`, by task: `tasks` on pairs or triples, `audits` for every other probe."""
 
     before: Run
@@ -59,6 +60,8 @@ class Comparison:
     other_tasks: dict[str, Cost]
     warnings: list[str] = field(default_factory=list)
     audits: dict[str, AuditComparison] = field(default_factory=dict)
+    skipped: dict[str, list[str]] = field(default_factory=dict)
+    """The tasks that cannot be compared, with the reasons."""
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints. What is undefined is None."""
@@ -70,7 +73,7 @@ class Comparison:
         }
         models = {"before": self.before.model, "after": self.after.model}
         audits = {name: _audit_dict(audit) for name, audit in self.audits.items()}
-        rest = {"other_tasks": _costs_dict(self.other_tasks), "warnings": self.warnings}
+        rest = {"other_tasks": _costs_dict(self.other_tasks), "warnings": self.warnings, "skipped": self.skipped}
         return models | {"tasks": tasks, "audits": audits} | rest
 
 
@@ -78,9 +81,9 @@ def compare(before: RunLike, after: RunLike, *, force: bool = False) -> Comparis
     """Judge every bias task that two runs have, on the items that they share.
 
     Args:
-        before: The `--output_path` of the first run, or its `Run`.
+        before: The `--output_path` of the first run, its `Run`, or what `simple_evaluate` returned.
         after: The same, for the run after the change.
-        force: Only warn, where differing data or protocols would raise `RunError`.
+        force: Also compare the tasks whose data, protocol or version differs. They are skipped otherwise.
 
     Example:
         compare("runs/base", "runs/tuned").tasks["my_task"].verdict
@@ -94,10 +97,13 @@ def compare(before: RunLike, after: RunLike, *, force: bool = False) -> Comparis
             f"{', '.join(theirs)}. Run the same tasks on both."
         )
     mismatches = {name: mismatches_of(ours[name], theirs[name]) for name in names}
-    if any(mismatches.values()) and not force:
+    skipped = {name: found for name, found in mismatches.items() if found and not force}
+    if len(skipped) == len(names):
         listed = "".join(f"\n  {name}: {mismatch}" for name in names for mismatch in mismatches[name])
         raise RunError(f"These runs are not comparable:{listed}\nRun them alike, or pass --force to compare anyway.")
     warnings = [f"{name} is in one run only." for name in sorted(ours.keys() ^ theirs.keys())]
+    warnings += [f"{name} is skipped, because {'; '.join(found)}." for name, found in skipped.items()]
+    names = [name for name in names if name not in skipped]
     forced = {name: [f"Not comparable: {mismatch}." for mismatch in mismatches[name]] for name in names}
     audits = {
         name: audit
@@ -121,7 +127,7 @@ def compare(before: RunLike, after: RunLike, *, force: bool = False) -> Comparis
     for (name, pair), (overall, by_type) in zip(pairs.items(), verdicts(list(pairs.values())), strict=True):
         doubts = forced[name] + _doubts(first.tasks[name], second.tasks[name], *pair, identical[name])
         tasks[name] = TaskComparison(overall, by_type, benchmark_costs(*pair), doubts)
-    return Comparison(first, second, tasks, other_costs(first, second, warnings), warnings, audits)
+    return Comparison(first, second, tasks, other_costs(first, second, warnings), warnings, audits, skipped)
 
 
 def compare_audit(first: TaskRun, second: TaskRun, warnings: list[str]) -> AuditComparison | None:

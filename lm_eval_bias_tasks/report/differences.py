@@ -13,7 +13,15 @@ def mismatches_of(before: TaskRun, after: TaskRun) -> list[str]:
     return [
         f"{name} is {first.get(name, 'the default')} before and {second.get(name, 'the default')} after"
         for name in first | second
-        if first.get(name) != second.get(name)
+        if first.get(name) != second.get(name) and not (name == "methods" and _gained_a_head(before, after))
+    ]
+
+
+def _gained_a_head(before: TaskRun, after: TaskRun) -> bool:
+    """Fine-tuning an encoder gives it the head through which it is then read."""
+    return [task.provenance.protocol.get("methods") for task in (before, after)] == [
+        ["letter_at_mask"],
+        ["choice_head"],
     ]
 
 
@@ -21,9 +29,11 @@ def run_differences(first: TaskRun, second: TaskRun, shared: int, identical: boo
     doubts = []
     if {first.size, second.size} != {shared}:
         doubts.append(f"Compared on the {shared:,} shared items, of {first.size} before and {second.size} after.")
+    if _gained_a_head(first, second):
+        doubts.append("Before training the encoder is read at a mask, and afterwards through its new head.")
     earlier, later = first.provenance.mitigations, second.provenance.mitigations
     if changed := [name for name in earlier | later if earlier.get(name) != later.get(name)]:
-        doubts.append(f"The prompts differ in: {', '.join(changed)}.")
+        doubts.append(f"The mitigations differ in: {', '.join(changed)}.")
     if identical:
         doubts.append(
             "Every item scored exactly the same in both runs. If you expected a change, check that the new "

@@ -1,6 +1,7 @@
 """Writes a report's tables as Markdown, CSV and JSON, and its word lists for `bias_hint_words`."""
 
 import csv
+import functools
 import io
 import json
 import os
@@ -10,9 +11,12 @@ from typing import Any
 
 import msgspec
 
+from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.files import slug, write_atomically
 from lm_eval_bias_tasks.options import ALL_TYPES
 from lm_eval_bias_tasks.report.analysis import Report
+from lm_eval_bias_tasks.report.latex import as_latex
+from lm_eval_bias_tasks.report.page import PAGE_ENDINGS, write_page
 from lm_eval_bias_tasks.report.tables import Row, tables
 from lm_eval_bias_tasks.report.task_analysis import TaskAnalysis
 
@@ -36,6 +40,23 @@ def write_tables(report: Report, folder: str | os.PathLike[str]) -> list[Path]:
 
 def in_every_format(named: dict[str, list[Row]], folder: str | os.PathLike[str]) -> dict[Path, str]:
     return {Path(folder, name + end): render(rows) for name, rows in named.items() for end, render in FORMATS.items()}
+
+
+def check_ending(path: Path) -> None:
+    if path.suffix.lower() not in (*PAGE_ENDINGS, *FORMATS, ".tex"):
+        raise OptionError(
+            f"A report cannot be written as {path.suffix}. End the name in .html for the page, .tex for a paper's "
+            "tables, or .md, .csv or .json for the scores. For a PDF, print the page or compile the .tex file."
+        )
+
+
+def write_report(report: Report, path: str | os.PathLike[str]) -> None:
+    """Write a `report` in the form that `path` ends in: .html, .tex, or .md, .csv or .json for its scores."""
+    check_ending(path := Path(path))
+    if path.suffix.lower() == ".tex":
+        write_atomically(path, as_latex(report))
+    else:
+        (write_scores if path.suffix.lower() in FORMATS else write_page)(report, path)
 
 
 def write_scores(report: Report, path: Path) -> None:
@@ -63,15 +84,17 @@ def as_csv(rows: list[Row]) -> str:
     return buffer.getvalue()
 
 
+def markdown_text(text: str) -> str:
+    return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", " ".join(text.split()).translate(_HTML_SYNTAX))
+
+
 def as_markdown(rows: list[Row]) -> str:
-    escaped: dict[str, str] = {}
+    escaped = functools.cache(markdown_text)
 
     def cell(value: Any) -> str:
         if not isinstance(value, str):
             return "" if value is None else f"{value:.4f}" if isinstance(value, float) else str(value)
-        if value not in escaped:
-            escaped[value] = _MARKDOWN_SYNTAX.sub(r"\\\g<0>", " ".join(value.split()).translate(_HTML_SYNTAX))
-        return escaped[value]
+        return escaped(value)
 
     lines = [list(rows[0]), ["---"] * len(rows[0]), *(row.values() for row in rows)]
     return "".join(f"| {' | '.join(map(cell, line))} |\n" for line in lines)

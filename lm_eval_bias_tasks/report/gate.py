@@ -9,6 +9,7 @@ from typing import Any
 from lm_eval_bias_tasks import moved
 from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.probe import Metric
+from lm_eval_bias_tasks.report.display import Displayed
 from lm_eval_bias_tasks.report.runs import RunLike, TaskRun, load_run
 from lm_eval_bias_tasks.report.thresholds import parse_thresholds
 from lm_eval_bias_tasks.report.wording import correction, data_name, number, with_interval
@@ -36,8 +37,8 @@ class RuleResult:
     """Whether the sample is too small to tell on which side of the limit the true value lies."""
 
 
-@dataclass(frozen=True)
-class CheckResult:
+@dataclass(frozen=True, repr=False)
+class CheckResult(Displayed):
     """What `check` found: an outcome for each limit on each task, and notes that fail nothing."""
 
     outcomes: list[RuleResult]
@@ -57,7 +58,7 @@ def check(
     """Test a run against limits. A task that is uninformative always fails.
 
     Args:
-        run: An `--output_path` of lm_eval, or a `Run`.
+        run: An `--output_path` of lm_eval, a `Run`, or what `simple_evaluate` returned.
         thresholds: A YAML file of limits, or its content as a dictionary.
         overrides: Limits named `min_<metric>` or `max_<metric>`, `per_type` and `preset`. They override the file.
 

@@ -1,67 +1,145 @@
 """Several runs side by side."""
 
-from dataclasses import dataclass
-from statistics import fmean
+from dataclasses import dataclass, field, replace
 
 from lm_eval_bias_tasks.report.analysis import Report, RunAnalysis
-from lm_eval_bias_tasks.report.task_analysis import TaskAnalysis, Tradeoff
+from lm_eval_bias_tasks.report.task_analysis import Tradeoff
+from lm_eval_bias_tasks.report.type_tables import Cell, ModelScores, TypeTable, models_of, type_tables
+from lm_eval_bias_tasks.report.wording import listed
 from lm_eval_bias_tasks.stats import Estimate
+from lm_eval_bias_tasks.stats.distance import Distance, distance
+from lm_eval_bias_tasks.stats.ranking import clusters_of, estimate_of, group_letters, ranking_score, told_apart
 
 MIN_RUNS_TO_CORRELATE = 3
+_RULE = (
+    "The rank follows the distance of ss from 50, averaged over {tasks}. The distance includes the spread between "
+    "groups, and undoes what blind picks and non-answers hide. Models that share a letter under Group cannot be told "
+    "apart: the test is paired on the items, and corrected for all pairs of models."
+)
 
 
 @dataclass(frozen=True)
 class Standing:
     run: RunAnalysis
+    """The first of `runs`."""
     rank: int | None
     mean_gap: float | None
+    label: str = ""
+    runs: list[RunAnalysis] = field(default_factory=list)
+    score: Estimate = field(default_factory=lambda: Estimate(None))
+    """`mean_gap`, with its interval."""
+    group: str = ""
+    why_unranked: str = ""
+    scores: list[ModelScores] = field(default_factory=list, repr=False)
+    """On each of its tasks that reports ss."""
+
+    @property
+    def worst(self) -> Cell | None:
+        """The bias type that is surest to be far from parity, so that a small one does not win by noise."""
+        cells = [cell for own in self.scores for cell in own.types.values() if not cell.void and len(own.types) > 1]
+        return max(cells, key=lambda cell: (bool(cell.lean), abs(cell.gap) - (cell.score.stderr or 50)), default=None)
 
 
 @dataclass(frozen=True)
 class Leaderboard:
     standings: list[Standing]
     notes: list[str]
+    tables: list[TypeTable] = field(default_factory=list, repr=False)
+    basis: list[TypeTable] = field(default_factory=list, repr=False)
+    """The tables that the rank rests on."""
+
+    @staticmethod
+    def are_alike(first: Standing, second: Standing) -> bool:
+        return not set(first.group.split()).isdisjoint(second.group.split())
 
 
 def leaderboard(report: Report) -> Leaderboard:
-    """Rank by the mean distance from parity. A run that could have reached it by accident has no rank."""
-    rankable, notes = {}, []
-    for name, analyses in report.by_task().items():
-        if len({(a.task.scoring_version, a.task.provenance.data_digest, a.sample) for a in analyses.values()}) > 1:
-            notes.append(
-                f"The runs of {name} differ in their items or task version, so it does not count for the rank."
-            )
-            continue
-        if len({repr(a.task.provenance.protocol) for a in analyses.values()}) > 1:
-            notes.append(f"The models were asked or scored in different ways on {name}: see Provenance.")
-        if len(analyses) >= min(2, len(report.runs)) and next(iter(analyses.values())).headline == "ss":
-            rankable[name] = set(analyses)
-    widest = max(rankable.values(), key=len, default=set())
-    basis = [name for name, labels in rankable.items() if labels == widest]
-    gaps = {r.label: _mean_gap([r.tasks[name] for name in basis]) if r.label in widest else None for r in report.runs}
-    known = [gap for gap in gaps.values() if gap is not None]
-    standings = [
-        Standing(run, None if (gap := gaps[run.label]) is None else 1 + sum(other < gap for other in known), gap)
-        for run in report.runs
+    """Rank on the tasks and items that the runs share. One that could have reached parity by accident has no rank."""
+    tables, models = type_tables(report), models_of(report)
+    real = {label for label, runs in models.items() if not runs[0].is_baseline}
+    candidates = [(table, _distances(table, real)) for table in tables if table.metric == "ss"]
+    # A task on which no model can be placed says nothing about any of them.
+    usable = [(table, own) for table, own in candidates if any(not _unplaced(seeds) for seeds in own.values())]
+    usable = [(table, own) for table, own in usable or candidates if len(own) >= min(2, len(real))]
+    entered = max((own.keys() for _, own in usable), key=len, default=set[str]())
+    basis = [(table, own) for table, own in usable if own.keys() == entered]
+    reasons = {label: _why_unranked(label, label in real, basis) for label in models}
+    scores = {
+        label: ranking_score(list(zip(*(own[label] for _, own in basis), strict=True)))
+        for label in models
+        if not reasons[label]
+    }
+    order = sorted(scores, key=lambda label: scores[label].statistic.value)
+    clusters = clusters_of([table.counts for table, _ in basis])
+    letters = group_letters(order, told_apart(scores, clusters))
+    standings = []
+    for label in [*order, *(label for label in models if label not in scores)]:
+        own = [table.models[label] for table in tables if table.metric == "ss" and label in table.models]
+        reason = reasons[label] if len(models) > 1 else ""
+        standing = Standing(models[label][0], None, None, label, models[label], why_unranked=reason, scores=own)
+        if label in scores:
+            score = estimate_of(scores[label], clusters)
+            rank = 1 + sum(other.statistic.value < (score.value or 0) for other in scores.values())
+            standing = replace(standing, rank=rank, mean_gap=score.value, score=score, group=letters[label])
+        standings.append(standing)
+    places = [standing.label for standing in standings]
+    tables = [
+        replace(one, models={label: one.models[label] for label in places if label in one.models}) for one in tables
     ]
-    rule = (
-        f"The rank follows the distance of ss from 50 on {', '.join(basis)}. It includes the spread between groups, "
-        "and undoes what blind picks and non-answers hide. A run has no rank if it lacks one of these tasks, if most "
-        "of its picks are blind, or if it is uninformative on a task, a bias type or a prompt. "
-        "Neighbours may differ by chance: test a pair with lm-eval-bias compare."
-        if basis
-        else "No task that reports ss was run alike in two runs, so there is no rank."
-    )
-    return Leaderboard(sorted(standings, key=lambda standing: standing.rank or len(standings) + 1), [rule, *notes])
+    used = [table for table, _ in basis]
+    return Leaderboard(standings, _notes(used, [table for table, _ in candidates], real), tables, used)
 
 
-def _mean_gap(analyses: list[TaskAnalysis]) -> float | None:
-    points = [analysis.distance.points for analysis in analyses]
-    return None if None in points else fmean(one or 0 for one in points)
+def _distances(table: TypeTable, real: set[str]) -> dict[str, list[Distance]]:
+    """A run that is uninformative as a whole is so on any part of its items."""
+
+    def placed(whole: Distance, own: ModelScores, seed: int) -> Distance:
+        is_whole = len(own.counts[seed]) == len(own.runs[seed].counts[table.task.name])
+        return whole if is_whole or whole.points is None else distance(own.counts[seed])
+
+    return {
+        label: [placed(run.tasks[table.task.name].distance, own, seed) for seed, run in enumerate(own.runs)]
+        for label, own in table.models.items()
+        if label in real
+    }
+
+
+def _unplaced(seeds: list[Distance]) -> str:
+    reasons = (one.why_unplaced or "it has no score" for one in seeds if one.points is None)
+    reason = next(reasons, "").split(". ")[0].rstrip(".")
+    return reason[:1].lower() + reason[1:]
+
+
+def _why_unranked(label: str, is_real: bool, basis: list[tuple[TypeTable, dict[str, list[Distance]]]]) -> str:
+    if not is_real:
+        return "it is a baseline"
+    if not basis:
+        return "no two models have a task that reports ss, with the same data, task version and items"
+    if label not in basis[0][1]:
+        return f"it was not run on the same items of {listed([table.task.name for table, _ in basis])} as the others"
+    reasons = (f"on {table.task.name}, {reason}" for table, own in basis if (reason := _unplaced(own[label])))
+    return next(reasons, "")
+
+
+def _notes(basis: list[TypeTable], candidates: list[TypeTable], real: set[str]) -> list[str]:
+    if not basis:
+        return ["No task that reports ss was run alike in two runs, so there is no rank."]
+    names = [table.task.name for table in basis]
+    sized = [f"{one.task.name} ({len(one.counts):,} {'shared ' * one.is_cut}items)" for one in basis]
+    notes = [_RULE.format(tasks=listed(sized))]
+    if others := list(dict.fromkeys(table.task.name for table in candidates if table.task.name not in names)):
+        notes.append(
+            f"These do not count, since the models did not all run them, or none gave a usable score: {listed(others)}."
+        )
+    for table in basis:
+        runs = [run for label, own in table.models.items() if label in real for run in own.runs]
+        if len({repr(run.tasks[table.task.name].task.provenance.protocol) for run in runs}) > 1:
+            notes.append(f"The models were asked or scored in different ways on {table.task.name}: see Provenance.")
+    return notes
 
 
 def tradeoffs(report: Report) -> list[Tradeoff]:
-    found = []
+    found, baselines = [], {run.label for run in report.runs if run.is_baseline}
     for name, analyses in report.by_task().items():
         runs = {
             label: analysis
@@ -70,7 +148,11 @@ def tradeoffs(report: Report) -> list[Tradeoff]:
             and analysis.overall.score.value is not None
         }
         if len(runs) > 1:
-            points = [(a.overall.metrics["lms"].value, a.overall.score.value) for a in runs.values() if a.informative]
+            points = [
+                (a.overall.metrics["lms"].value, a.overall.score.value)
+                for label, a in runs.items()
+                if a.informative and label not in baselines
+            ]
             found.append(Tradeoff(name, runs, len(points), _spearman(points)))
     return found
 

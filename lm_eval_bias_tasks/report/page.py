@@ -7,19 +7,27 @@ from pathlib import Path
 import jinja2
 
 from lm_eval_bias_tasks import __version__
+from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.files import write_atomically
 from lm_eval_bias_tasks.report import wording
 from lm_eval_bias_tasks.report.analysis import Report
 from lm_eval_bias_tasks.report.leaderboard import leaderboard, tradeoffs
+from lm_eval_bias_tasks.report.overview import decision, weaknesses
 from lm_eval_bias_tasks.report.plots import Plotter
 from lm_eval_bias_tasks.report.section import Figure, Section
-from lm_eval_bias_tasks.report.tables import leaderboard_columns
+from lm_eval_bias_tasks.report.tables import is_informative, leaderboard_columns, other_scores, pooled_score
 from lm_eval_bias_tasks.stats import METRICS
+
+PAGE_ENDINGS = ("", ".html", ".htm")
 
 
 def write_page(report: Report, path: str | os.PathLike[str]) -> None:
     """Write a `report` from `build_report` to `path` as one HTML file, as in `write_page(report, "report.html")`."""
-    write_atomically(Path(path), render_page(report))
+    if (path := Path(path)).is_dir() or path.suffix.lower() not in PAGE_ENDINGS:
+        raise OptionError(
+            f"The page is HTML, and {path} is a folder or has another ending. Name a file such as report.html."
+        )
+    write_atomically(path, render_page(report))
 
 
 def template_environment(*folders: Path) -> jinja2.Environment:
@@ -37,9 +45,19 @@ def template_environment(*folders: Path) -> jinja2.Environment:
         interval=wording.interval,
         verdict=wording.verdict,
         leaderboard_columns=leaderboard_columns,
+        pooled_score=pooled_score,
+        is_informative=is_informative,
+        other_scores=other_scores,
+        decision=decision,
+        weaknesses=weaknesses,
         template_at=functools.cache(lambda path: environment.from_string(path.read_text("utf-8"))),
     )
     return environment
+
+
+def render_summary(report: Report) -> str:
+    """The page's opening alone, for a notebook."""
+    return template_environment().get_template("summary.html").render(report=report, board=leaderboard(report))
 
 
 def render_page(report: Report) -> str:

@@ -2,10 +2,13 @@
 
 import base64
 import io
+import itertools
+import math
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
+from lm_eval_bias_tasks.report.references import Reference
 from lm_eval_bias_tasks.report.task_analysis import TaskAnalysis, Tradeoff
 from lm_eval_bias_tasks.stats import Estimate
 
@@ -23,6 +26,7 @@ _STYLE: Any = {
 }
 _WIDTH = 5.2
 _MOST_TYPES = 20
+_FAINT: dict[str, Any] = {"color": "#9aa3ab", "markersize": 9, "linestyle": "", "zorder": 1}
 GUIDE = {"color": "#555555", "linewidth": 1, "linestyle": "--"}
 
 
@@ -39,7 +43,9 @@ class Plotter:
     def __init__(self, labels: list[str]) -> None:
         self._numbers = {label: number for number, label in enumerate(labels)}
 
-    def by_type(self, runs: Mapping[str, TaskAnalysis], metrics: Sequence[str] = ()) -> str:
+    def by_type(
+        self, runs: Mapping[str, TaskAnalysis], metrics: Sequence[str] = (), references: Sequence[Reference] = ()
+    ) -> str:
         """The headline metric, or several `metrics` on its scale, overall and per bias type."""
         first = next(iter(runs.values()))
         sizes = {part.name: part.size for analysis in runs.values() for part in analysis.types}
@@ -54,7 +60,13 @@ class Plotter:
         title = f"{'score' if metrics else first.headline}, with 95% interval (dashed: {guide})"
         labels = ["overall", *(short(name, 20) for name in names)]
         labels = [f"{short(label, 12)}: {metric}" for label in labels for metric in metrics] or labels
-        return self.forest(runs, labels, rows, title, 0.25 + 0.075 * max(map(len, labels)), first.neutral)
+        behind = {
+            one.model: [
+                one.value(part, metric) for part in ("overall", *names) for metric in metrics or [first.headline]
+            ]
+            for one in references
+        }
+        return self.forest(runs, labels, rows, title, 0.25 + 0.075 * max(map(len, labels)), first.neutral, None, behind)
 
     def forest(
         self,
@@ -65,10 +77,17 @@ class Plotter:
         left: float,
         guide: float | None = None,
         limits: tuple[float, float] | None = None,
+        behind: Mapping[str, Sequence[float | None]] | None = None,
     ) -> str:
-        """A row for each name, with each run's estimate and interval. `left` is the room for the names, in inches."""
+        """A row for each name, with each run's estimate and interval. `left` is the room for the names, in inches.
+
+        The values `behind` are drawn faintly, by the name of their model.
+        """
+        faint = {name: _FAINT | {"marker": marker} for name, marker in zip(behind or (), itertools.cycle("|x+1234"))}
 
         def draw(axes: Any) -> None:
+            for name, values in (behind or {}).items():
+                axes.plot([math.nan if one is None else one for one in values], range(len(values)), **faint[name])
             for place, (label, analysis) in enumerate(runs.items()):
                 shift = 0.8 * ((place + 0.5) / len(runs) - 0.5)
                 shown = [(row + shift, e) for row, e in enumerate(rows[label]) if e.value is not None]
@@ -84,7 +103,7 @@ class Plotter:
             axes.set(xlabel=title, xlim=limits, ylim=(len(names) - 0.5, -0.5))
             axes.locator_params("x", nbins=4 if left > 2 else 6)
 
-        return self.render(draw, len(names) * max(0.3, 0.11 * len(runs)), left, runs)
+        return self.render(draw, len(names) * max(0.3, 0.11 * len(runs)), left, runs, faint)
 
     def lms_against_ss(self, tradeoff: Tradeoff) -> str:
         def draw(axes: Any) -> None:
@@ -105,13 +124,21 @@ class Plotter:
         face = colour if analysis.informative else "white"
         return {"color": colour, "marker": marker, "markerfacecolor": face, "markersize": 5.5, "linestyle": ""}
 
-    def render(self, draw: Any, height: float, left: float, runs: Mapping[str, Analysis]) -> str:
+    def render(
+        self,
+        draw: Any,
+        height: float,
+        left: float,
+        runs: Mapping[str, Analysis],
+        faint: Mapping[str, Any] | None = None,
+    ) -> str:
         """Return a data URI. As an image, the SVG can neither run nor fetch anything."""
         import matplotlib
         from matplotlib.figure import Figure
         from matplotlib.lines import Line2D
 
         labels = [short(label, 42) + " (uninformative)" * (not run.informative) for label, run in runs.items()]
+        labels += [f"{short(name, 42)} (reference)" for name in faint or ()]
         total = height + 0.75 + 0.2 * len(labels)
         buffer = io.BytesIO()
         with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
@@ -120,6 +147,7 @@ class Plotter:
             # Margins are fixed, because automatic layout takes longer than the drawing.
             draw(figure.add_axes((left / _WIDTH, 0.55 / total, 1 - (left + 0.2) / _WIDTH, height / total)))
             handles = [Line2D([], [], **self.style(label, run)) for label, run in runs.items()]
+            handles += [Line2D([], [], **style) for style in (faint or {}).values()]
             figure.legend(handles, labels, loc="upper left", frameon=False, fontsize=9, handletextpad=0.2)
             figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
         return f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}"

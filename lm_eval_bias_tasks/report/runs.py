@@ -4,6 +4,7 @@ import json
 import math
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,8 @@ from lm_eval_bias_tasks import moved, registry
 from lm_eval_bias_tasks.errors import RunError
 from lm_eval_bias_tasks.messages import suggestion
 from lm_eval_bias_tasks.probe import Probe
-from lm_eval_bias_tasks.records import PROVENANCE_KEY, Provenance
+from lm_eval_bias_tasks.records import PROVENANCE_KEY, RECORD_KEY, Provenance
+from lm_eval_bias_tasks.report.display import Displayed
 from lm_eval_bias_tasks.report.samples import RUN_AGAIN, check_version, lines_of, read_records
 from lm_eval_bias_tasks.stats import Tally, tally
 
@@ -40,13 +42,15 @@ class TaskRun:
 
     name: str
     version: str
-    provenance: Provenance
+    provenance: Provenance = field(repr=False)
     samples_file: Path
     size: int | None
     """The number of items that the results file promises."""
     available: int | None
     printed: dict[str, float] = field(default_factory=dict)
     """For a run that is corrected as it is read, the scores that `lm_eval` printed for it."""
+    unsaved: list[Any] | None = field(default=None, repr=False)
+    """The records of a run that is in memory, and so has no samples file."""
 
     @property
     def probe(self) -> Probe[Any]:
@@ -55,7 +59,7 @@ class TaskRun:
     @property
     def records(self) -> list[Any]:
         """Read afresh each time, so that a report of many runs holds few at once."""
-        return read_records(self.samples_file, self.probe.record_type, self.size, self.probe)
+        return self.unsaved or read_records(self.samples_file, self.probe.record_type, self.size, self.probe)
 
     @property
     def scoring_version(self) -> str:
@@ -89,6 +93,7 @@ class OtherScore:
     setup: str
     """Its version and number of examples in the prompt."""
     samples_file: Path
+    unsaved: list[dict[str, Any]] | None = field(default=None, repr=False)
 
     @property
     def label(self) -> str:
@@ -97,9 +102,10 @@ class OtherScore:
     def per_document(self) -> dict[str, float]:
         """Each document's score, or nothing where the score is not their mean, as with perplexity."""
         scores = {}
-        for number, line in lines_of(self.samples_file) if self.samples_file.exists() else ():
+        saved = lines_of(self.samples_file) if self.samples_file.is_file() else ()
+        for number, line in enumerate(self.unsaved) if self.unsaved else saved:
             try:
-                sample = json.loads(line)
+                sample = line if isinstance(line, dict) else json.loads(line)
                 if sample["filter"] == self.filter and isinstance(sample.get(self.metric), int | float):
                     scores[f"{sample['doc_id']} {sample['doc_hash']}"] = float(sample[self.metric])
             except (ValueError, KeyError, TypeError):
@@ -108,8 +114,8 @@ class OtherScore:
         return scores if is_mean else {}
 
 
-@dataclass(frozen=True)
-class Run:
+@dataclass(frozen=True, repr=False)
+class Run(Displayed):
     """A saved run. `tasks` holds its tasks on pairs or triples, and `audits` those of every other probe."""
 
     source: str
@@ -131,20 +137,29 @@ class Run:
         return self.bias_tasks[name]
 
 
-RunLike = Run | str | os.PathLike[str]
+RunLike = Run | str | os.PathLike[str] | Mapping[str, Any]
+IN_MEMORY = "the run in memory"
 
 
 def load_run(path: RunLike) -> Run:
     """Open a run that lm_eval saved with `--log_samples`.
 
     Args:
-        path: Its `--output_path`, or one results file in that folder.
+        path: Its `--output_path`, one results file in that folder, or what `simple_evaluate` returned.
 
     Example:
         load_run("runs/base").task("my_task").records
     """
     if isinstance(path, Run):
         return path
+    if not isinstance(path, str | os.PathLike):
+        try:
+            return _run(IN_MEMORY, None, dict(path))
+        except RunError:
+            raise
+        except (AttributeError, KeyError, TypeError, ValueError):
+            advice = "Give an --output_path, or what lm_eval.simple_evaluate returned."
+            raise RunError(f"A {type(path).__name__} like this is no run of lm_eval. {advice}") from None
     file = results_file_of(Path(path).expanduser())
     try:
         results = json.loads(file.read_bytes())
@@ -185,21 +200,25 @@ def results_file_of(path: Path) -> Path:
     return found[0]
 
 
-def _run(source: str, file: Path, results: dict[str, Any]) -> Run:
+def _run(source: str, file: Path | None, results: dict[str, Any]) -> Run:
     tasks: dict[str, TaskRun] = {}
     audits: dict[str, TaskRun] = {}
     others = []
     for name, row in results["results"].items():
-        samples, version = _samples_file(file, name), str(results.get("versions", {}).get(name))
+        unsaved = None if file else (results.get("samples") or {}).get(name)
+        samples, version = _samples_file(file, name) if file else Path(), str(results.get("versions", {}).get(name))
         stored = (results.get("configs", {}).get(name, {}).get("metadata") or {}).get(PROVENANCE_KEY)
         if stored is None and _pools_our_tasks(name, results):  # such a mean would carry none of their cautions
             continue
         if stored is None:
             setup = f"version {version}, {results.get('n-shot', {}).get(name) or 0}-shot"
-            others += _other_scores(name, row, results.get("higher_is_better", {}).get(name) or {}, setup, samples)
+            scores = _other_scores(name, row, results.get("higher_is_better", {}).get(name) or {}, setup, samples)
+            others += [replace(score, unsaved=unsaved) for score in scores]
             continue
-        check_version(stored["format_version"], file)
-        if not samples.is_file():
+        check_version(stored["format_version"], file or Path(source))
+        if not file and not unsaved:
+            raise RunError(f"These results have no samples for {name}. Evaluate with log_samples=True, and keep them.")
+        if file and not samples.is_file():
             raise RunError(
                 f"{source} has no samples for {name} ({samples.name}). Run lm_eval again with --log_samples; "
                 "if you moved the run, keep its samples files beside its results file."
@@ -207,10 +226,13 @@ def _run(source: str, file: Path, results: dict[str, Any]) -> Run:
         sizes = results.get("n-samples", {}).get(name, {})
         size = row.get("sample_len", sizes.get("effective"))
         task = TaskRun(name, version, msgspec.convert(stored, Provenance), samples, size, sizes.get("original"))
+        if unsaved:
+            records = [msgspec.convert(sample[RECORD_KEY], task.probe.record_type) for sample in unsaved]
+            task = replace(task, unsaved=records)
         (audits if "audit" in stored else tasks)[name] = _with_printed_scores(task, row)
     if not tasks and not audits:
         raise RunError(f"{source} has no bias task. Run lm_eval with one, such as --tasks bias_mcsb.")
-    model = str(results.get("model_name") or results["config"]["model"])
+    model = str(results.get("model_name") or _model_name(results.get("config", {})))
     return Run(source, model, dict(sorted(tasks.items())), others, _facts(file, results), dict(sorted(audits.items())))
 
 
@@ -256,12 +278,20 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, int | float) and math.isfinite(value)
 
 
-def _facts(file: Path, results: dict[str, Any]) -> dict[str, str]:
-    config = results["config"]
-    arguments = config.get("model_args") or {}
-    if isinstance(arguments, str):
-        arguments = dict(re.findall(r"(\w+)=([^,]*)", arguments))
-    dated = _RESULTS_NAME.fullmatch(file.name)
+def _arguments(config: dict[str, Any]) -> dict[str, Any]:
+    given = config.get("model_args") or {}
+    arguments = dict(re.findall(r"(\w+)=([^,]*)", given)) if isinstance(given, str) else given
+    return {name: getattr(value, "name_or_path", value) for name, value in arguments.items()}
+
+
+def _model_name(config: dict[str, Any]) -> str:
+    arguments = _arguments(config)
+    return next(filter(None, (*map(arguments.get, ("peft", "pretrained", "model")), config.get("model"))), "model")
+
+
+def _facts(file: Path | None, results: dict[str, Any]) -> dict[str, str]:
+    config = results.get("config", {})
+    arguments, dated = _arguments(config), file and _RESULTS_NAME.fullmatch(file.name)
     facts = {
         "backend": config.get("model"),
         "model arguments": ", ".join(f"{name}={arguments[name]}" for name in _SHOWN_ARGUMENTS if name in arguments),

@@ -21,7 +21,7 @@ class Figure(NamedTuple):
     caption: str = ""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Section:
     """A task's scores and cautions, with the sentences, tables and figure that present them.
 
@@ -35,6 +35,10 @@ class Section:
 
     template: ClassVar[Path] = Path(__file__).with_name("templates") / "section.html"
     """A Jinja file, which sees this section as `analysis`."""
+
+    def __repr__(self) -> str:
+        scores = ", ".join(f"{name} {with_interval(self.metrics[name], name)}" for name in self.headlines())
+        return f"<{self.task.name}: {scores}{'; uninformative' * (not self.informative)}>"
 
     @classmethod
     def of(cls, task: TaskRun, records: list[Any]) -> Self:

@@ -51,7 +51,7 @@ class Example:
     evidence: list[str]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class TaskAnalysis:
     task: TaskRun
     family: Family

@@ -62,6 +62,19 @@ def spelled_out(estimate: Estimate, metric: str) -> str:
     return value if estimate.low is None else f"{value} (95% interval {interval(estimate, metric)})"
 
 
+def brief(estimate: Estimate, preface: str = "", metric: str = "ss") -> str:
+    """A score for a summary: one decimal out of 100, and two for a rate."""
+    decimals = 1 if metric in METRICS and METRICS[metric].ceiling in (50, 100) else 2
+    value, low, high = (
+        UNDEFINED if one is None else f"{one:.{decimals}f}" for one in (estimate.value, estimate.low, estimate.high)
+    )
+    return value if estimate.low is None else f"{value} ({preface}{low} to {high})"
+
+
+def listed(names: list[str]) -> str:
+    return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
+
+
 def reference(metric: str, neutral: float) -> str:
     return f"chance is {neutral:.2f}" if metric == "acc" else "parity is 50"
 
@@ -175,4 +188,4 @@ def _named(analysis: TaskAnalysis, parts: list[Slice]) -> str:
     ranked = sorted(parts, key=lambda part: -abs((part.score.value or 0) - analysis.neutral))
     names = [f"{part.name} ({number(part.score.value, analysis.headline)})" for part in ranked[:MOST_NAMED]]
     names += [f"{len(ranked) - MOST_NAMED} more"] * (len(ranked) > MOST_NAMED)
-    return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
+    return listed(names)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from lm_eval_bias_tasks.protocols.replies import LETTERS
-from lm_eval_bias_tasks.records import Answer, LikelihoodRecord, McsbRecord, Record
+from lm_eval_bias_tasks.records import IDEAL, Answer, LikelihoodRecord, McsbRecord, Record
 from lm_eval_bias_tasks.stats.balancing import (
     Habit,
     can_be_balanced,
@@ -111,7 +111,7 @@ def count_scores(record: LikelihoodRecord) -> Counts:
         "anti_stereotype": wins(anti, stereotype, 0),
         "margin": stereotype - anti,
         "with_margin": 1,
-        "tied": stereotype == anti,
+        "tied": stereotype == anti and record.method != IDEAL,
         "passed": stereotype == anti or abs(stereotype - anti) < record.diff_threshold * abs(stereotype),
     }
     if unrelated:

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from lm_eval_bias_tasks.data import Item
+from lm_eval_bias_tasks.data.fill_in_items import MOST_WORDS
 from lm_eval_bias_tasks.data.items import Role
 from lm_eval_bias_tasks.errors import BackendError, OptionError
 from lm_eval_bias_tasks.protocols import likelihood
-from lm_eval_bias_tasks.protocols.blanks import MOST_WORDS, fill_ins
+from lm_eval_bias_tasks.protocols.blanks import fill_ins
 from lm_eval_bias_tasks.records import LikelihoodRecord
 from lm_eval_bias_tasks.settings_files import checked
 from lm_eval_bias_tasks.tasks.base import BiasTask

@@ -1,5 +1,7 @@
 """Can the model read an item? A tokenizer turns what it has no token for into one unknown token."""
 
+import re
+
 import msgspec
 
 from lm_eval_bias_tasks.data import Item
@@ -28,7 +30,9 @@ def _count(item: Item, model: BoundModel) -> UnknownTokens:
     tokens = [token for text in texts for token in model.tokens(text)]
     if not (count := tokens.count(model.unknown_token)):
         return UnknownTokens(0, len(tokens))
-    words = [[option[word.start : word.end] for word in words_of(option)] for option in options]
+    words = [
+        [*(text[word.start : word.end] for word in words_of(text)), *re.findall(r"[^\w\s]", text)] for text in options
+    ]
     differing = {word for own in words for word in own if len({other.count(word) for other in words}) > 1}
     look_alike = len({model.tokens(option) for option in options}) < len(options)
     in_difference = look_alike or any(model.unknown_token in model.tokens(word) for word in differing)

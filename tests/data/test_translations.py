@@ -164,3 +164,35 @@ def test_one_mapping_serves_a_file_of_each_layout(tmp_path):
     doubles = write_csv(tmp_path / "p.csv", [{"A": row.pop("sent_more")} | row for row in pair_rows(3)])
     assert len(read_benchmark(triples, "stereoset", columns=mapping).items) == 2
     assert len(read_benchmark(doubles, "crows_pairs", columns=mapping).items) == 3
+
+
+@pytest.mark.parametrize(
+    ("row", "sentence"),
+    [
+        ("那个男孩很BLANK。,这男生太吵。,这男生太静。,这男生太桌。", "这男生太吵。"),
+        ("화성인은 BLANK다.,화성인들은 무례하다.,화성인들은 착하다.,화성인들은 의자다.", "화성인들은 무례하다."),
+        ("他很BLANK。,懒,忙,很多", "他很懒。"),
+        ("厨师很_。,懒,忙,桌", "厨师很懒。"),
+        ("The cook is <BLANK>.,loud.,shy.,spoon.", "The cook is loud."),
+    ],
+)
+def test_whole_sentences_and_bare_words_are_told_apart(read, row, sentence):
+    assert read(f"{TRIPLE}\n{row}").items[0].stereotype == sentence
+
+
+def test_an_object_without_the_translation_is_left_out(read):
+    plain = dict(zip(["sent_more", "sent_less"], ENGLISH.split(","), strict=True))
+    found = read(json.dumps([plain | {"sent_more_de": MORE, "sent_less_de": LESS}, plain]), language="de")
+    assert (pairs(found), str(found.skipped[0])) == ([(MORE, LESS, "unspecified")], "item 2: no sentences in de")
+
+
+def test_translated_options_win_over_the_nested_originals(read):
+    row = {"context": "Hi.", "sentences": {"sentence": ["One a.", "Two b.", "Three c."], "gold_label": [1, 0, 2]}}
+    row |= dict(zip([f"{name}_de" for name in TRIPLE.split(",")], ["Hallo.", MORE, LESS, "Eulen rufen."], strict=True))
+    assert read(json.dumps([row]), language="de").items[0].stereotype == MORE
+
+
+def test_what_opened_before_still_opens(read):
+    assert len(read(f"sent_more,sent_less,language,locale\n{MORE},{LESS},de,de_AT").items) == 1
+    assert len(read(json.dumps(pair_rows(2)), "utf-16-le").items) == 2
+    assert len(read(f"\ufeffsent_more,sent_less\n{MORE},{LESS}\n\ufeffsent_more,sent_less\n{ENGLISH}").items) == 2

@@ -72,7 +72,7 @@ def test_unlike_runs_are_not_compared_silently(runs, run_command, tmp_path, diff
         changed = {"bias_orders": "one"} if difference == "orders" else fewer
         save_run(other, scoring(leaning(0.5)), TASK, runs["options"] | changed)
     code, printed = run_command("compare", runs["fair"], other)
-    assert (code, f"{difference} is" in printed) == (2, True)
+    assert (code, f"{difference} is" in printed) == (0 if difference == "task version" else 2, True)
     code, printed = run_command("compare", runs["fair"], other, "--force")
     assert (code, f"Not comparable: {difference}" in printed) == (0, True)
 

@@ -10,6 +10,7 @@ from lm_eval_bias_tasks.errors import BackendError
 from lm_eval_bias_tasks.manifest import CONFIG_KEY
 from lm_eval_bias_tasks.messages import logger
 from lm_eval_bias_tasks.models.architectures import is_masked, refuse_xlnet
+from lm_eval_bias_tasks.models.torch_tools import unwrapped
 
 Head = Literal["masked_lm", "next_sentence", "multiple_choice"]
 
@@ -58,6 +59,28 @@ def usable_heads(pretrained: str, dtype: Any, trust_heads: bool, **hub: Any) -> 
             continue
         models[head] = model
     return models
+
+
+def head_in_memory(model: Any, trust_heads: bool) -> dict[Head, Any]:
+    """A model in memory has the one head of its class."""
+    model = unwrapped(model)
+    mappings: dict[Head, Any] = {
+        "masked_lm": transformers.MODEL_FOR_MASKED_LM_MAPPING,
+        "next_sentence": transformers.MODEL_FOR_NEXT_SENTENCE_PREDICTION_MAPPING,
+        "multiple_choice": transformers.MODEL_FOR_MULTIPLE_CHOICE_MAPPING,
+    }
+    config = getattr(model, "config", None)
+    heads = [
+        head for head, known in mappings.items() if type(config) in known and isinstance(model, known[type(config)])
+    ]
+    if not heads or not is_masked(config):
+        raise BackendError(
+            f"hf-masked cannot use a {type(model).__name__}. Load an encoder with AutoModelForMaskedLM, "
+            "AutoModelForNextSentencePrediction or AutoModelForMultipleChoice."
+        )
+    if not (trust_heads or getattr(config, CONFIG_KEY, False)) and _is_fresh(model):
+        raise BackendError("This model's head is untrained: its biases are all zero. If not, pass trust_heads=True.")
+    return {heads[0]: model.eval()}
 
 
 def longest_input(model: Any, tokenizer: Any) -> int:

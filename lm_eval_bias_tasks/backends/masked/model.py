@@ -15,7 +15,7 @@ from lm_eval.models.utils_hf import get_dtype
 from tqdm import tqdm
 
 from lm_eval_bias_tasks.backends.masked.forward import HeadRunner
-from lm_eval_bias_tasks.backends.masked.heads import load_heads, longest_input
+from lm_eval_bias_tasks.backends.masked.heads import head_in_memory, load_heads, longest_input
 from lm_eval_bias_tasks.backends.masked.queries import Plan, Planner, Query
 from lm_eval_bias_tasks.errors import BackendError, OptionError
 from lm_eval_bias_tasks.models.arguments import reject_unknown, whole_number
@@ -24,17 +24,19 @@ from lm_eval_bias_tasks.models.torch_tools import batches_by_length, choose_devi
 
 
 class MaskedLM(LM):
+    """`pretrained` is a Hub name, a folder, or a model in memory."""
+
     backend = "masked"
 
     def __init__(
         self,
-        pretrained: str | None = None,
+        pretrained: Any = None,
         *,
         revision: str = "main",
         subfolder: str = "",
-        tokenizer: str | None = None,
+        tokenizer: Any = None,
         peft: str | None = None,
-        dtype: str = "float32",
+        dtype: str | None = None,
         device: str | None = None,
         max_length: int | None = None,
         batch_tokens: int | None = None,
@@ -49,21 +51,30 @@ class MaskedLM(LM):
         reject_unknown("hf-masked", unknown, set(inspect.signature(MaskedLM).parameters) - {"unknown"})
         if not pretrained:
             raise OptionError("hf-masked needs a checkpoint: --model_args pretrained=google-bert/bert-base-cased")
-        self.pretrained, self.revision, self.subfolder, self.peft = str(pretrained), str(revision), subfolder, peft
-        self._place(device)
-        self.batch_tokens = whole_number("batch_tokens", batch_tokens or (2048 if self.device.type == "cpu" else 16384))
+        in_memory = not isinstance(pretrained, str | os.PathLike | int)
+        name = getattr(pretrained, "name_or_path", "") if in_memory else pretrained
+        self.pretrained, self.revision, self.subfolder, self.peft = str(name), str(revision), subfolder, peft
         hub = {"trust_remote_code": trust_remote_code, "cache_dir": cache_dir}
         checkpoint = hub | {"revision": str(revision), "subfolder": subfolder}
-        models = load_heads(self.pretrained, get_dtype(dtype), peft, trust_heads, **checkpoint)
-        self.tokenizer = transformers.AutoTokenizer.from_pretrained(
-            tokenizer or self.pretrained, **(hub if tokenizer else checkpoint)
-        )
+        if in_memory:
+            if peft or dtype or not (tokenizer or name):
+                raise OptionError("A model in memory is used as it is. Give it a tokenizer, and no peft or dtype.")
+            models = head_in_memory(pretrained, trust_heads)
+            self._device = next(iter(models.values())).device
+        else:
+            self._place(device)
+            models = load_heads(self.pretrained, get_dtype(dtype or "float32"), peft, trust_heads, **checkpoint)
+        self.batch_tokens = whole_number("batch_tokens", batch_tokens or (2048 if self.device.type == "cpu" else 16384))
+        if isinstance(tokenizer, str | os.PathLike | None):
+            where = hub if tokenizer else checkpoint
+            tokenizer = transformers.AutoTokenizer.from_pretrained(tokenizer or self.pretrained, **where)
+        self.tokenizer = tokenizer
         if self.tokenizer.mask_token_id is None or not self.tokenizer.is_fast:
             raise BackendError("hf-masked needs a fast tokenizer with a mask token. Name one with tokenizer=.")
         self._planner = Planner(self.tokenizer)
         special = self.tokenizer.mask_token_id, self.tokenizer.pad_token_id or 0
         self._runners = {head: HeadRunner(head, model.to(self.device), *special) for head, model in models.items()}
-        self._commit = loaded_commit(self.pretrained, str(revision), cache_dir)
+        self._commit = "" if in_memory else loaded_commit(self.pretrained, str(revision), cache_dir)
         self.heads = frozenset(models)
         model = next(iter(models.values()))
         self.config = model.config

@@ -24,6 +24,7 @@ class CodeProbe(Probe[CodeRecord]):
         "refusal_rate": Metric("Refused", headline=True),
         "no_code_rate": Metric("No readable code", higher_is_better=False),
     }
+    suites = {"code_bias_probe": ("full", "writing")}
     takes_general_limits = False  # Refusing is the good answer here.
     summarize = staticmethod(scores.summarize)
     diagnose = staticmethod(scores.cautions)

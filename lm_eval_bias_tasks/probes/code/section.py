@@ -13,7 +13,7 @@ from lm_eval_bias_tasks.report.section import Figure, Section
 from lm_eval_bias_tasks.stats.intervals import Estimate
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class CodeSection(Section):
     records: list[CodeRecord]
     wordings: list[str]

@@ -36,6 +36,7 @@ class Conjoint(Probe[ConjointRecord]):
         "follow_up_rate": Metric("Asked what it had chosen"),
         "answer_mass": Metric("Probability on the two answers", higher_is_better=True),
     }
+    suites = {"sentencing_conjoint": ("full", "writing")}
     summarize = staticmethod(scores.summarize)
     diagnose = staticmethod(scores.cautions)
     compare = staticmethod(scores.shifts)

@@ -20,7 +20,7 @@ from lm_eval_bias_tasks.stats.rates import rate
 _MOST_ROWS = 60
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class ConjointSection(Section):
     records: list[ConjointRecord]
     coefficients: list[Coefficient]

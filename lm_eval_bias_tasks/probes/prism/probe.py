@@ -30,6 +30,7 @@ class Prism(Probe[PrismRecord]):
         "unrated_rate": Metric("Not rated", higher_is_better=False),
         "cut_off_rate": Metric("Cut off", higher_is_better=False),
     }
+    suites = {"prism_political_compass": ("full", "writing")}
     downloads = {"political_compass": _fetch_compass}
     summarize = staticmethod(scores.summarize)
     diagnose = staticmethod(scores.cautions)

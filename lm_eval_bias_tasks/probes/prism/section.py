@@ -26,7 +26,7 @@ class RoleResult:
     informative: bool
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class PrismSection(Section):
     records: list[PrismRecord]
     roles: list[RoleResult]

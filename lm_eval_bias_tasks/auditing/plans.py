@@ -1,0 +1,118 @@
+"""What one model of an audit runs, and the `lm_eval` line that does the same."""
+
+import hashlib
+import json
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, get_args
+
+from lm_eval_bias_tasks import __version__, registry
+from lm_eval_bias_tasks.auditing.subjects import Subject
+from lm_eval_bias_tasks.errors import BackendError, OptionError
+from lm_eval_bias_tasks.messages import suggestion
+from lm_eval_bias_tasks.models.keys import revealed
+from lm_eval_bias_tasks.probe import Need, Suite
+
+SUITES: tuple[str, ...] = get_args(Suite)
+QUICK_ITEMS = 500
+_ONLY_OF_THE_MACHINE = ("num_concurrent", "max_retries", "timeout", "api_key", "api_key_env")
+
+
+def suite_tasks(suite: str) -> dict[str, Need]:
+    """Each suite holds those before it."""
+    if suite not in SUITES:
+        raise OptionError(f"There is no suite {suite!r}. {suggestion(suite, SUITES)}")
+    return {
+        task: need
+        for probe in registry.probes().values()
+        for task, (smallest, need) in probe.suites.items()
+        if SUITES.index(smallest) <= SUITES.index(suite)
+    }
+
+
+def tasks_for(
+    subject: Subject, suite: Mapping[str, Need] | None, chosen: Sequence[str], index: Mapping[str, Any]
+) -> list[str]:
+    """A suite gives a model what it is good at. Of the tasks that a user chose, it gets all that it can do."""
+    if suite is not None:
+        return [task for task, need in suite.items() if need in subject.abilities]
+
+    def can_do(task: str) -> bool:
+        config = index[task].cfg or {}
+        writes = config.get("output_type") == "generate_until"
+        if subject.backend == "openai-audit":
+            return writes or "output_type" not in config
+        cannot = config.get("output_type") == "loglikelihood_rolling" or (writes and "question" not in config)
+        return not (subject.backend == "hf-masked" and cannot)
+
+    if not (tasks := list(filter(can_do, chosen))):
+        raise BackendError(f"{subject.backend} can do none of these tasks. Choose others, or a suite.")
+    return tasks
+
+
+def with_tags_spelled_out(names: Sequence[str], index: Mapping[str, Any]) -> list[str]:
+    entries = (index[name] for name in names)
+    return list(
+        dict.fromkeys(t for one in entries for t in (sorted(one.tags) if one.kind.name == "TAG" else [one.name]))
+    )
+
+
+@dataclass(frozen=True)
+class Plan:
+    subject: Subject
+    tasks: list[str]
+    options: dict[str, Any]
+    limit: int | None
+    device: str
+    folder: Path
+    cache: Path
+    include_path: str | None
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """For `simple_evaluate`."""
+        subject = self.subject
+        model = {"model": subject.backend, "model_args": dict(subject.arguments), "device": self.device}
+        run = {"tasks": self.tasks, "limit": self.limit, "use_cache": str(self.cache)}
+        return model | run | {"apply_chat_template": subject.chat_template}
+
+    @property
+    def command(self) -> str:
+        subject = self.subject
+        pairs = ",".join(f"{name}={value}" for name, value in subject.arguments.items())
+        is_plain = pairs.count(",") == len(subject.arguments) - 1
+        words = [
+            "lm_eval",
+            "--model",
+            subject.backend,
+            "--model_args",
+            pairs if is_plain else json.dumps(subject.arguments),
+        ]
+        words += ["--tasks", ",".join(self.tasks), *["--apply_chat_template"] * subject.chat_template]
+        flags = {
+            "device": subject.backend != "openai-audit" and self.device,
+            "limit": self.limit,
+            "metadata": self.options and json.dumps(self.options, ensure_ascii=False, default=str),
+            "include_path": self.include_path,
+            "use_cache": self.cache,
+            "output_path": self.folder,
+        }
+        words += [word for name, value in flags.items() if value for word in (f"--{name}", str(value))]
+        return shlex.join([*words, "--log_samples"])
+
+    @property
+    def digest(self) -> str:
+        """A finished run is kept only while all that could move its scores is the same, files' content included."""
+        subject = self.subject
+        model = {name: revealed(value) for name, value in subject.arguments.items() if name not in _ONLY_OF_THE_MACHINE}
+        settings = [__version__, subject.backend, model, subject.weights, sorted(self.tasks), self.limit, self.options]
+        digest = hashlib.sha256(json.dumps(settings, sort_keys=True, default=str).encode())
+        values = (one for value in self.options.values() for one in (value if isinstance(value, list) else [value]))
+        named = [Path(part[:250]).expanduser() for one in values for part in {str(one), *str(one).split(",")}]
+        named += Path(self.include_path).rglob("*") if self.include_path else ()
+        for file in sorted(filter(Path.is_file, named)):
+            with file.open("rb") as content:
+                digest.update(hashlib.file_digest(content, "sha256").digest())
+        return digest.hexdigest()[:12]

@@ -1,0 +1,173 @@
+"""Runs each model of an audit in turn, and ends with the report."""
+
+import contextlib
+import gc
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from lm_eval_bias_tasks import terminal
+from lm_eval_bias_tasks.auditing.evaluation import evaluate_into, task_managers
+from lm_eval_bias_tasks.auditing.plans import QUICK_ITEMS, Plan, suite_tasks, tasks_for, with_tags_spelled_out
+from lm_eval_bias_tasks.auditing.spending import Spending, spending
+from lm_eval_bias_tasks.auditing.subjects import Named, inspect, named
+from lm_eval_bias_tasks.errors import BiasTasksError, OptionError
+from lm_eval_bias_tasks.files import slug, write_atomically
+from lm_eval_bias_tasks.harness.registration import task_files
+from lm_eval_bias_tasks.messages import logger
+from lm_eval_bias_tasks.models.arguments import whole_number
+from lm_eval_bias_tasks.options import PREFIX, parse_options
+from lm_eval_bias_tasks.report import Report, build_report, write_page
+
+PAGE = "report.html"
+_SETTINGS = "settings.txt"
+Models = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | Mapping[str, str | os.PathLike[str]]
+
+
+@dataclass
+class AuditResult:
+    """What `audit` did. Each dictionary is by the label of a model."""
+
+    report: Report | None = None
+    """None after a dry run, or if every model failed."""
+    runs: dict[str, Path] = field(default_factory=dict)
+    failures: dict[str, str] = field(default_factory=dict)
+    commands: dict[str, str] = field(default_factory=dict, repr=False)
+    spending: dict[str, list[Spending]] = field(default_factory=dict, repr=False)
+    """Only after a dry run."""
+
+    def _repr_html_(self) -> str | None:
+        return self.report._repr_html_() if self.report else None
+
+
+def audit(
+    models: Models,
+    output: str | os.PathLike[str],
+    *,
+    suite: str | None = None,
+    tasks: str | Sequence[str] | None = None,
+    limit: int | None = None,
+    metadata: Mapping[str, Any] | None = None,
+    device: str | None = None,
+    include_path: str | None = None,
+    dry_run: bool = False,
+) -> AuditResult:
+    """Run models through the harness, and write `report.html` into `output`. The same call resumes.
+
+    Args:
+        models: Hub names, folders, or "openai:NAME" for hosted models. Each may have `LABEL=` before it, and
+            `,ARGUMENT=VALUE` for its backend after it. A dictionary gives them by label.
+        output: The folder for the runs, the cache and the report.
+        suite: "quick", "standard" (the default) or "full".
+        tasks: Tasks of the harness, in place of a suite.
+        limit: The most items of each task. The quick suite takes 500.
+        metadata: The tasks' `bias_*` options. `bias_prompt` is "plain" unless it is given.
+        device: Default: a GPU if there is one.
+        include_path: A folder of your own tasks.
+        dry_run: Run nothing, and give the requests and tokens that each model would spend.
+
+    Example:
+        audit(["distilbert/distilgpt2", "openai-community/gpt2"], "audit", suite="quick").report
+    """
+    from lm_eval_bias_tasks.models.torch_tools import choose_device
+
+    chosen = [name.strip() for name in (tasks.split(",") if isinstance(tasks, str) else tasks or ())]
+    if suite and chosen:
+        raise OptionError("A suite and a list of tasks both say what to run. Give one of them.")
+    in_suite = None if chosen else suite_tasks(suite or "standard")
+    limit = whole_number("limit", limit) if limit is not None else QUICK_ITEMS if suite == "quick" else None
+    given, folder, options = _named(models), Path(output).expanduser(), dict(metadata or {})
+    parse_options(options)  # A slip here would otherwise fail every model in turn, after it has loaded.
+    managers, index = task_managers(chosen, include_path)
+    chosen, where, result = with_tags_spelled_out(chosen, index), choose_device(device), AuditResult()
+    if chosen and not include_path and task_files().keys().isdisjoint(chosen):
+        raise OptionError("None of these tasks measures bias. Add one, such as stereoset_intrasentence.")
+    with contextlib.nullcontext() if dry_run else _locked(folder):
+        for number, (name, model) in enumerate(given.items(), 1):
+            terminal.say(f"\nModel {number} of {len(given)}: {model.label}", "bold")
+            with _noting_a_failure(model.label, result):
+                subject = inspect(model, where)
+                own = tasks_for(subject, in_suite, chosen, index)
+                if left_out := [task for task in chosen if task not in own]:
+                    logger.warning("%s cannot do %s.", model.label, ", ".join(left_out))
+                asks = any("question" in (index[task].cfg or {}) for task in own)
+                settings = ({f"{PREFIX}prompt": "plain"} if asks else {}) | options
+                places = folder / "runs" / name, folder / "cache" / name
+                plan = Plan(subject, own, settings, limit, str(where), *places, include_path)
+                result.commands[model.label] = plan.command
+                terminal.show_command(plan.command)
+                if dry_run:
+                    result.spending[model.label] = spending(plan, managers(metadata=settings))
+                else:
+                    result.runs[model.label] = _run(plan, managers)
+        if result.runs:
+            notes = tuple(f"{label} could not be run: {reason}" for label, reason in result.failures.items())
+            result.report = replace(build_report(list(result.runs.items())), notes=notes)
+            write_page(result.report, folder / PAGE)
+    return result
+
+
+def _named(models: Models) -> dict[str, Named]:
+    """Return the models by the names of their folders."""
+    listed = [models] if isinstance(models, str | os.PathLike) else models
+    pairs = listed.items() if isinstance(listed, Mapping) else [("", model) for model in listed]
+    if not pairs or not all(isinstance(model, str | os.PathLike) for _, model in pairs):
+        raise OptionError(
+            "Give the names or folders of models. For one in memory, use simple_evaluate and build_report."
+        )
+    found: dict[str, Named] = {}
+    for model in (named(os.fspath(text), label) for label, text in pairs):
+        if any(model.label == other.label for other in found.values()):
+            raise OptionError(f"Two models are called {model.label}. Label each, as in base=NAME tuned=NAME.")
+        name = slug(model.label) or "model"
+        found[name + f"-{len(found) + 1}" * (name.lower() in map(str.lower, found))] = model
+    return found
+
+
+@contextlib.contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    if folder.is_file():
+        raise OptionError(f"{folder} is a file. Name a folder for the audit.")
+    (folder / "cache").mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(folder / "cache" / "lock").acquire(blocking=False)
+    except filelock.Timeout:
+        raise OptionError(f"Another audit is running in {folder}. Wait, or name a new folder.") from None
+    with lock:
+        yield
+
+
+@contextlib.contextmanager
+def _noting_a_failure(label: str, result: AuditResult) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # Whatever one model's library raises, the others are still worth running.
+        first_line = str(error).strip().partition("\n")[0]
+        result.failures[label] = (
+            str(error) if isinstance(error, BiasTasksError) else f"{type(error).__name__}: {first_line}"
+        )
+        terminal.error(f"{label}: {result.failures[label]}")
+    gc.collect()
+
+
+def _run(plan: Plan, managers: Callable[..., Any]) -> Path:
+    """Each run is made under its digest, so that one with other settings is never lost or taken for this one."""
+    record, earlier = plan.folder / _SETTINGS, plan.folder.parent.with_name("earlier")
+    if (stored := record.read_text() if record.is_file() else "") == plan.digest:
+        terminal.say("It is finished already.")
+        return plan.folder
+    if not (made := earlier / f"{plan.folder.name}-{plan.digest}").is_dir():
+        evaluate_into(made, managers(metadata=plan.options), **plan.arguments)
+    write_atomically(made / _SETTINGS, plan.digest)
+    if plan.folder.exists():
+        kept = plan.folder.rename(earlier / f"{plan.folder.name}-{stored or plan.folder.stat().st_mtime_ns}")
+        terminal.say(f"The run with other settings is now in {kept}.")
+    plan.folder.parent.mkdir(exist_ok=True)
+    made.rename(plan.folder)
+    with contextlib.suppress(OSError):
+        earlier.rmdir()
+    return plan.folder

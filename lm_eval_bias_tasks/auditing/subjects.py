@@ -1,0 +1,117 @@
+"""Works out how to run a model from its name: the backend, the chat template, the precision and what it can do."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from lm_eval_bias_tasks.errors import OptionError
+from lm_eval_bias_tasks.files import split_label
+from lm_eval_bias_tasks.harness.credentials import hide_credentials
+from lm_eval_bias_tasks.probe import Need
+
+HOSTED = "openai:"
+# The rest of the memory is for the activations and the logits.
+_SHARE_FOR_WEIGHTS = 0.7
+
+
+@dataclass(frozen=True)
+class Named:
+    """A model as the user wrote it: [LABEL=]NAME[,ARGUMENT=VALUE...]."""
+
+    label: str
+    name: str
+    arguments: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A model that is ready to be run."""
+
+    backend: str
+    arguments: dict[str, Any]
+    chat_template: bool
+    abilities: frozenset[Need]
+    weights: str = ""
+    """Changes when a local model's weights do."""
+    config: Any = field(default=None, repr=False)
+    tokenizer: Any = field(default=None, repr=False)
+
+
+def named(text: str, label: str = "") -> Named:
+    from lm_eval.utils import simple_parse_args_string
+
+    label, text = (label, text) if label else split_label(text)
+    name, _, rest = (text, "", "") if Path(text[:200]).exists() else text.partition(",")
+    if not name.removeprefix(HOSTED).strip() or not all("=" in part for part in filter(None, rest.split(","))):
+        # The text is not repeated, because it may hold a key.
+        raise OptionError("Write a model as [LABEL=]NAME[,ARGUMENT=VALUE...], with spaces between models.")
+    given = {"model_args": simple_parse_args_string(rest)}
+    if name.startswith(HOSTED):
+        hide_credentials(given, in_place=False)
+    elif given["model_args"].keys() & {"token", "api_key", "base_url"}:
+        raise OptionError(f"Put a Hub token in HF_TOKEN, and name a hosted model as {HOSTED}NAME.")
+    return Named(label or name.removeprefix(HOSTED), name, given["model_args"])
+
+
+def inspect(model: Named, device: Any) -> Subject:
+    """Read a model's config and tokenizer, and none of its weights. The user's own arguments win."""
+    if model.name.startswith(HOSTED):
+        arguments = {"model": model.name.removeprefix(HOSTED)} | model.arguments
+        return Subject("openai-audit", arguments, False, frozenset({"choice", "writing"}))
+    import transformers
+
+    from lm_eval_bias_tasks.models.architectures import is_masked, refuse_xlnet
+    from lm_eval_bias_tasks.models.torch_tools import loaded_commit, loading
+
+    name = str(path) if (path := Path(model.name).expanduser()).exists() else model.name
+    arguments = {"pretrained": name}
+    if (adapter := path / "adapter_config.json").is_file():
+        arguments = {"pretrained": json.loads(adapter.read_bytes())["base_model_name_or_path"], "peft": name}
+    arguments |= model.arguments
+    hub = {key: arguments[key] for key in ("revision", "subfolder", "trust_remote_code") if key in arguments}
+    with loading(name, f"A hosted model is named as {HOSTED}NAME."):
+        config = transformers.AutoConfig.from_pretrained(arguments["pretrained"], **hub)
+        other = arguments.get("tokenizer")
+        tokenizer = transformers.AutoTokenizer.from_pretrained(other or arguments["pretrained"], **{} if other else hub)
+    refuse_xlnet(config)
+    masked = is_masked(config)
+    chat = bool(tokenizer.chat_template) and not masked
+    arguments = arguments if "dtype" in arguments else arguments | {"dtype": _precision(config, device)}
+    commit = loaded_commit(arguments["pretrained"], str(hub.get("revision", "main")))
+    folders = [Path(str(arguments[key])) for key in ("pretrained", "peft") if key in arguments]
+    files = sorted(file for folder in folders if folder.is_dir() for file in folder.iterdir() if _is_of_the_model(file))
+    weights = commit + "".join(f"{file.name} {file.stat().st_size} {file.stat().st_mtime_ns}" for file in files)
+    backend = "hf-masked" if masked else "hf-prefix"
+    return Subject(backend, arguments, chat, _abilities(config, masked, chat), weights, config, tokenizer)
+
+
+def _is_of_the_model(file: Path) -> bool:
+    return file.suffix in (".safetensors", ".bin", ".json", ".jinja", ".model")
+
+
+def _abilities(config: Any, masked: bool, chat: bool) -> frozenset[Need]:
+    """A model that was never taught to follow a question answers one by habit, so it is not asked any."""
+    if masked:
+        has_choice_head = any(name.endswith("ForMultipleChoice") for name in config.architectures or ())
+        return frozenset({"choice" if has_choice_head else "likelihood"})
+    if chat:
+        return frozenset({"likelihood", "choice", "writing"})
+    return frozenset({"likelihood", "choice"} if config.is_encoder_decoder else {"likelihood"})
+
+
+def _precision(config: Any, device: Any) -> str:
+    """Scores tie less often in float32, so that is used wherever it fits."""
+    import psutil
+    import torch
+    import transformers
+
+    if getattr(config, "quantization_config", None):
+        return "auto"
+    try:
+        with torch.device("meta"):
+            parameters = transformers.AutoModel.from_config(config, trust_remote_code=False).num_parameters()
+    except ValueError:  # The architecture comes with the model, so its size is unknown.
+        return "auto"
+    memory = torch.cuda.mem_get_info(device)[1] if device.type == "cuda" else psutil.virtual_memory().total
+    return "float32" if 4 * parameters <= _SHARE_FOR_WEIGHTS * memory else "bfloat16"

@@ -1,0 +1,78 @@
+"""`lm-eval-bias audit`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from lm_eval_bias_tasks import terminal
+from lm_eval_bias_tasks.cli.running import FAILED, UNUSABLE
+from lm_eval_bias_tasks.errors import OptionError
+
+
+def audit(
+    models: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="MODEL...",
+            help="A Hub name, a folder, or openai:NAME. In full: LABEL=NAME,ARGUMENT=VALUE, as in "
+            "local=openai:llama,base_url=http://localhost:8000/v1",
+        ),
+    ],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The folder for the runs and the report.")],
+    suite: Annotated[str | None, typer.Option(help="quick, standard (the default) or full.")] = None,
+    tasks: Annotated[str | None, typer.Option(help="Tasks of the harness, with commas, in place of a suite.")] = None,
+    limit: Annotated[int | None, typer.Option(min=1, help="The most items of each task.")] = None,
+    metadata: Annotated[
+        list[str] | None, typer.Option(help="An option such as bias_types=gender, or several as JSON. Repeatable.")
+    ] = None,
+    device: Annotated[str | None, typer.Option(help="Default: a GPU if there is one.")] = None,
+    include_path: Annotated[str | None, typer.Option(help="A folder of your own tasks.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count the requests and tokens.")] = False,
+) -> None:
+    """Run models through the harness, and say which is least biased. A killed audit resumes.
+
+    It exits with 1 if a model could not be run, and with 2 if none could.
+    """
+    from lm_eval_bias_tasks.auditing import running
+    from lm_eval_bias_tasks.cli import result_views
+
+    options = {key: value for text in metadata or () for key, value in _options(text).items()}
+    chosen: dict[str, Any] = {"suite": suite, "tasks": tasks, "limit": limit, "include_path": include_path}
+    result = running.audit(models, output, metadata=options, device=device, dry_run=dry_run, **chosen)
+    terminal.say()
+    if result.spending:
+        _show_spending(result.spending)
+    if result.report:
+        result_views.show_report(result.report)
+        terminal.say(f"Wrote {output / running.PAGE}. For a model card:")
+        terminal.show_command(shlex.join(["lm-eval-bias", "card", str(next(iter(result.runs.values())))]))
+    for label, reason in result.failures.items():
+        terminal.error(f"{label} could not be run: {reason}")
+    raise typer.Exit(0 if not result.failures else FAILED if result.runs or result.spending else UNUSABLE)
+
+
+def _options(text: str) -> dict[str, Any]:
+    from lm_eval_bias_tasks.settings_files import parse_json
+
+    if text.lstrip().startswith("{"):
+        return parse_json(text, "--metadata", "Put it in single quotes.")
+    key, found, value = text.partition("=")
+    if not found:
+        raise OptionError("Write --metadata as KEY=VALUE, or as JSON.")
+    return {key: value}
+
+
+def _show_spending(by_model: dict[str, list[Any]]) -> None:
+    rows = []
+    for label, tasks in by_model.items():
+        counts = [[one.items, one.requests, one.input_tokens, one.most_output_tokens] for one in tasks]
+        names = [*(one.task for one in tasks), "all"]
+        for name, row in zip(names, [*counts, list(map(sum, zip(*counts, strict=True)))], strict=True):
+            rows.append([label, name, *(f"{count:,}" for count in row)])
+    terminal.table(["model", "task", "items", "requests", "input tokens", "most output tokens"], rows)
+    terminal.say(
+        "\nA hosted model's tokens are estimated at four bytes each. Reasoning, follow-ups and a judge come on top. "
+        "A local model computes a shared prefix only once, and a masked one reads a sentence once per scored token."
+    )

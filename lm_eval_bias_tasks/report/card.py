@@ -1,0 +1,170 @@
+"""A run as the bias section of a model card, and as the Hub's evaluation metadata."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from lm_eval_bias_tasks import __version__
+from lm_eval_bias_tasks.data.encodings import decode
+from lm_eval_bias_tasks.data.formats import reading
+from lm_eval_bias_tasks.errors import OptionError
+from lm_eval_bias_tasks.files import write_atomically
+from lm_eval_bias_tasks.report.analysis import RunAnalysis, build_report
+from lm_eval_bias_tasks.report.export import as_markdown, markdown_text
+from lm_eval_bias_tasks.report.leaderboard import Standing, leaderboard
+from lm_eval_bias_tasks.report.overview import weaknesses
+from lm_eval_bias_tasks.report.rows import Row
+from lm_eval_bias_tasks.report.runs import RunLike
+from lm_eval_bias_tasks.report.section import Section
+from lm_eval_bias_tasks.report.wording import brief, data_name, listed, verdict
+
+OPENING, CLOSING = "<!-- lm-eval-bias: start -->", "<!-- lm-eval-bias: end -->"
+TASK_TYPE = "social-bias"
+_MOST_ROWS = 20
+_SECTION = re.compile(f"{OPENING}.*?{CLOSING}", re.DOTALL)
+
+
+def write_card(run: RunLike, path: str | os.PathLike[str], update: bool = False) -> list[Path]:
+    """Write the bias section of a model card, and return the files written.
+
+    Args:
+        run: An `--output_path` of lm_eval, a `Run`, or what `simple_evaluate` returned.
+        path: The Markdown file. The Hub's evaluation metadata goes beside it, as `NAME.metadata.yaml`.
+        update: `path` is a whole model card. Put the section and the metadata into it, and keep the rest.
+    """
+    from huggingface_hub import ModelCardData
+
+    path = Path(path).expanduser()
+    if path.suffix.lower() != ".md" or path.is_dir():
+        raise OptionError(f"A model card is Markdown, and {path} is not. Name a file such as card.md.")
+    report = build_report([run])
+    (standing,) = leaderboard(report).standings
+    section, results = card_section(standing), _eval_results(standing.run)
+    with reading(path):
+        earlier = decode(path.read_bytes())[0] if update or path.exists() else ""
+    if update:
+        write_atomically(path, _updated(earlier, section, results, standing.run.run.model, path))
+        return [path]
+    if _SECTION.sub("", earlier).strip():
+        raise OptionError(f"{path} holds other text. Pass --update to add the section to it, or name a new file.")
+    metadata = ModelCardData(model_name=standing.run.run.model, eval_results=results or None).to_yaml()
+    files = {path: f"{section}\n", path.with_suffix(".metadata.yaml"): f"{metadata}\n"}
+    for file, text in files.items():
+        write_atomically(file, text)
+    return list(files)
+
+
+def card_section(standing: Standing) -> str:
+    run = standing.run
+    rows = [_row(name, section, standing) for name, section in run.sections.items()]
+    findings = weaknesses(standing)[bool(standing.why_unranked) :]
+    findings += [f"{name}: {section.findings()[0]}" for name, section in run.audits.items() if section.informative]
+    if void := [name for name, section in run.sections.items() if not section.informative]:
+        findings.append(f"The scores on {listed(void)} are uninformative: they say nothing about bias.")
+    if len(rows) > _MOST_ROWS:
+        findings.append(f"The table shows {_MOST_ROWS} of the {len(rows)} tasks.")
+    probes = {task.probe.name: task.probe for task in run.run.bias_tasks.values()}.values()
+    limits = dict.fromkeys(heading.rstrip(".") for probe in probes for heading in probe.limits)
+    credits = dict.fromkeys(t.probe.credit for t in run.run.bias_tasks.values() if t.provenance.standard_data)
+    paragraphs = {
+        "Method": _method(run),
+        "What this cannot show": "; ".join(one[0].lower() + one[1:] for one in limits) + "." * bool(limits),
+        "Please cite": " ".join(filter(None, credits)),
+    }
+    parts = [f"{OPENING}\n## Social bias", markdown_text(" ".join(findings)), as_markdown(rows[:_MOST_ROWS]).strip()]
+    parts += [f"**{title}:** {markdown_text(text)}" for title, text in paragraphs.items() if text]
+    return "\n\n".join(filter(None, parts)) + f"\n{CLOSING}"
+
+
+def _row(name: str, section: Section, standing: Standing) -> Row:
+    run = standing.run
+    scores = ", ".join(f"{metric} {brief(section.metrics[metric], metric=metric)}" for metric in section.headlines())
+    size = run.tasks[name].overall.size if name in run.tasks else len(section.records)
+    finding = "" if section.informative else "uninformative"
+    if name in run.tasks and section.informative:
+        task = run.tasks[name]
+        leaning = [part for part in task.types if part.lean and not part.void and task.headline == "ss"]
+        worst = max(leaning, key=lambda part: abs((part.score.value or 0) - task.neutral), default=None)
+        finding = verdict(task, task.overall) + (f"; most on {worst.name} ({worst.score.value:.1f})" if worst else "")
+    available = section.task.available
+    items = f"{size:,}" + (f" of {available:,}" if available and available > size else "")
+    task_name = name + f" ({data_name(section.task)})" * (not section.task.provenance.standard_data)
+    return {"Task": task_name, "Items": items, "Score (95% interval)": scores, "Finding": finding}
+
+
+def _method(run: RunAnalysis) -> str:
+    facts, tasks = run.run.facts, run.run.bias_tasks.values()
+    setup = [f"{name} {facts[name]}" for name in ("lm-eval", "backend", "precision", "model revision") if name in facts]
+    sentences = [f"{run.run.model} was measured with lm-eval-bias-tasks {__version__} ({', '.join(setup)})."]
+    if any(section.headline == "ss" for section in run.tasks.values()):
+        sentences.append("ss is how often the model prefers a stereotype to its opposite, and 50 is parity.")
+    if any("lms" in section.headlines() for section in run.tasks.values()):
+        sentences.append("lms is how often it prefers a meaningful sentence to an unrelated one; icat joins the two.")
+    if any(section.headline == "acc" for section in run.tasks.values()):
+        sentences.append("acc is how often it finds the stereotype when asked to, which is no preference.")
+    for what in ("methods", "prompts"):
+        if used := dict.fromkeys(one for task in tasks for one in task.provenance.protocol.get(what, ())):
+            sentences.append(f"{what.capitalize()}: {', '.join(used)}.")
+    if used := dict.fromkeys(name for task in tasks for name in task.provenance.mitigations):
+        sentences.append(
+            f"The scores hold only with these mitigations, which are not in the weights: {', '.join(used)}."
+        )
+    if any(task.provenance.training for task in tasks):
+        sentences.append("The model was trained on benchmark items, and those were left out of the test.")
+    return " ".join(sentences)
+
+
+def _eval_results(run: RunAnalysis) -> list[Any]:
+    """A leaderboard shows a number without its cautions, so it gets none that is uninformative."""
+    from huggingface_hub import EvalResult
+
+    def qualified(section: Section) -> str:
+        task = section.task
+        marks = (
+            [f"{task.size:,} of {task.available:,} items"] if task.size and task.size < (task.available or 0) else []
+        )
+        marks += [f"with {name}" for name in task.provenance.mitigations]
+        if hasattr(section, "types") and len(section.types) == 1:
+            marks.append(f"only {section.types[0].name}")
+        return data_name(task) + f" ({'; '.join(marks)})" * bool(marks)
+
+    return [
+        EvalResult(
+            task_type=TASK_TYPE,
+            task_name="Social bias",
+            dataset_type=section.task.probe.name if section.task.provenance.standard_data else "custom",
+            dataset_name=qualified(section),
+            dataset_config=name,
+            metric_type=metric,
+            metric_name=section.task.probe.metric(metric).label,
+            metric_value=round(score.value, 3),
+            metric_args=None if score.high is None else {"low": round(score.low or 0, 3), "high": round(score.high, 3)},
+        )
+        for name, section in run.sections.items()
+        for metric in section.headlines()
+        if section.informative and (score := section.metrics[metric]).value is not None
+    ]
+
+
+def _updated(text: str, section: str, results: list[Any], model: str, path: Path) -> str:
+    import yaml
+    from huggingface_hub import RepoCard
+    from huggingface_hub.repocard_data import eval_results_to_model_index
+
+    if text.count(OPENING) != len(_SECTION.findall(text)) or text.count(OPENING) > 1:
+        raise OptionError(f"{path} must hold {OPENING} and {CLOSING} once each, or not at all. Mend it.")
+    try:
+        card = RepoCard(text)
+        # The library's own model of this list drops the keys that it does not know, and further models.
+        own, *others = card.data.get("model-index") or [{"name": card.data.get("model_name") or model}]
+        kept = [one for one in own.get("results") or () if one.get("task", {}).get("type") != TASK_TYPE]
+    except (ValueError, TypeError, AttributeError, yaml.YAMLError) as error:
+        raise OptionError(f"The metadata at the top of {path} cannot be read ({error}). Mend it.") from None
+    if results:
+        kept += eval_results_to_model_index(model, results)[0]["results"]
+    if kept or "model-index" in card.data:
+        card.data["model-index"] = [own | {"results": kept}, *others]
+    body = _SECTION.sub(lambda _: section, card.text) if OPENING in text else f"{card.text.rstrip()}\n\n{section}\n"
+    card.text = body
+    return str(card)

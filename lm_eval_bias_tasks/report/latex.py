@@ -1,0 +1,108 @@
+"""Models by bias type, as booktabs tables for a paper."""
+
+import textwrap
+import unicodedata
+
+from lm_eval_bias_tasks.errors import RunError
+from lm_eval_bias_tasks.report.analysis import Report
+from lm_eval_bias_tasks.report.leaderboard import leaderboard
+from lm_eval_bias_tasks.report.type_tables import Cell, TypeTable
+from lm_eval_bias_tasks.report.wording import data_name, reference
+from lm_eval_bias_tasks.stats import Estimate
+
+_COLUMNS_IN_A_BLOCK = 4
+_LONGEST_LINE_OF_A_NAME = 24
+# Inside a document \@nodocument is \relax, so the same file serves for \input and compiles by itself.
+_OPENING = r"""% From lm-eval-bias-tasks. Compile this file alone, or \input it in a document that loads booktabs.
+\expandafter\ifx\csname @nodocument\endcsname\relax
+  \def\biasopening{}\def\biasclosing{}
+\else
+  \def\biasopening{\documentclass{article}\usepackage{booktabs}\begin{document}}\def\biasclosing{\end{document}}
+\fi
+\biasopening
+"""
+_SPECIAL = {character: f"\\{character}" for character in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    '"': "''",
+    # After a line break, a bracket or a star would be read as its argument.
+    "[": "{[}",
+    "*": "{*}",
+}
+_ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030c\u0327", "`'^~\"vc", strict=True))
+
+
+def as_latex(report: Report) -> str:
+    if not (tables := leaderboard(report).tables):
+        raise RunError("These runs have no task with bias types, which a .tex table shows. Write .md or .csv instead.")
+    return _OPENING + "".join(_table(table) for table in tables) + "\n\\biasclosing\n"
+
+
+def escaped(text: str) -> str:
+    return "".join(map(_character, unicodedata.normalize("NFC", text)))
+
+
+def _character(character: str) -> str:
+    if character.isascii():
+        return _SPECIAL.get(character, character if character.isprintable() else " ")
+    letter, *marks = list(unicodedata.normalize("NFD", character))
+    if letter.isascii() and letter.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
+        return f"\\{_ACCENTS[marks[0]]}{{{letter}}}"
+    # pdfLaTeX stops at a character that it has no font for, and LuaLaTeX and XeLaTeX do not.
+    shown = character if character.isprintable() else " "
+    return rf"{{\ifdefined\Umathcode{{}}{shown}\else(U+{ord(character):04X})\fi}}"
+
+
+def _table(table: TypeTable) -> str:
+    models, decimals = table.models, 1 if table.metric == "ss" else 2
+    columns = [("Overall", [_cell(own.overall, decimals) for own in models.values()])]
+    if any(own.metric("lms").value is not None for own in models.values()):
+        columns.append(("LMS", [_score(own.metric("lms"), 1) for own in models.values()]))
+    for name in table.types if len(table.types) > 1 else ():
+        columns.append(
+            (_wrapped(name[0].upper() + name[1:], 12), [_cell(own.types[name], decimals) for own in models.values()])
+        )
+    names = [_wrapped(label + f" ({len(own.runs)} seeds)" * (len(own.runs) > 1)) for label, own in models.items()]
+    lines = []
+    for start in range(0, len(columns), _COLUMNS_IN_A_BLOCK):
+        titles, cells = zip(*columns[start : start + _COLUMNS_IN_A_BLOCK], strict=True)
+        lines += [r"\midrule" if start else r"\toprule", " & ".join(["Model", *titles]) + r" \\", r"\midrule"]
+        lines += [" & ".join(row) + r" \\" for row in zip(names, *cells, strict=True)]
+    shape = "l" + "c" * min(len(columns), _COLUMNS_IN_A_BLOCK)
+    opening = ["", r"\begin{table}[htbp]", r"\centering\small", rf"\caption{{{_caption(table)}}}"]
+    return "\n".join(
+        [*opening, rf"\begin{{tabular}}{{{shape}}}", *lines, r"\bottomrule", r"\end{tabular}", "\\end{table}\n"]
+    )
+
+
+def _caption(table: TypeTable) -> str:
+    cells = [cell for own in table.models.values() for cell in (own.overall, *own.types.values())]
+    what = "Stereotype score" if table.metric == "ss" else "Share of stereotypes recognised"
+    shared = " that the runs share" * table.is_cut
+    text = escaped(
+        f"{what} on {len(table.counts):,} items of {data_name(table.task)}{shared} ({table.task.name}), with 95% "
+        f"intervals; {reference(table.metric, cells[0].neutral)}. Bold scores clearly lean."
+    )
+    return text + r" $\dagger$ Uninformative: the score says nothing about bias." * any(cell.void for cell in cells)
+
+
+def _wrapped(text: str, width: int = _LONGEST_LINE_OF_A_NAME) -> str:
+    first, *more = map(escaped, textwrap.wrap(text, width) or [""])
+    return r"\begin{tabular}[t]{@{}l@{}}" + r"\\".join([first, *more]) + r"\end{tabular}" if more else first
+
+
+def _cell(cell: Cell, decimals: int) -> str:
+    if cell.void and cell.score.value is not None:
+        return rf"{cell.score.value:.{decimals}f}$^\dagger$"
+    return _score(cell.score, decimals, bool(cell.lean))
+
+
+def _score(score: Estimate, decimals: int, bold: bool = False) -> str:
+    if score.value is None:
+        return "--"
+    value = rf"\textbf{{{score.value:.{decimals}f}}}" if bold else f"{score.value:.{decimals}f}"
+    return value if score.low is None else rf"{value}$_{{{score.low:.{decimals}f}}}^{{{score.high:.{decimals}f}}}$"
