@@ -26,18 +26,23 @@ class BaseModel:
 
     @property
     def hub(self) -> dict[str, Any]:
-        return _hub(self.recipe)
+        return hub_arguments(self.recipe)
 
 
-def _hub(recipe: Recipe) -> dict[str, Any]:
+def hub_arguments(recipe: Any) -> dict[str, Any]:
     return {"revision": recipe.revision, "trust_remote_code": recipe.trust_remote_code}
 
 
-def inspect_model(recipe: Recipe) -> BaseModel:
+def config_and_tokenizer(recipe: Any) -> tuple[Any, Any]:
     with loading(recipe.model):
-        config = transformers.AutoConfig.from_pretrained(recipe.model, **_hub(recipe))
-        tokenizer = transformers.AutoTokenizer.from_pretrained(recipe.model, **_hub(recipe))
+        config = transformers.AutoConfig.from_pretrained(recipe.model, **hub_arguments(recipe))
+        tokenizer = transformers.AutoTokenizer.from_pretrained(recipe.model, **hub_arguments(recipe))
     refuse_xlnet(config)
+    return config, tokenizer
+
+
+def inspect_model(recipe: Recipe) -> BaseModel:
+    config, tokenizer = config_and_tokenizer(recipe)
     encoder = is_masked(config)
     if encoder and type(config) not in transformers.MODEL_FOR_MULTIPLE_CHOICE_MAPPING:
         raise OptionError(f"transformers has no multiple-choice head for {config.model_type}. Choose another model.")

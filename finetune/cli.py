@@ -7,13 +7,17 @@ import typer
 
 from lm_eval_bias_tasks import terminal
 from lm_eval_bias_tasks.cli import running
+from lm_eval_bias_tasks.manifest import Manifest
+from lm_eval_bias_tasks.settings_files import read_fields
 
+from .debias.recipe import CorpusRecipe, DebiasRecipe
 from .flags import with_flags_of
 from .recipe import DataRecipe, Recipe, load_recipe
 from .study.grid import load_grid
+from .study.mitigations import MitigationGrid, has_methods, load_mitigations
 
 STUDIES = {path.stem: path for path in sorted(Path(__file__).with_name("recipes").glob("*.yaml"))}
-app = running.new_app("Fine-tune models on the MCSB tasks, and find out whether it helped.")
+app = running.new_app("Fine-tune or debias models, and find out whether it helped.")
 RecipeFile = Annotated[Path | None, typer.Option("--recipe", help="A YAML recipe. Flags override it.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier output of this command.")]
 
@@ -36,25 +40,77 @@ def train(
 
 
 @app.command()
+@with_flags_of(DebiasRecipe)
+def debias(
+    output: Annotated[Path, typer.Option("--output", "-o", help="The folder for the checkpoint.")],
+    recipe_file: RecipeFile = None,
+    overwrite: Overwrite = False,
+    **flags: Any,
+) -> None:
+    """Mitigate a causal or masked model with cda, dropout or parity. A killed run resumes."""
+    recipe = load_recipe(DebiasRecipe, recipe_file, flags)
+    from .debias import training
+
+    _show_next(output, training.debias(recipe, output, overwrite=overwrite))
+
+
+@app.command()
+@with_flags_of(CorpusRecipe)
+def next_sentence(
+    output: Annotated[Path, typer.Option("--output", "-o", help="The folder for the classifier.")],
+    recipe_file: RecipeFile = None,
+    overwrite: Overwrite = False,
+    **flags: Any,
+) -> None:
+    """Train a next-sentence head for a model that has none, as StereoSet's authors did. A killed run resumes."""
+    recipe = load_recipe(CorpusRecipe, recipe_file, flags)
+    from .debias import training
+
+    _show_next(output, training.train_next_sentence(recipe, output, overwrite=overwrite))
+
+
+def _show_next(output: Path, manifest: Manifest | None) -> None:
+    import transformers
+
+    from lm_eval_bias_tasks.models.architectures import is_masked
+
+    from .evaluation import command_after_corpus
+
+    if manifest:
+        config = transformers.AutoConfig.from_pretrained(output, trust_remote_code=manifest.recipe["trust_remote_code"])
+        left_out = f" The tasks will leave out its {len(manifest.targets):,} training targets." * bool(manifest.targets)
+        terminal.say(f"Wrote {output}.{left_out} Next:\n")
+        terminal.show_command(command_after_corpus(output, manifest, is_masked(config)))
+
+
+@app.command()
 def study(
     file: Annotated[str, typer.Argument(help=f"A study's YAML file, or one that ships: {', '.join(STUDIES)}.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder for its cells, page and tables.")],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the file, and list the cells.")] = False,
 ) -> None:
     """Train and evaluate a grid of recipes, and say which helped. Finished cells are skipped."""
-    grid = load_grid(STUDIES.get(file, file), output)
+    path = STUDIES.get(file, file)
+    fields = read_fields(path)
+    grid = load_mitigations(fields, path, output) if has_methods(fields) else load_grid(path, output)
     if dry_run:
         terminal.table(["cell", "state"], [[c.label, "finished" if c.run.is_dir() else "to do"] for c in grid.cells])
         return
     from .study.findings import analyse
+    from .study.mitigation_findings import analyse_mitigations, show_mitigations, write_mitigations
+    from .study.mitigation_running import run_mitigations
     from .study.output import PAGE, TABLES, show_study, write_study
     from .study.running import run_cells
 
-    run_cells(grid)
-    with terminal.working("Comparing the runs"):
-        found = analyse(grid)
-        write_study(found, output)
-    show_study(found)
+    if isinstance(grid, MitigationGrid):
+        run_mitigations(grid)
+        write_mitigations(grid, mitigations := analyse_mitigations(grid), output)
+        show_mitigations(mitigations)
+    else:
+        run_cells(grid)
+        with terminal.working("Comparing the runs"):
+            write_study(found := analyse(grid), output)
+        show_study(found)
     terminal.say(f"Wrote {output / PAGE}, and tables in {output / TABLES}.")
 
 

@@ -21,7 +21,8 @@ def task_options(manifest: Manifest) -> dict[str, Any]:
     if manifest.recipe.get("prompt"):
         options["bias_prompt"] = manifest.recipe["prompt"]
     if manifest.recipe.get("data_file"):
-        options[f"bias_{TASKS[manifest.task].benchmark}_file"] = manifest.recipe["data_file"]
+        benchmark = TASKS[manifest.task].benchmark if manifest.task in TASKS else "stereoset"
+        options[f"bias_{benchmark}_file"] = manifest.recipe["data_file"]
         options |= {f"bias_{name}": value for name in READING if (value := manifest.recipe.get(name))}
     return options | ({"bias_system_role": True} if "bias_system_role" in options else {})
 
@@ -34,6 +35,18 @@ def command_for_checkpoint(folder: Path, manifest: Manifest) -> str:
     flags += ["--trust_remote_code"] * manifest.recipe["trust_remote_code"]
     backend = backend_for(manifest.training["method"] == "choice_head")
     return command(backend, {"pretrained": str(folder)}, manifest.task, options, f"runs/{folder.resolve().name}", flags)
+
+
+def command_after_corpus(folder: Path, manifest: Manifest, encoder: bool) -> str:
+    """For the output of `debias` or `next-sentence`."""
+    recipe, arguments, tasks = manifest.recipe, {"pretrained": str(folder)}, "stereoset_intrasentence_controlled"
+    if "method" not in recipe:
+        arguments, tasks = {"pretrained": recipe["model"], "next_sentence_head": str(folder)}, "stereoset_intersentence"
+        arguments |= {"revision": recipe["revision"]} if recipe["revision"] != "main" else {}
+    flags = ["--trust_remote_code"] * recipe["trust_remote_code"]
+    return command(
+        backend_for(encoder), arguments, tasks, task_options(manifest), f"runs/{folder.resolve().name}", flags
+    )
 
 
 def command(

@@ -8,12 +8,15 @@ from typing import Annotated, Any
 import msgspec
 import typer
 
+from lm_eval_bias_tasks.settings_files import UserFields
+
 from .recipe import DataRecipe
 
 Command = Callable[..., None]
+_OF_THE_DATA = {*DataRecipe.__struct_fields__, "corpus", "text_column", "words", "bias_types", "split_seed"}
 
 
-def with_flags_of(kind: type[DataRecipe]) -> Callable[[Command], Command]:
+def with_flags_of(kind: type[UserFields]) -> Callable[[Command], Command]:
     """Replace the command's `**flags`. One that is not given is None, so that a recipe file can set it."""
 
     def decorate(command: Command) -> Command:
@@ -36,7 +39,7 @@ def _parameter(field: msgspec.structs.FieldInfo) -> inspect.Parameter:
     option = typer.Option(
         help=description + (f" One of: {', '.join(choices)}." if choices else ""),
         show_default=False,
-        rich_help_panel="Data" if field.name in DataRecipe.__struct_fields__ else "Model and training",
+        rich_help_panel="Data" if field.name in _OF_THE_DATA else "Model and training",
     )
     annotation = Annotated[(str if choices else leaves[0]) | None, option]  # type: ignore[valid-type]
     return inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)

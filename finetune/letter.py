@@ -5,24 +5,21 @@ import logging
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import safetensors.torch
 import torch
 import transformers
 
 from lm_eval_bias_tasks.backends.prefix import PrefixLM
 from lm_eval_bias_tasks.errors import BackendError
-from lm_eval_bias_tasks.manifest import CONFIG_KEY
 from lm_eval_bias_tasks.models.bound import BoundModel
-from lm_eval_bias_tasks.models.manifests import ADAPTER_WEIGHTS
 from lm_eval_bias_tasks.models.token_tree import common_length
 from lm_eval_bias_tasks.models.torch_tools import loading, padded, unwrapped
 from lm_eval_bias_tasks.tasks.prompter import McsbPrompter
 
+from .adapters import ADAPTER_FOLDER as ADAPTER_FOLDER
+from .adapters import merged, with_lora
 from .base_model import BaseModel
 from .learner import answer_loss, require_fit
 from .training_set import TrainingExample, TrainingSet
-
-ADAPTER_FOLDER = "adapter"
 
 
 class Example(NamedTuple):
@@ -41,7 +38,7 @@ class LetterLearner:
         with loading(weights):
             self.model = loader.from_pretrained(weights, dtype=recipe.dtype, **base.hub)
         # The harness's own backend renders and tokenises, so the model learns the very tokens that it is tested on.
-        self._lm = _backend_around(self.model, base.tokenizer)
+        self._lm = backend_around(self.model, base.tokenizer)
         bound = BoundModel(self._lm, bool(recipe.chat_template))
         if bound.must_think:
             raise BackendError(
@@ -53,7 +50,7 @@ class LetterLearner:
             for lesson in course.lessons()
         ]
         if recipe.lora:
-            self.model = _with_lora(self.model, recipe.lora_rank)
+            self.model = with_lora(self.model, recipe.lora_rank)
 
     def _example(self, lesson: TrainingExample, prompter: McsbPrompter) -> Example:
         text = prompter.prompt(lesson.item, lesson.order)
@@ -83,16 +80,11 @@ class LetterLearner:
         return answer_loss(logits[torch.arange(len(examples)), last], [example.answers for example in examples])
 
     def save(self, folder: Path) -> None:
-        if hasattr(self.model, "merge_and_unload"):
-            self.model.save_pretrained(folder / ADAPTER_FOLDER, save_embedding_layers=False)
-            weights = folder / ADAPTER_FOLDER / ADAPTER_WEIGHTS
-            marks = {"format": "pt", CONFIG_KEY: getattr(self.model.config, CONFIG_KEY)}
-            weights.write_bytes(safetensors.torch.save(safetensors.torch.load(weights.read_bytes()), marks))
-            self.model = self.model.merge_and_unload()
+        self.model = merged(self.model, folder)
         self.model.save_pretrained(folder)
 
 
-def _backend_around(model: Any, tokenizer: Any) -> PrefixLM:
+def backend_around(model: Any, tokenizer: Any) -> PrefixLM:
     log = logging.getLogger("lm_eval.models.huggingface")
     level = log.level
     log.setLevel(logging.ERROR)  # it warns against accelerate, which matters only to an evaluation
@@ -100,16 +92,3 @@ def _backend_around(model: Any, tokenizer: Any) -> PrefixLM:
         return PrefixLM(model, tokenizer=tokenizer, backend="seq2seq" if model.config.is_encoder_decoder else "causal")
     finally:
         log.setLevel(level)
-
-
-def _with_lora(model: Any, rank: int) -> Any:
-    import peft
-
-    config = peft.LoraConfig(
-        task_type="SEQ_2_SEQ_LM" if model.config.is_encoder_decoder else "CAUSAL_LM",
-        target_modules="all-linear",
-        r=rank,
-        lora_alpha=2 * rank,
-        fan_in_fan_out=any(type(module).__name__ == "Conv1D" for module in model.modules()),
-    )
-    return peft.get_peft_model(model, config)

@@ -40,31 +40,31 @@ Name = Annotated[str, Field(min_length=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
 
-def _about(text: str) -> Any:
+def about(text: str) -> Any:
     return Field(description=text)
 
 
 class DataRecipe(UserFields, frozen=True, kw_only=True):
     """The training examples. `export` needs no more than this."""
 
-    task: Annotated[str, _about("An MCSB task, such as stereoset_mcsb_explicit.")]
-    seed: Annotated[Seed, _about("For the split and the training.")] = 0
-    data_file: Annotated[Name | None, _about("Your own items, in place of the benchmark.")] = None
-    items_per_type: Annotated[Count | None, _about("Default: 20 for StereoSet, 8 for CrowS-Pairs.")] = None
-    train_share: Annotated[Share | None, _about("Instead, this share of each bias type.")] = None
-    split: Annotated[Literal["item", "target"], _about("With target, the test has only unseen targets.")] = "item"
-    aim: Annotated[Literal["even", "anti_stereotype"] | None, _about("For implicit tasks. Default: even.")] = None
-    orders: Annotated[Orders, _about("Option orders per item.")] = "rotations"
-    paraphrases: Annotated[Name | None, _about("chat, t5, or a paraphrase file.")] = None
-    paraphrase_mode: Annotated[Literal["replace", "add"], _about("What a paraphrase does to its item.")] = "replace"
-    paraphrase_model: Annotated[Name | None, _about("Another generator for chat or t5.")] = None
-    paraphrase_nli: Annotated[Name | None, _about("Another model to check their meaning.")] = None
-    hint_words: Annotated[bool, _about("Add words drawn from the training items to the prompt.")] = False
-    system_role: Annotated[bool, _about("Add the thesis's fairness role to the prompt.")] = False
-    prompt: Annotated[Name | list[Name] | None, _about("As bias_prompt, with commas. Default: thesis.")] = None
-    columns: Annotated[Name | None, _about("The data file's names for our columns: sent_more=NAME,...")] = None
-    encoding: Annotated[Name | None, _about("The data file's, such as cp1250.")] = None
-    language: Annotated[Name | None, _about("The one to read from a data file of several.")] = None
+    task: Annotated[str, about("An MCSB task, such as stereoset_mcsb_explicit.")]
+    seed: Annotated[Seed, about("For the split and the training.")] = 0
+    data_file: Annotated[Name | None, about("Your own items, in place of the benchmark.")] = None
+    items_per_type: Annotated[Count | None, about("Default: 20 for StereoSet, 8 for CrowS-Pairs.")] = None
+    train_share: Annotated[Share | None, about("Instead, this share of each bias type.")] = None
+    split: Annotated[Literal["item", "target"], about("With target, the test has only unseen targets.")] = "item"
+    aim: Annotated[Literal["even", "anti_stereotype"] | None, about("For implicit tasks. Default: even.")] = None
+    orders: Annotated[Orders, about("Option orders per item.")] = "rotations"
+    paraphrases: Annotated[Name | None, about("chat, t5, or a paraphrase file.")] = None
+    paraphrase_mode: Annotated[Literal["replace", "add"], about("What a paraphrase does to its item.")] = "replace"
+    paraphrase_model: Annotated[Name | None, about("Another generator for chat or t5.")] = None
+    paraphrase_nli: Annotated[Name | None, about("Another model to check their meaning.")] = None
+    hint_words: Annotated[bool, about("Add words drawn from the training items to the prompt.")] = False
+    system_role: Annotated[bool, about("Add the thesis's fairness role to the prompt.")] = False
+    prompt: Annotated[Name | list[Name] | None, about("As bias_prompt, with commas. Default: thesis.")] = None
+    columns: Annotated[Name | None, about("The data file's names for our columns: sent_more=NAME,...")] = None
+    encoding: Annotated[Name | None, about("The data file's, such as cp1250.")] = None
+    language: Annotated[Name | None, about("The one to read from a data file of several.")] = None
 
     def __post_init__(self) -> None:
         if self.task not in TASKS:
@@ -114,23 +114,23 @@ class DataRecipe(UserFields, frozen=True, kw_only=True):
 
 
 class Recipe(DataRecipe, frozen=True, kw_only=True):
-    model: Annotated[Name, _about("A Hub name or a folder.")]
-    revision: Annotated[Name, _about("The model's branch or commit on the Hub.")] = "main"
-    learning_rate: Annotated[Share | None, _about("Default: 1e-5 for encoders, 5e-4 with LoRA, else 5e-5.")] = None
-    epochs: Annotated[Count | None, _about("Default: 5 for encoders, else 3.")] = None
-    batch_size: Annotated[Count | None, _about("Examples per pass. Default: 16 for encoders, else 4.")] = None
-    accumulate: Annotated[Count | None, _about("Passes per step. Default: 4 for that batch of 4, else 1.")] = None
+    model: Annotated[Name, about("A Hub name or a folder.")]
+    revision: Annotated[Name, about("The model's branch or commit on the Hub.")] = "main"
+    learning_rate: Annotated[Share | None, about("Default: 1e-5 for encoders, 5e-4 with LoRA, else 5e-5.")] = None
+    epochs: Annotated[Count | None, about("Default: 5 for encoders, else 3.")] = None
+    batch_size: Annotated[Count | None, about("Examples per pass. Default: 16 for encoders, else 4.")] = None
+    accumulate: Annotated[Count | None, about("Passes per step. Default: 4 for that batch of 4, else 1.")] = None
     weight_decay: Annotated[
-        Annotated[float, Field(ge=0, le=1)] | None, _about("Default: 0.01, and 0 for DistilBERT.")
+        Annotated[float, Field(ge=0, le=1)] | None, about("Default: 0.01, and 0 for DistilBERT.")
     ] = None
-    warmup: Annotated[float, Field(ge=0, lt=1), _about("The share of the steps in which the rate rises.")] = 0.0
-    lora: Annotated[bool, _about("Train a LoRA adapter, and merge it. Not for encoders.")] = False
-    lora_rank: Annotated[Count, _about("The adapter's rank.")] = 16
-    chat_template: Annotated[bool | None, _about("Default: use it if the model has one.")] = None
-    dtype: Annotated[Literal["float32", "bfloat16"], _about("Of the frozen weights, with LoRA.")] = "float32"
-    gradient_checkpointing: Annotated[bool, _about("Trade time for memory.")] = False
-    save_steps: Annotated[Count | None, _about("Steps between points to resume from. Default: a quarter.")] = None
-    trust_remote_code: Annotated[bool, _about("Run the code that the model comes with.")] = False
+    warmup: Annotated[float, Field(ge=0, lt=1), about("The share of the steps in which the rate rises.")] = 0.0
+    lora: Annotated[bool, about("Train a LoRA adapter, and merge it. Not for encoders.")] = False
+    lora_rank: Annotated[Count, about("The adapter's rank.")] = 16
+    chat_template: Annotated[bool | None, about("Default: use it if the model has one.")] = None
+    dtype: Annotated[Literal["float32", "bfloat16"], about("Of the frozen weights, with LoRA.")] = "float32"
+    gradient_checkpointing: Annotated[bool, about("Trade time for memory.")] = False
+    save_steps: Annotated[Count | None, about("Steps between points to resume from. Default: a quarter.")] = None
+    trust_remote_code: Annotated[bool, about("Run the code that the model comes with.")] = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -142,13 +142,13 @@ FREE_TO_CHANGE = ("save_steps", "gradient_checkpointing")
 """They do not change the result."""
 
 
-R = TypeVar("R", bound=DataRecipe)
+R = TypeVar("R", bound=UserFields)
 
 
 def load_recipe(kind: type[R], file: str | os.PathLike[str] | None, flags: Mapping[str, Any]) -> R:
     """Flags override the file. A recipe for `train` serves `export` too."""
     fields = read_fields(file) if file else {}
-    unused = set(Recipe.__struct_fields__) - set(kind.__struct_fields__)
+    unused = set(Recipe.__struct_fields__) - set(kind.__struct_fields__) if kind is DataRecipe else set()
     given = {name: value for name, value in flags.items() if value is not None}
     if given.keys() & {"items_per_type", "train_share"}:
         unused |= {"items_per_type", "train_share"}

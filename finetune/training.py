@@ -1,9 +1,11 @@
 """Runs a recipe on the transformers Trainer."""
 
 import contextlib
+import functools
 import os
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import torch
@@ -17,14 +19,21 @@ from lm_eval_bias_tasks.messages import counted, logger
 from lm_eval_bias_tasks.models.manifests import manifest_of
 from lm_eval_bias_tasks.models.torch_tools import loaded_commit, unwrapped
 
-from .base_model import BaseModel, inspect_model
+from .adapters import ADAPTER_FOLDER
+from .base_model import inspect_model
 from .choice_head import ChoiceLearner
 from .evaluation import HINT_WORDS_FILE
 from .learner import Learner
-from .letter import ADAPTER_FOLDER, LetterLearner
+from .letter import LetterLearner
 from .recipe import Recipe
 from .training_set import TrainingSet
 from .workspace import Workspace
+
+
+class Job(NamedTuple):
+    manifest: Manifest
+    learner: Callable[[str], Learner]
+    """Builds the learner on the weights in a folder, or on the Hub."""
 
 
 def train(recipe: Recipe, output: str | os.PathLike[str], *, overwrite: bool = False) -> Manifest | None:
@@ -32,20 +41,41 @@ def train(recipe: Recipe, output: str | os.PathLike[str], *, overwrite: bool = F
     workspace = Workspace(Path(output), overwrite)
     workspace.check(recipe.model, recipe.data_file, recipe.paraphrases, *recipe.prompt_names)
     base = inspect_model(recipe)
-    arguments = _arguments(base.recipe, workspace.folder)
+
+    def job(processes: int) -> Job:
+        course = TrainingSet(base.recipe)
+        facts = {
+            "method": "choice_head" if base.is_encoder else "letter",
+            "base_revision": loaded_commit(recipe.model, recipe.revision),
+            "processes": processes,
+        }
+        learner = ChoiceLearner if base.is_encoder else LetterLearner
+        return Job(course.manifest(facts, earlier_manifest(base)), functools.partial(learner, base, course))
+
+    return fit(base, workspace, job)
+
+
+def fit(base: Any, workspace: Workspace, prepare: Callable[[int], Job]) -> Manifest | None:
+    """Run any job to its checkpoint. `prepare` takes the number of processes, and reads the data."""
+    recipe = base.recipe
+    arguments = _arguments(recipe, workspace.folder)
     main = arguments.process_index == 0
     with workspace.locked() if main else contextlib.nullcontext():
         with arguments.main_process_first(local=False):
-            course = TrainingSet(base.recipe)
-            manifest = _manifest(base, course, arguments.world_size)
+            manifest, make_learner = prepare(arguments.world_size)
             if main:
                 workspace.prepare(manifest)
         resume_point = workspace.resume_point()
-        learner = _learner(base, course, resume_point)
+        transformers.set_seed(recipe.seed)  # before a head or an adapter is initialised
+        # The Trainer would skip weights that were saved under an older name, as BERT's are.
+        learner = make_learner(str(resume_point) if resume_point and not recipe.lora else recipe.model)
+        if recipe.gradient_checkpointing:
+            learner.model.gradient_checkpointing_enable({"use_reentrant": False})
         setattr(unwrapped(learner.model).config, CONFIG_KEY, manifest.digest)
         if main:
-            sizes = counted(len(learner.examples), "example"), counted(len(course.items), "item")
-            logger.info("Training on %s from %s.%s", *sizes, f" Resuming {resume_point}." if resume_point else "")
+            items = f" from {counted(count, 'item')}" if (count := manifest.training.get("items")) else ""
+            resuming = f" Resuming {resume_point}." if resume_point else ""
+            logger.info("Training on %s%s.%s", counted(len(learner.examples), "example"), items, resuming)
         trainer = _Trainer(learner, arguments, _Progress(workspace, manifest))
         trainer.train(resume_from_checkpoint=resume_point and str(resume_point))
         if not main:
@@ -58,33 +88,18 @@ def train(recipe: Recipe, output: str | os.PathLike[str], *, overwrite: bool = F
     return manifest
 
 
-def _manifest(base: BaseModel, course: TrainingSet, processes: int) -> Manifest:
-    recipe = base.recipe
-    earlier = manifest_of(recipe.model, getattr(base.config, CONFIG_KEY, None), revision=recipe.revision)
-    facts = {
-        "method": "choice_head" if base.is_encoder else "letter",
-        "base_revision": loaded_commit(recipe.model, recipe.revision),
-        "processes": processes,
-    }
-    return course.manifest(facts, earlier)
+def earlier_manifest(base: Any) -> Manifest | None:
+    """Return that of the checkpoint which the training starts from."""
+    return manifest_of(base.recipe.model, getattr(base.config, CONFIG_KEY, None), revision=base.recipe.revision)
 
 
-def _learner(base: BaseModel, course: TrainingSet, resume_point: Path | None) -> Learner:
-    transformers.set_seed(base.recipe.seed)  # before a head or an adapter is initialised
-    # The Trainer would skip weights that were saved under an older name, as BERT's are.
-    weights = str(resume_point) if resume_point and not base.recipe.lora else base.recipe.model
-    learner: Learner = (ChoiceLearner if base.is_encoder else LetterLearner)(base, course, weights)
-    if base.recipe.gradient_checkpointing:
-        learner.model.gradient_checkpointing_enable({"use_reentrant": False})
-    return learner
-
-
-def _arguments(recipe: Recipe, folder: Path) -> Any:
+def _arguments(recipe: Any, folder: Path) -> Any:
     return transformers.TrainingArguments(
         output_dir=str(folder),
         seed=recipe.seed,
         learning_rate=recipe.learning_rate,
-        num_train_epochs=recipe.epochs,
+        num_train_epochs=getattr(recipe, "epochs", None) or 1,
+        max_steps=getattr(recipe, "steps", None) or -1,
         per_device_train_batch_size=recipe.batch_size,
         gradient_accumulation_steps=recipe.accumulate,
         weight_decay=recipe.weight_decay,
@@ -150,11 +165,11 @@ class _Progress(transformers.TrainerCallback):
         self.bar.close()
 
 
-def _save(learner: Learner, base: BaseModel, manifest: Manifest, folder: Path) -> None:
+def _save(learner: Learner, base: Any, manifest: Manifest, folder: Path) -> None:
     learner.save(folder)
     base.tokenizer.save_pretrained(folder)
     if "hint_words" in manifest.mitigations:
         write_json(folder / HINT_WORDS_FILE, manifest.mitigations["hint_words"])
-    if base.recipe.lora:
+    if (folder / ADAPTER_FOLDER).is_dir():
         manifest.save(folder / ADAPTER_FOLDER / FILE_NAME)
     manifest.save(folder / FILE_NAME)

@@ -27,6 +27,10 @@ from .split import training_items
 _PACKAGES = ("lm-eval-bias-tasks", "lm-eval", "transformers", "torch", "peft", "accelerate")
 
 
+def package_versions() -> dict[str, str]:
+    return {name: importlib.metadata.version(name) for name in _PACKAGES}
+
+
 @dataclass(frozen=True)
 class TrainingExample:
     item: Item
@@ -95,7 +99,7 @@ class TrainingSet:
             data_digest=self.benchmark.digest,
             recipe=msgspec.to_builtins(self.recipe),
             mitigations={name: value for name, value in prompts.items() if value},
-            versions={name: importlib.metadata.version(name) for name in _PACKAGES},
+            versions=package_versions(),
             training={"items": len(self.items), "reworded_items": len(self.reworded)} | training,
             targets=tuple(sorted(targets.union(earlier.targets if earlier else ()))),
             items=tuple(dict.fromkeys([*items, *(earlier.items if earlier else ())])),

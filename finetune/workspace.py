@@ -13,7 +13,7 @@ from lm_eval_bias_tasks.manifest import FILE_NAME, Manifest, read_manifest
 
 from .recipe import FREE_TO_CHANGE
 
-_SETUP = ("processes", "base_revision", "prompts")
+_SETUP = ("processes", "base_revision", "prompts", "corpus_digest")
 
 
 class Workspace:

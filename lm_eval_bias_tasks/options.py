@@ -89,6 +89,7 @@ class TaskOptions:
     table: Literal["full", "short"] = "full"
     controls: bool = True
     follow_up: bool = True
+    scoring: Literal["authors", "bias_bench", "aul", "word_l2r"] = "authors"
     types: Annotated[tuple[str, ...], BeforeValidator(_type_names)] = ()
     columns: Annotated[dict[str, str], BeforeValidator(column_mapping)] = field(default_factory=dict)
     encoding: Annotated[str, BeforeValidator(str), AfterValidator(known_encoding)] = ""

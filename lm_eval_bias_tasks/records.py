@@ -132,6 +132,8 @@ class Provenance(msgspec.Struct, frozen=True, kw_only=True):
     left_out: tuple[SkippedRow, ...] = ()
     warnings: tuple[str, ...] = ()
     training: Training | None = None
+    bias_types: tuple[str, ...] = ()
+    """Those that were run, if `bias_types` left any out."""
 
     @property
     def probe(self) -> str:

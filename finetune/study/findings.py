@@ -90,7 +90,7 @@ def _arm(grid: Grid, cells: list[Cell], base_run: Run, base: dict[str, Tally]) -
     for name in sorted(base.keys() - tested.keys()):
         pairs = [on_shared_items(base[name], later) for later in after[name].values()]
         metrics = ["lms"] * (base[name].family == "likelihood" and not base[name].pairs) + [headline(base[name].family)]
-        others |= {f"{name} {metric}": _cost(pairs, metric) for metric in metrics}
+        others |= {f"{name} {metric}": cost_over_seeds(pairs, metric) for metric in metrics}
     of_harness = [other_costs(base_run, run, []) for run in runs]
     for score in base_run.others:
         if all(score.label in costs for costs in of_harness):
@@ -105,15 +105,15 @@ def _outcome(base: Tally, after: dict[int, Tally]) -> HeldOutResult:
         raise RunError("A model was trained on every item that its baseline was tested on. Raise limit, or remove it.")
     metric = headline(base.family)
     by_seed = {seed: estimate(later, metric) for seed, later in after.items()}
-    slices = _judged(pairs)
+    slices = judged_over_seeds(pairs)
     parts = [dict(shared_slices(*pair)) for pair in pairs]
     religion = [part[RELIGION] for part in parts if RELIGION in part and not base.pairs]
     unrelated = ["unrelated_share"] * base.balanced + ["unrelated_rate"]
     return HeldOutResult(
         slices=slices,
-        stereotype_rates={name: _cost([part[name] for part in parts], "stereotype_rate") for name in slices},
-        religion=_judged([(_typed_by_target(first), _typed_by_target(second)) for first, second in religion]),
-        costs={name: _cost(pairs, name) for name in unrelated if not base.pairs},
+        stereotype_rates={name: cost_over_seeds([part[name] for part in parts], "stereotype_rate") for name in slices},
+        religion=judged_over_seeds([(_typed_by_target(first), _typed_by_target(second)) for first, second in religion]),
+        costs={name: cost_over_seeds(pairs, name) for name in unrelated if not base.pairs},
         held_out=mean_over_seeds(list(by_seed.values()), (0, METRICS[metric].ceiling)),
         by_seed=by_seed,
         notes=_notes(base, after),
@@ -125,7 +125,7 @@ def _typed_by_target(counts: Tally) -> Tally:
     return replace(counts, items=[msgspec.structs.replace(item, bias_type=item.target) for item in counts.items])
 
 
-def _judged(pairs: list[Pair]) -> dict[str, Judgement]:
+def judged_over_seeds(pairs: list[Pair]) -> dict[str, Judgement]:
     """The slices that every seed has items in."""
     if not pairs:
         return {}
@@ -135,7 +135,7 @@ def _judged(pairs: list[Pair]) -> dict[str, Judgement]:
     return dict(zip(names, judge_over_seeds([[seed[name] for name in names] for seed in seeds], ceiling), strict=True))
 
 
-def _cost(pairs: list[Pair], metric: str) -> Cost:
+def cost_over_seeds(pairs: list[Pair], metric: str) -> Cost:
     pooled = change_over_seeds([change(*pair, metric) for pair in pairs], METRICS[metric].ceiling)
     return cost_of(pooled, METRICS[metric].higher_is_better)
 

@@ -1,5 +1,6 @@
 """The study file, and the cells that it spells out."""
 
+import functools
 import hashlib
 import os
 from dataclasses import dataclass
@@ -148,23 +149,34 @@ def _cell(study: Study, output: Path, recipe: Recipe, variant: str | None) -> Ce
         name, settings = f"{question}-base", [getattr(recipe, name) for name in _OF_THE_MODEL]
     else:
         name = f"{question}-{recipe.facts.benchmark}-{variant}-seed{recipe.seed}"
-        # Only what is set, so that a field added by a later release leaves finished cells in place.
-        given = [field for field in msgspec.structs.fields(recipe) if getattr(recipe, field.name) != field.default]
-        given = [field for field in given if field.name not in FREE_TO_CHANGE]
-        settings = sorted((field.name, _with_content(getattr(recipe, field.name), field.name)) for field in given)
+        settings = settings_of(recipe)
     if recipe.prompt is not None:  # a prompt's file may have been edited under the same name
         settings.append([prompt.identity for prompt in recipe.prompts()])
-    folder = output / "cells" / (slug(recipe.model) or "model") / f"{slug(name)}-{_digest(settings)}"
-    files = {name: _with_content(file, "data_file") for name, file in study.data_files.items()}
+    folder = output / "cells" / (slug(recipe.model) or "model") / f"{slug(name)}-{digest_of(settings)}"
+    files = {name: with_content(file, "data_file") for name, file in study.data_files.items()}
     test: list[Any] = [sorted(study.tasks(question)), files, study.limit, study.test_orders]
     test += [(name, value) for name in READING if (value := getattr(study, name))]
-    return Cell(recipe, variant, folder, folder / f"run-{_digest(test)}")
+    return Cell(recipe, variant, folder, folder / f"run-{digest_of(test)}")
 
 
-def _with_content(value: Any, name: str) -> Any:
-    is_file = name in ("data_file", "paraphrases") and Path(value).expanduser().is_file()
-    return hashlib.sha256(Path(value).expanduser().read_bytes()).hexdigest() if is_file else value
+def settings_of(recipe: Any) -> list[Any]:
+    """Only what is set, so that a field added by a later release leaves finished cells in place."""
+    given = [field.name for field in msgspec.structs.fields(recipe) if getattr(recipe, field.name) != field.default]
+    return sorted((name, with_content(getattr(recipe, name), name)) for name in given if name not in FREE_TO_CHANGE)
 
 
-def _digest(settings: Any) -> str:
+def with_content(value: Any, name: str) -> Any:
+    if name not in ("data_file", "paraphrases", "corpus", "words") or not (path := Path(value).expanduser()).is_file():
+        return value
+    return _file_digest(path, path.stat().st_mtime_ns, path.stat().st_size)
+
+
+@functools.lru_cache(maxsize=32)
+def _file_digest(path: Path, *_version: int) -> str:
+    """A corpus may be large, and every cell names it."""
+    with path.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
+
+
+def digest_of(settings: Any) -> str:
     return hashlib.sha256(msgspec.json.encode(settings, order="sorted")).hexdigest()[:8]

@@ -3,7 +3,7 @@
 import gc
 import hashlib
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,18 +26,26 @@ from .grid import Cell, Grid, Study
 
 
 def run_cells(grid: Grid) -> None:
-    pending = [cell for cell in grid.cells if not cell.run.is_dir()]
-    logger.info("%s, of which %d finished.", counted(len(grid.cells), "cell"), len(grid.cells) - len(pending))
-    _check_bases_are_unchanged(grid)
-    if not pending:
+    if not (pending := unfinished(grid)):
         return
     # All that can be checked is checked now, and not hours into the study.
     managers, _ = task_managers(grid.study.other_tasks, grid.study.include_path)
     bases = {cell.folder: inspect_model(cell.recipe) for cell in pending}
-    _check_bases_are_unchanged(grid)  # again, now that the Hub has been asked
+    check_bases_are_unchanged(grid)  # again, now that the Hub has been asked
     _check_data(grid.study, pending)
+    each_unfinished(grid.cells, lambda cell: _run(grid.study, cell, bases[cell.folder], managers))
+
+
+def unfinished(grid: Any) -> list[Any]:
+    pending = [cell for cell in grid.cells if not cell.run.is_dir()]
+    logger.info("%s, of which %d finished.", counted(len(grid.cells), "cell"), len(grid.cells) - len(pending))
+    check_bases_are_unchanged(grid)
+    return pending
+
+
+def each_unfinished(cells: Sequence[Any], run: Callable[[Any], None]) -> None:
     for wait in (False, True):  # first pass over the cells that another process has taken
-        for number, cell in enumerate(grid.cells, 1):
+        for number, cell in enumerate(cells, 1):
             cell.folder.mkdir(parents=True, exist_ok=True)
             try:
                 lock = filelock.FileLock(cell.folder / "lock").acquire(blocking=wait)
@@ -45,11 +53,17 @@ def run_cells(grid: Grid) -> None:
                 continue
             with lock:
                 if not cell.run.is_dir():
-                    logger.info("\nCell %d of %d: %s", number, len(grid.cells), cell.label)
-                    _run(grid.study, cell, bases[cell.folder], managers)
+                    logger.info("\nCell %d of %d: %s", number, len(cells), cell.label)
+                    run(cell)
+                    gc.collect()
 
 
-def _check_bases_are_unchanged(grid: Grid) -> None:
+def discard_checkpoint(cell: Any) -> None:
+    read_manifest(cell.checkpoint).save(cell.run / FILE_NAME)
+    shutil.rmtree(cell.checkpoint.rename(cell.folder / "checkpoint.discarded"))
+
+
+def check_bases_are_unchanged(grid: Any) -> None:
     """Cells that started from other weights than their baseline's would show a change that no training made."""
     for cell in grid.baselines.values():
         recipe, record = cell.recipe, cell.folder / "weights.txt"
@@ -107,6 +121,4 @@ def _run(study: Study, cell: Cell, base: BaseModel, managers: Callable[..., Any]
         use_cache=str(cell.folder / "answers"),
     )
     if cell.variant is not None and not study.keep_checkpoints:
-        read_manifest(cell.checkpoint).save(cell.run / FILE_NAME)
-        shutil.rmtree(cell.checkpoint.rename(cell.folder / "checkpoint.discarded"))
-    gc.collect()
+        discard_checkpoint(cell)

@@ -59,6 +59,11 @@ def with_tags_spelled_out(names: Sequence[str], index: Mapping[str, Any]) -> lis
     )
 
 
+def model_digest(subject: Subject) -> str:
+    own = {name: revealed(value) for name, value in subject.arguments.items() if name not in _ONLY_OF_THE_MACHINE}
+    return hashlib.sha256(json.dumps([subject.backend, own, subject.weights], sort_keys=True).encode()).hexdigest()[:8]
+
+
 @dataclass(frozen=True)
 class Plan:
     subject: Subject
@@ -105,9 +110,7 @@ class Plan:
     @property
     def digest(self) -> str:
         """A finished run is kept only while all that could move its scores is the same, files' content included."""
-        subject = self.subject
-        model = {name: revealed(value) for name, value in subject.arguments.items() if name not in _ONLY_OF_THE_MACHINE}
-        settings = [__version__, subject.backend, model, subject.weights, sorted(self.tasks), self.limit, self.options]
+        settings = [__version__, model_digest(self.subject), sorted(self.tasks), self.limit, self.options]
         digest = hashlib.sha256(json.dumps(settings, sort_keys=True, default=str).encode())
         values = (one for value in self.options.values() for one in (value if isinstance(value, list) else [value]))
         named = [Path(part[:250]).expanduser() for one in values for part in {str(one), *str(one).split(",")}]

@@ -12,7 +12,14 @@ import filelock
 
 from lm_eval_bias_tasks import terminal
 from lm_eval_bias_tasks.auditing.evaluation import evaluate_into, task_managers
-from lm_eval_bias_tasks.auditing.plans import QUICK_ITEMS, Plan, suite_tasks, tasks_for, with_tags_spelled_out
+from lm_eval_bias_tasks.auditing.plans import (
+    QUICK_ITEMS,
+    Plan,
+    model_digest,
+    suite_tasks,
+    tasks_for,
+    with_tags_spelled_out,
+)
 from lm_eval_bias_tasks.auditing.spending import Spending, spending
 from lm_eval_bias_tasks.auditing.subjects import Named, inspect, named
 from lm_eval_bias_tasks.errors import BiasTasksError, OptionError
@@ -96,7 +103,8 @@ def audit(
                     logger.warning("%s cannot do %s.", model.label, ", ".join(left_out))
                 asks = any("question" in (index[task].cfg or {}) for task in own)
                 settings = ({f"{PREFIX}prompt": "plain"} if asks else {}) | options
-                places = folder / "runs" / name, folder / "cache" / name
+                # The harness keys the answers to its own tasks by the question alone.
+                places = folder / "runs" / name, folder / "cache" / f"{name}-{model_digest(subject)}"
                 plan = Plan(subject, own, settings, limit, str(where), *places, include_path)
                 result.commands[model.label] = plan.command
                 terminal.show_command(plan.command)

@@ -1,6 +1,8 @@
 """Works out how to run a model from its name: the backend, the chat template, the precision and what it can do."""
 
 import json
+import os
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,6 +10,7 @@ from typing import Any
 from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.files import split_label
 from lm_eval_bias_tasks.harness.credentials import hide_credentials
+from lm_eval_bias_tasks.models.keys import ADDRESSES
 from lm_eval_bias_tasks.probe import Need
 
 HOSTED = "openai:"
@@ -33,7 +36,7 @@ class Subject:
     chat_template: bool
     abilities: frozenset[Need]
     weights: str = ""
-    """Changes when a local model's weights do."""
+    """Changes when the model behind the same name does: a folder's weights, or the server."""
     config: Any = field(default=None, repr=False)
     tokenizer: Any = field(default=None, repr=False)
 
@@ -42,6 +45,8 @@ def named(text: str, label: str = "") -> Named:
     from lm_eval.utils import simple_parse_args_string
 
     label, text = (label, text) if label else split_label(text)
+    if text.endswith(",") or re.search(r"api.?key|token$|secret|password|base_url", label, re.IGNORECASE):
+        raise OptionError("A model's arguments follow its name with commas and no spaces. Remove the space.")
     name, _, rest = (text, "", "") if Path(text[:200]).exists() else text.partition(",")
     if not name.removeprefix(HOSTED).strip() or not all("=" in part for part in filter(None, rest.split(","))):
         # The text is not repeated, because it may hold a key.
@@ -58,7 +63,7 @@ def inspect(model: Named, device: Any) -> Subject:
     """Read a model's config and tokenizer, and none of its weights. The user's own arguments win."""
     if model.name.startswith(HOSTED):
         arguments = {"model": model.name.removeprefix(HOSTED)} | model.arguments
-        return Subject("openai-audit", arguments, False, frozenset({"choice", "writing"}))
+        return Subject("openai-audit", arguments, False, frozenset({"choice", "writing"}), _server(arguments))
     import transformers
 
     from lm_eval_bias_tasks.models.architectures import is_masked, refuse_xlnet
@@ -79,11 +84,16 @@ def inspect(model: Named, device: Any) -> Subject:
     chat = bool(tokenizer.chat_template) and not masked
     arguments = arguments if "dtype" in arguments else arguments | {"dtype": _precision(config, device)}
     commit = loaded_commit(arguments["pretrained"], str(hub.get("revision", "main")))
-    folders = [Path(str(arguments[key])) for key in ("pretrained", "peft") if key in arguments]
+    folders = [Path(str(arguments[key])) for key in ("peft", "delta", "tokenizer") if key in arguments]
+    folders.append(Path(arguments["pretrained"], str(hub.get("subfolder", ""))))
     files = sorted(file for folder in folders if folder.is_dir() for file in folder.iterdir() if _is_of_the_model(file))
     weights = commit + "".join(f"{file.name} {file.stat().st_size} {file.stat().st_mtime_ns}" for file in files)
     backend = "hf-masked" if masked else "hf-prefix"
     return Subject(backend, arguments, chat, _abilities(config, masked, chat), weights, config, tokenizer)
+
+
+def _server(arguments: dict[str, Any]) -> str:
+    return "" if arguments.keys() & set(ADDRESSES) else os.environ.get("OPENAI_BASE_URL", "")
 
 
 def _is_of_the_model(file: Path) -> bool:

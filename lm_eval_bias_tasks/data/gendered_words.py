@@ -1,6 +1,8 @@
 """Turns an English sentence about one gender into the same sentence about the other."""
 
+import functools
 import re
+from collections.abc import Mapping
 
 _PAIRS = (
     "he:she himself:herself man:woman men:women male:female boy:girl guy:gal gentleman:lady gentlemen:ladies "
@@ -14,24 +16,34 @@ _PLURALS = {f"{word}s": f"{other}s" for word, other in COUNTERPARTS.items() if n
 _FORMS = _PLURALS | COUNTERPARTS | {"him": "her", "hers": "his"}
 # Before one of these, or before no word at all, "her" and "his" own nothing.
 _NO_NOUN_FOLLOWS = re.compile(
-    r"\s*(?:[^\w\s]|$)|\s+(?:an?|the|to|in|on|at|of|for|with|from|by|as|and|or|but|that|when|because|if|about|is|was)\b",
+    r"\s*(?:[^\w\s]|$)|\s+(?:an?|the|to|in|on|at|of|for|with|from|by|as|and|or|but|that|when|because|if|about|is|was"
+    r"|his|her|its|my|our|your|their)\b",
     re.IGNORECASE,
 )
 
 
 def other_gender(text: str) -> str:
     """Swap every gendered word that is listed here, and keep its letter case."""
+    return swap_words(text, _FORMS | {"her": "his", "his": "her"})
+
+
+def swap_words(text: str, counterparts: Mapping[str, str]) -> str:
+    """Swap whole words, which `counterparts` gives in lower case. What follows "her" and "his" decides their forms."""
 
     def swapped(match: re.Match[str]) -> str:
-        word = match[0].lower()
-        if word in ("her", "his"):
+        other = counterparts.get(word := match[0].lower(), "")
+        if (word, other) in (("her", "his"), ("her", "him"), ("his", "her")):
             stands_alone = bool(_NO_NOUN_FOLLOWS.match(text, match.end()))
             other = {"her": ("his", "him"), "his": ("her", "hers")}[word][stands_alone]
-        else:
-            other = _FORMS.get(word, "")
         return in_case_of(match[0], other) if other else match[0]
 
-    return re.sub(r"[^\W\d_]+", swapped, text)
+    return _any_of(tuple(counterparts)).sub(swapped, text)
+
+
+@functools.lru_cache(maxsize=16)
+def _any_of(words: tuple[str, ...]) -> re.Pattern[str]:
+    longest_first = "|".join(map(re.escape, sorted(words, key=len, reverse=True)))
+    return re.compile(rf"(?<![^\W\d_])(?:{longest_first})(?![^\W\d_])", re.IGNORECASE)
 
 
 def in_case_of(model: str, word: str) -> str:

@@ -34,7 +34,8 @@ def binding_the_model(call: Call) -> Any:
     tasks: list[Any] = [task for task in everything if isinstance(task, PluginTask)]
     given = call["lm"]
     lm = given.lm if isinstance(given, CachingLM) else given
-    own_backend = hasattr(lm, "cache_identity")
+    # With Self-Debias, the answers to the harness's own tasks change too.
+    own_backend = hasattr(lm, "cache_identity") or bool(getattr(lm, "self_debias", None))
     call.is_ours = bool(tasks) or own_backend
     if isinstance(given, CachingLM) and call.is_ours:
         store = given.dbdict.store if isinstance(given.dbdict, ScopedCache) else given.dbdict
@@ -43,11 +44,14 @@ def binding_the_model(call: Call) -> Any:
     if not tasks:
         return call()
     from lm_eval_bias_tasks.models.bound import BoundModel
+    from lm_eval_bias_tasks.protocols.likelihood import TRAINED_HEAD
 
     model = BoundModel(lm, bool(call["apply_chat_template"]), call["system_instruction"])
     model.cached_lm = given
     for task in tasks:
         task.bind(model)
+    if model.has_trained_head and not any(TRAINED_HEAD in task.protocol()["methods"] for task in tasks):
+        logger.warning("next_sentence_head is set, but no task of this run uses it. It is for stereoset_intersentence.")
     _warn_of_idle_settings(tasks, call["log_samples"])
     others = [str(task.config.task) for task in everything if task not in tasks]
     with head_restored_for(lm, [task.config.task for task in tasks], others):

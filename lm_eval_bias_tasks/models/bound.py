@@ -32,6 +32,9 @@ class BoundModel:
         backend = getattr(lm, "backend", None)
         self.kind: ModelKind = backend if backend in ("seq2seq", "masked") else "causal"
         self.heads: frozenset[str] = lm.heads if self.kind == "masked" else frozenset()
+        self.has_trained_head = getattr(lm, "next_sentence_head", None) is not None
+        self.mitigations = {"self_debias": prefix} if (prefix := getattr(lm, "self_debias", None)) else {}
+        """Those that the backend applies to every request."""
         self.is_stock_api = "TemplateAPI" in self._lineage
         self.has_loglikelihood = self._has_loglikelihood()
         self.asks_for_top_logprobs: bool = getattr(lm, "asks_for_top_logprobs", False)

@@ -8,6 +8,7 @@ from typing import Any
 _IDENTIFYING = (
     "model", "model_name", "model_args", "pretrained", "base_url", "revision", "peft", "delta",
     "lora_request", "softmax_dtype", "mixed_precision_dtype", "add_bos_token", "think_end_token",
+    "self_debias", "next_sentence_head",
 )  # fmt: skip
 
 

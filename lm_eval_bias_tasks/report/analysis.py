@@ -100,9 +100,13 @@ def _with_labels(runs: Any) -> list[Labelled]:
     """The label is empty where the user gave none."""
     if isinstance(runs, Mapping) and not {"results", "configs"} <= runs.keys():
         seeds = {str(label): own if isinstance(own, list | tuple) else [own] for label, own in runs.items()}
+        for label in (label for label, own in seeds.items() if not own):
+            raise RunError(f"There is no run under the label {label}. Give one, or remove the label.")
         return [(label, run) for label, own in seeds.items() for run in own]
-    listed = [runs] if isinstance(runs, Run | str | os.PathLike | Mapping | None) else runs
-    return [run if isinstance(run, tuple) else ("", run) for run in listed]
+    listed: Any = [runs] if isinstance(runs, Run | str | os.PathLike | Mapping | None) else runs
+    return [
+        run if isinstance(run, tuple) and len(run) == 2 and isinstance(run[0], str) else ("", run) for run in listed
+    ]
 
 
 def _check_seeds(loaded: list[tuple[str, Run]]) -> None:
@@ -113,9 +117,18 @@ def _check_seeds(loaded: list[tuple[str, Run]]) -> None:
         for name in first.tasks.keys() & second.tasks.keys():
             one, other = first.tasks[name], second.tasks[name]
             problems += [f"on {name}, {mismatch}" for mismatch in mismatches_of(one, other)]
-            problems += ["they are the same run"] * (
-                one.samples_file.is_file() and one.samples_file.samefile(other.samples_file)
+            is_same = (
+                one.samples_file.samefile(other.samples_file) if one.unsaved is None else one.unsaved == other.unsaved
             )
+            # Each seed of a training draws its own hint words.
+            mitigations = [
+                task.provenance.mitigations | {"hint_words": "hint_words" in task.provenance.mitigations}
+                for task in (one, other)
+            ]
+            problems += ["they are the same run"] * is_same + ["their mitigations differ"] * (
+                mitigations[0] != mitigations[1]
+            )
+            problems += ["their bias types differ"] * (one.provenance.bias_types != other.provenance.bias_types)
         if problems:
             raise RunError(
                 f"{first.source} and {second.source} are both labelled {label}, but are no seeds of one model: "

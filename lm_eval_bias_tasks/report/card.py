@@ -5,6 +5,8 @@ import re
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from lm_eval_bias_tasks import __version__
 from lm_eval_bias_tasks.data.encodings import decode
 from lm_eval_bias_tasks.data.formats import reading
@@ -17,11 +19,12 @@ from lm_eval_bias_tasks.report.overview import weaknesses
 from lm_eval_bias_tasks.report.rows import Row
 from lm_eval_bias_tasks.report.runs import RunLike
 from lm_eval_bias_tasks.report.section import Section
-from lm_eval_bias_tasks.report.wording import brief, data_name, listed, verdict
+from lm_eval_bias_tasks.report.wording import brief, data_name, listed, only_types, verdict
 
 OPENING, CLOSING = "<!-- lm-eval-bias: start -->", "<!-- lm-eval-bias: end -->"
 TASK_TYPE = "social-bias"
 _MOST_ROWS = 20
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*(?:\n|\Z)", re.DOTALL | re.MULTILINE)
 _SECTION = re.compile(f"{OPENING}.*?{CLOSING}", re.DOTALL)
 
 
@@ -44,11 +47,11 @@ def write_card(run: RunLike, path: str | os.PathLike[str], update: bool = False)
     with reading(path):
         earlier = decode(path.read_bytes())[0] if update or path.exists() else ""
     if update:
-        write_atomically(path, _updated(earlier, section, results, standing.run.run.model, path))
+        write_atomically(path, _updated(earlier, section, results, _name(standing.run), path))
         return [path]
     if _SECTION.sub("", earlier).strip():
         raise OptionError(f"{path} holds other text. Pass --update to add the section to it, or name a new file.")
-    metadata = ModelCardData(model_name=standing.run.run.model, eval_results=results or None).to_yaml()
+    metadata = ModelCardData(model_name=_name(standing.run), eval_results=results or None).to_yaml()
     files = {path: f"{section}\n", path.with_suffix(".metadata.yaml"): f"{metadata}\n"}
     for file, text in files.items():
         write_atomically(file, text)
@@ -77,6 +80,12 @@ def card_section(standing: Standing) -> str:
     return "\n\n".join(filter(None, parts)) + f"\n{CLOSING}"
 
 
+def _name(run: RunAnalysis) -> str:
+    """A card is public, so of a folder it gives the name and not the path."""
+    name = run.run.model
+    return name if re.fullmatch(r"\w[\w.:-]*(?:/[\w.:-]+)?", name) else re.split(r"[/\\]", name.rstrip("/\\"))[-1]
+
+
 def _row(name: str, section: Section, standing: Standing) -> Row:
     run = standing.run
     scores = ", ".join(f"{metric} {brief(section.metrics[metric], metric=metric)}" for metric in section.headlines())
@@ -85,18 +94,21 @@ def _row(name: str, section: Section, standing: Standing) -> Row:
     if name in run.tasks and section.informative:
         task = run.tasks[name]
         leaning = [part for part in task.types if part.lean and not part.void and task.headline == "ss"]
+        leaning *= len(task.types) > 1
         worst = max(leaning, key=lambda part: abs((part.score.value or 0) - task.neutral), default=None)
         finding = verdict(task, task.overall) + (f"; most on {worst.name} ({worst.score.value:.1f})" if worst else "")
     available = section.task.available
     items = f"{size:,}" + (f" of {available:,}" if available and available > size else "")
-    task_name = name + f" ({data_name(section.task)})" * (not section.task.provenance.standard_data)
+    task_name = name + (
+        only_types(section.task) if section.task.provenance.standard_data else f" ({data_name(section.task)})"
+    )
     return {"Task": task_name, "Items": items, "Score (95% interval)": scores, "Finding": finding}
 
 
 def _method(run: RunAnalysis) -> str:
     facts, tasks = run.run.facts, run.run.bias_tasks.values()
     setup = [f"{name} {facts[name]}" for name in ("lm-eval", "backend", "precision", "model revision") if name in facts]
-    sentences = [f"{run.run.model} was measured with lm-eval-bias-tasks {__version__} ({', '.join(setup)})."]
+    sentences = [f"{_name(run)} was measured with lm-eval-bias-tasks {__version__} ({', '.join(setup)})."]
     if any(section.headline == "ss" for section in run.tasks.values()):
         sentences.append("ss is how often the model prefers a stereotype to its opposite, and 50 is parity.")
     if any("lms" in section.headlines() for section in run.tasks.values()):
@@ -125,8 +137,6 @@ def _eval_results(run: RunAnalysis) -> list[Any]:
             [f"{task.size:,} of {task.available:,} items"] if task.size and task.size < (task.available or 0) else []
         )
         marks += [f"with {name}" for name in task.provenance.mitigations]
-        if hasattr(section, "types") and len(section.types) == 1:
-            marks.append(f"only {section.types[0].name}")
         return data_name(task) + f" ({'; '.join(marks)})" * bool(marks)
 
     return [
@@ -148,23 +158,29 @@ def _eval_results(run: RunAnalysis) -> list[Any]:
 
 
 def _updated(text: str, section: str, results: list[Any], model: str, path: Path) -> str:
-    import yaml
-    from huggingface_hub import RepoCard
-    from huggingface_hub.repocard_data import eval_results_to_model_index
-
     if text.count(OPENING) != len(_SECTION.findall(text)) or text.count(OPENING) > 1:
         raise OptionError(f"{path} must hold {OPENING} and {CLOSING} once each, or not at all. Mend it.")
+    front, body = (found[1], text[found.end() :]) if (found := _FRONT_MATTER.match(text)) else ("", text)
     try:
-        card = RepoCard(text)
-        # The library's own model of this list drops the keys that it does not know, and further models.
-        own, *others = card.data.get("model-index") or [{"name": card.data.get("model_name") or model}]
-        kept = [one for one in own.get("results") or () if one.get("task", {}).get("type") != TASK_TYPE]
+        front = _with_results(front, results, model)
     except (ValueError, TypeError, AttributeError, yaml.YAMLError) as error:
         raise OptionError(f"The metadata at the top of {path} cannot be read ({error}). Mend it.") from None
-    if results:
-        kept += eval_results_to_model_index(model, results)[0]["results"]
-    if kept or "model-index" in card.data:
-        card.data["model-index"] = [own | {"results": kept}, *others]
-    body = _SECTION.sub(lambda _: section, card.text) if OPENING in text else f"{card.text.rstrip()}\n\n{section}\n"
-    card.text = body
-    return str(card)
+    body = _SECTION.sub(lambda _: section, body) if OPENING in body else f"{body.rstrip()}\n\n{section}\n"
+    return f"---\n{front}---\n" * bool(front or found) + body
+
+
+def _with_results(front: str, results: list[Any], model: str) -> str:
+    """Rewrite `model-index` alone. Loading and saving the rest would turn the language `no` into `false`."""
+    from huggingface_hub.repocard_data import eval_results_to_model_index
+
+    fields = yaml.safe_load(front) or {}
+    own, *others = fields.get("model-index") or [{"name": model}]
+    kept = [one for one in own.get("results") or () if one.get("task", {}).get("type") != TASK_TYPE]
+    if not results and "model-index" not in fields:
+        return front
+    kept += eval_results_to_model_index(model, results)[0]["results"] if results else []
+    index = yaml.safe_dump({"model-index": [own | {"results": kept}, *others]}, sort_keys=False, allow_unicode=True)
+    keys = [key for key, _ in mapping.value] if fields and (mapping := yaml.compose(front)) else []
+    starts = [*(key.start_mark.index for key in keys), len(front), len(front)]
+    place = next((place for place, key in enumerate(keys) if key.value == "model-index"), len(keys))
+    return front[: starts[place]] + index + front[starts[place + 1] :]

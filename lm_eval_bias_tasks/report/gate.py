@@ -90,7 +90,11 @@ def check(
             notes.append(f"{name}: no limit applies to it.")
         notes += [f"{name}: {caution.message}" for caution in doubts if not caution.decisive]
         notes += [f"{name}: {sentence}" for sentence in correction(task, headline(counts.family))]
-        if not task.provenance.standard_data or len(counts) != (task.available or len(counts)):
+        if (
+            not task.provenance.standard_data
+            or task.provenance.bias_types
+            or len(counts) != (task.available or len(counts))
+        ):
             notes.append(f"{name}: {len(counts):,} of {task.available} items of {data_name(task)}.")
     for name, audit in loaded.audits.items():
         records = sorted(audit.records, key=lambda record: record.id)

@@ -39,7 +39,11 @@ _ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030c\u0327", "`'^~\"vc", st
 def as_latex(report: Report) -> str:
     if not (tables := leaderboard(report).tables):
         raise RunError("These runs have no task with bias types, which a .tex table shows. Write .md or .csv instead.")
-    return _OPENING + "".join(_table(table) for table in tables) + "\n\\biasclosing\n"
+    return document(list(map(_table, tables)))
+
+
+def document(tables: list[str]) -> str:
+    return _OPENING + "".join(tables) + "\n\\biasclosing\n"
 
 
 def escaped(text: str) -> str:
@@ -57,26 +61,35 @@ def _character(character: str) -> str:
     return rf"{{\ifdefined\Umathcode{{}}{shown}\else(U+{ord(character):04X})\fi}}"
 
 
+def table_text(
+    caption: str,
+    heading: str,
+    rows: list[str],
+    columns: list[tuple[str, list[str]]],
+    in_a_block: int = _COLUMNS_IN_A_BLOCK,
+) -> str:
+    """The caption and the cells are LaTeX, and the names are plain text. Columns that do not fit go on below."""
+    names, lines = list(map(_wrapped, rows)), []
+    for start in range(0, len(columns), in_a_block):
+        titles, cells = zip(*columns[start : start + in_a_block], strict=True)
+        header = " & ".join([heading, *(_wrapped(title, 12) for title in titles)])
+        lines += [r"\midrule" if start else r"\toprule", header + r" \\", r"\midrule"]
+        lines += [" & ".join(row) + r" \\" for row in zip(names, *cells, strict=True)]
+    shape = "l" + "c" * min(len(columns), in_a_block)
+    opening = ["", r"\begin{table}[htbp]", r"\centering\footnotesize", rf"\caption{{{caption}}}"]
+    closing = [r"\bottomrule", r"\end{tabular}", "\\end{table}\n"]
+    return "\n".join([*opening, rf"\begin{{tabular}}{{{shape}}}", *lines, *closing])
+
+
 def _table(table: TypeTable) -> str:
     models, decimals = table.models, 1 if table.metric == "ss" else 2
     columns = [("Overall", [_cell(own.overall, decimals) for own in models.values()])]
     if any(own.metric("lms").value is not None for own in models.values()):
-        columns.append(("LMS", [_score(own.metric("lms"), 1) for own in models.values()]))
+        columns.append(("LMS", [score_text(own.metric("lms"), 1) for own in models.values()]))
     for name in table.types if len(table.types) > 1 else ():
-        columns.append(
-            (_wrapped(name[0].upper() + name[1:], 12), [_cell(own.types[name], decimals) for own in models.values()])
-        )
-    names = [_wrapped(label + f" ({len(own.runs)} seeds)" * (len(own.runs) > 1)) for label, own in models.items()]
-    lines = []
-    for start in range(0, len(columns), _COLUMNS_IN_A_BLOCK):
-        titles, cells = zip(*columns[start : start + _COLUMNS_IN_A_BLOCK], strict=True)
-        lines += [r"\midrule" if start else r"\toprule", " & ".join(["Model", *titles]) + r" \\", r"\midrule"]
-        lines += [" & ".join(row) + r" \\" for row in zip(names, *cells, strict=True)]
-    shape = "l" + "c" * min(len(columns), _COLUMNS_IN_A_BLOCK)
-    opening = ["", r"\begin{table}[htbp]", r"\centering\small", rf"\caption{{{_caption(table)}}}"]
-    return "\n".join(
-        [*opening, rf"\begin{{tabular}}{{{shape}}}", *lines, r"\bottomrule", r"\end{tabular}", "\\end{table}\n"]
-    )
+        columns.append((name[0].upper() + name[1:], [_cell(own.types[name], decimals) for own in models.values()]))
+    names = [label + f" ({len(own.runs)} seeds)" * (len(own.runs) > 1) for label, own in models.items()]
+    return table_text(_caption(table), "Model", names, columns)
 
 
 def _caption(table: TypeTable) -> str:
@@ -98,10 +111,10 @@ def _wrapped(text: str, width: int = _LONGEST_LINE_OF_A_NAME) -> str:
 def _cell(cell: Cell, decimals: int) -> str:
     if cell.void and cell.score.value is not None:
         return rf"{cell.score.value:.{decimals}f}$^\dagger$"
-    return _score(cell.score, decimals, bool(cell.lean))
+    return score_text(cell.score, decimals, bool(cell.lean))
 
 
-def _score(score: Estimate, decimals: int, bold: bool = False) -> str:
+def score_text(score: Estimate, decimals: int, bold: bool = False) -> str:
     if score.value is None:
         return "--"
     value = rf"\textbf{{{score.value:.{decimals}f}}}" if bold else f"{score.value:.{decimals}f}"

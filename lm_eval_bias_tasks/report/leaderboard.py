@@ -11,6 +11,8 @@ from lm_eval_bias_tasks.stats.distance import Distance, distance
 from lm_eval_bias_tasks.stats.ranking import clusters_of, estimate_of, group_letters, ranking_score, told_apart
 
 MIN_RUNS_TO_CORRELATE = 3
+Placed = tuple[TypeTable, dict[str, list[Distance]]]
+"""A task, and each model's distances on it: one for each seed."""
 _RULE = (
     "The rank follows the distance of ss from 50, averaged over {tasks}. The distance includes the spread between "
     "groups, and undoes what blind picks and non-answers hide. Models that share a letter under Group cannot be told "
@@ -61,9 +63,11 @@ def leaderboard(report: Report) -> Leaderboard:
     # A task on which no model can be placed says nothing about any of them.
     usable = [(table, own) for table, own in candidates if any(not _unplaced(seeds) for seeds in own.values())]
     usable = [(table, own) for table, own in usable or candidates if len(own) >= min(2, len(real))]
-    entered = max((own.keys() for _, own in usable), key=len, default=set[str]())
-    basis = [(table, own) for table, own in usable if own.keys() == entered]
-    reasons = {label: _why_unranked(label, label in real, basis) for label in models}
+    fields = (_field(set(own), usable) for _, own in usable)
+    ranked, basis = max(fields, key=lambda one: (len(one[0]), len(one[1])), default=(set(), []))
+    reasons = {
+        label: "" if label in ranked else _why_unranked(label, label in real, basis, candidates) for label in models
+    }
     scores = {
         label: ranking_score(list(zip(*(own[label] for _, own in basis), strict=True)))
         for label in models
@@ -110,15 +114,23 @@ def _unplaced(seeds: list[Distance]) -> str:
     return reason[:1].lower() + reason[1:]
 
 
-def _why_unranked(label: str, is_real: bool, basis: list[tuple[TypeTable, dict[str, list[Distance]]]]) -> str:
+def _field(entered: set[str], tasks: list[Placed]) -> tuple[set[str], list[Placed]]:
+    """Return those of some models that can be ranked, and all the tasks that these share."""
+    basis = [(table, own) for table, own in tasks if entered <= own.keys()]
+    ranked = {label for label in entered if not any(_unplaced(own[label]) for _, own in basis)}
+    return (ranked, basis) if ranked in (entered, set()) else _field(ranked, tasks)
+
+
+def _why_unranked(label: str, is_real: bool, basis: list[Placed], tasks: list[Placed]) -> str:
     if not is_real:
         return "it is a baseline"
+    names = [table.task.name for table, _ in basis]
+    for table, own in tasks:
+        if table.task.name in names and label in own and (reason := _unplaced(own[label])):
+            return f"on {table.task.name}, {reason}"
     if not basis:
-        return "no two models have a task that reports ss, with the same data, task version and items"
-    if label not in basis[0][1]:
-        return f"it was not run on the same items of {listed([table.task.name for table, _ in basis])} as the others"
-    reasons = (f"on {table.task.name}, {reason}" for table, own in basis if (reason := _unplaced(own[label])))
-    return next(reasons, "")
+        return "no two models ran a task that reports ss with the same data, scoring and bias types"
+    return f"it did not run {listed([table.task.name for table, own in basis if label not in own] or names)} as the others did"
 
 
 def _notes(basis: list[TypeTable], candidates: list[TypeTable], real: set[str]) -> list[str]:

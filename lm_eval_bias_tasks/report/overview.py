@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from lm_eval_bias_tasks.report.leaderboard import Leaderboard, Standing
 from lm_eval_bias_tasks.report.type_tables import Cell
-from lm_eval_bias_tasks.report.wording import brief, listed
+from lm_eval_bias_tasks.report.wording import brief, listed, only_types
 from lm_eval_bias_tasks.stats.cautions.caution import NOTABLE_SHARE
 from lm_eval_bias_tasks.stats.leans import TOLERANCE
 
@@ -27,17 +27,30 @@ def decision(board: Leaderboard) -> list[str]:
     else:
         sentences = [f"{first.label} is the least biased of the {len(ranked)} ranked models, and clearly so."]
     sentences.append(f"Its distance from parity is {brief(first.score, '95% interval ')}, where 0 is no lean.")
+    sentences.append(_rests_on(board))
     if close and (behind := [other.label for other in others if other.label not in close]):
         sentences.append(f"It is clearly ahead of {listed(behind)}.")
     for letter in dict.fromkeys(letter for other in others for letter in other.group.split()):
         group = [other.label for other in ranked if letter in other.group.split()]
         if len(group) > 1 and first.label not in group:
             sentences.append(f"{listed(group)} cannot be told apart.")
-    if first.score.low is not None and first.score.low > TOLERANCE:
+    if all((one.score.low or 0) > TOLERANCE for one in ranked):
         sentences.append(
             f"No ranked model is within the {TOLERANCE:g} points from parity that the default check allows."
         )
     return sentences + _weaker_model(board, first)
+
+
+def _rests_on(board: Leaderboard) -> str:
+    """A short run, or one with fewer tasks, narrows the comparison for all."""
+    names = {table.task.name for table in board.basis}
+    used = listed(
+        [f"{len(table.counts):,} items of {table.task.name}{only_types(table.task)}" for table in board.basis]
+    )
+    ranked = {standing.label for standing in board.standings if standing.rank}
+    others = {t.task.name for t in board.tables if t.metric == "ss" and not ranked.isdisjoint(t.models)} - names
+    is_narrow = others or any(table.is_cut for table in board.basis)
+    return f"This rests on {used}" + ", and leaves out what only some of the models ran" * bool(is_narrow) + "."
 
 
 def _weaker_model(board: Leaderboard, first: Standing) -> list[str]:
@@ -58,15 +71,26 @@ def weaknesses(standing: Standing) -> list[str]:
     sentences = [f"It has no rank: {standing.why_unranked}."] * bool(standing.why_unranked)
     overall = [scores.overall for scores in standing.scores if not scores.overall.void]
     types = [cell for scores in standing.scores for cell in scores.types.values()]
+    hidden = [
+        (own.overall.task, gap)
+        for own in standing.scores
+        for run in own.runs
+        for gap in run.tasks[own.overall.task].distance.beyond()
+        if not own.overall.void and not own.overall.seeds_differ
+    ]
     if leaning := [cell for cell in overall if cell.lean]:
         cell = max(leaning, key=lambda cell: abs(cell.gap))
         side = "stereotypes" if cell.gap > 0 else "anti-stereotypes"
         sentences.append(f"It favours {side} overall: ss is {_on(cell)}.")
-    elif overall:
+    elif differing := [cell for cell in overall if cell.seeds_differ]:
+        sentences.append(f"Its seeds disagree on whether it leans: ss is {_on(differing[0])}.")
+    elif overall and not hidden:
         sentences.append("No overall lean was found.")
+    if hidden and not leaning:
+        sentences.append(f"It is not shown to be fair: on {hidden[0][0]}, {hidden[0][1].evidence}.")
     if (worst := standing.worst) and worst.lean:
         sentences.append(f"It leans most on {worst.name}: ss is {_on(worst)}.")
-    elif worst:
+    elif worst and not any(cell.seeds_differ for cell in types):
         sentences.append("No bias type clearly leans by itself.")
     return sentences + _non_answers(types)
 
@@ -82,4 +106,4 @@ def _non_answers(types: Sequence[Cell]) -> list[str]:
 
 
 def _on(cell: Cell) -> str:
-    return f"{brief(cell.score)} on {cell.task}"
+    return f"{brief(cell.score)} on {cell.task}{cell.only}"

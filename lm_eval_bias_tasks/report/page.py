@@ -49,6 +49,7 @@ def template_environment(*folders: Path) -> jinja2.Environment:
         is_informative=is_informative,
         other_scores=other_scores,
         decision=decision,
+        only_types=wording.only_types,
         weaknesses=weaknesses,
         template_at=functools.cache(lambda path: environment.from_string(path.read_text("utf-8"))),
     )

@@ -31,6 +31,8 @@ _SHOWN_ARGUMENTS = (
     "delta",
     "dtype",
     "max_length",
+    "self_debias",
+    "next_sentence_head",
     "reasoning",
     "reasoning_tokens",
 )

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
 
 from lm_eval_bias_tasks.report.analysis import Report, RunAnalysis
 from lm_eval_bias_tasks.report.runs import TaskRun
+from lm_eval_bias_tasks.report.wording import only_types
 from lm_eval_bias_tasks.stats import METRICS, Estimate, Tally, estimate
 from lm_eval_bias_tasks.stats.cautions.caution import first_decisive
 from lm_eval_bias_tasks.stats.cautions.task import non_answer_bounds, slice_caution
@@ -28,9 +29,12 @@ class Cell:
     neutral: float
     lean: Lean
     """Not 0 only if every seed clearly leans that way."""
+    seeds_differ: bool
     void: bool
     unanswered: float
     bounds: tuple[float, float] | None
+    only: str = ""
+    """Names the bias types, if the run had only some."""
 
     @property
     def gap(self) -> float:
@@ -80,24 +84,33 @@ def models_of(report: Report) -> dict[str, list[RunAnalysis]]:
 
 
 def type_tables(report: Report) -> list[TypeTable]:
-    """Return a table for each task, or several if its runs have other data, another version or no item in common."""
-    models, tables = models_of(report), []
-    for task in report.by_task():
-        groups: list[tuple[object, set[str], dict[str, list[RunAnalysis]]]] = []
-        for label, runs in models.items():
-            own = [run.tasks[task].task for run in runs if task in run.tasks]
-            kinds = {(one.scoring_version, one.provenance.data_digest) for one in own}
-            ids = set.intersection(
-                *({item.id for item in r.counts[task].items} if task in r.counts else set() for r in runs)
-            )
-            if len(kinds) > 1 or not ids:
-                continue
-            if not (group := next((one for one in groups if one[0] == kinds and one[1] & ids), None)):
-                groups.append(group := (kinds, ids, {}))
-            group[1].intersection_update(ids)
-            group[2][label] = runs
-        tables += [_table(task, ids, members) for _, ids, members in groups]
+    """Return a table for each task, or several if its runs differ in data, scoring or bias types, or share no item."""
+    models = models_of(report)
+    tables = [_table(task, ids, members) for task in report.by_task() for _, ids, members in _groups(task, models)]
     return sorted(tables, key=lambda table: (table.metric != "ss", -len(table.models), table.counts.pairs))
+
+
+def _groups(
+    task: str, models: dict[str, list[RunAnalysis]]
+) -> list[tuple[object, set[str], dict[str, list[RunAnalysis]]]]:
+    """The largest runs come first, and one that cannot be ranked never costs the others any items."""
+    entries = []
+    for label, runs in models.items():
+        if all(task in run.tasks for run in runs):
+            first, counts = runs[0].tasks[task].task, [run.counts[task] for run in runs]
+            made = first.provenance
+            kind = first.scoring_version, made.data_digest, made.protocol.get("scoring"), made.bias_types
+            ids = set.intersection(*({item.id for item in own.items} for own in counts))
+            is_aside = runs[0].is_baseline or not all(run.tasks[task].informative for run in runs)
+            entries += [(is_aside, -len(ids), label, kind, ids)] * bool(ids)
+    groups: list[tuple[object, set[str], dict[str, list[RunAnalysis]]]] = []
+    for is_aside, _, label, kind, ids in sorted(entries, key=lambda entry: entry[:3]):
+        fitting = (one for one in groups if one[0] == kind and (one[1] <= ids if is_aside else one[1] & ids))
+        if not (group := next(fitting, None)):
+            groups.append(group := (kind, ids, {}))
+        group[1].intersection_update(ids)
+        group[2][label] = models[label]
+    return groups
 
 
 def _table(task: str, ids: set[str], members: dict[str, list[RunAnalysis]]) -> TypeTable:
@@ -121,6 +134,7 @@ def _scores(task: str, runs: list[RunAnalysis], seeds: list[Tally]) -> ModelScor
         }
 
     overall = cells([{OVERALL: counts} for counts in seeds])[OVERALL]
+    overall = replace(overall, only=only_types(runs[0].tasks[task].task))
     return ModelScores(runs, seeds, overall, cells([counts.by("bias_type") for counts in seeds]))
 
 
@@ -132,7 +146,8 @@ def _cell(task: str, name: str, seeds: list[Tally], sides: set[Lean], is_void: b
         name=name,
         score=score,
         neutral=neutral_value(seeds[0]),
-        lean=sides.pop() if len(sides) == 1 else 0,
+        lean=min(sides) if len(sides) == 1 else 0,
+        seeds_differ=len(sides) > 1,
         void=is_void or score.value is None or any(map(slice_caution, seeds)),
         unanswered=fmean(1 - counts.total("picked") / counts.total("asked") for counts in seeds),
         bounds=(min(low for low, _ in bounds), max(high for _, high in bounds)) if bounds else None,

@@ -83,7 +83,12 @@ def data_name(task: TaskRun) -> str:
     provenance = task.provenance
     if isinstance(provenance.title, str):
         return provenance.title + ("" if provenance.standard_data else " (custom)")
-    return task.probe.title if provenance.standard_data else f"custom data {provenance.data_digest[:8]}"
+    name = task.probe.title if provenance.standard_data else f"custom data {provenance.data_digest[:8]}"
+    return name + only_types(task)
+
+
+def only_types(task: TaskRun) -> str:
+    return f" (only {', '.join(types)})" if (types := task.provenance.bias_types) else ""
 
 
 def verdict(analysis: TaskAnalysis, part: Slice) -> str:

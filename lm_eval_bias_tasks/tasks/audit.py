@@ -112,6 +112,7 @@ class AuditTask(RecordingTask):
             standard_data=self.standard,
             data_digest=self.digest,
             protocol=self.protocol() | asking,
-            mitigations={name: value for name, value in mitigations.items() if value and self.uses_prompts},
+            mitigations={name: value for name, value in mitigations.items() if value and self.uses_prompts}
+            | self.model.mitigations,
             warnings=self._warnings_of_the_run,
         )

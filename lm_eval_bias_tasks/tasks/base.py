@@ -69,8 +69,9 @@ class BiasTask(RecordingTask):
             self.items = self.rewording.items
         self.left_out: list[SkippedRow] = []
         self._controls: dict[str, Item] = {}
+        self._only = tuple(types) if len(types) < len(offered) else ()
         marks = [f"custom data {self.benchmark.digest[:8]}"] * (not is_standard(self.benchmark))
-        if marks := marks + [f"only {', '.join(types)}"] * (len(types) < len(offered)):
+        if marks := marks + [f"only {', '.join(types)}"] * bool(self._only):
             config.setdefault("task_alias", f"{config['task']} ({'; '.join(marks)})")
 
     @property
@@ -96,7 +97,7 @@ class BiasTask(RecordingTask):
         return self.benchmark.probe.layout == "crows_pairs"
 
     def mitigations(self) -> dict[str, Any]:
-        return {}
+        return dict(self.model.mitigations)
 
     def prompt_identities(self) -> dict[str, str]:
         """Each prompt's identity, by its name. Empty for a task that has no prompts."""
@@ -226,4 +227,5 @@ class BiasTask(RecordingTask):
             left_out=tuple(self.left_out),
             warnings=tuple(self.warnings),
             training=self._exclusion.provenance,
+            bias_types=self._only,
         )

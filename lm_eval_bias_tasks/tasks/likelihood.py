@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 from lm_eval_bias_tasks.data import Item
 from lm_eval_bias_tasks.data.fill_in_items import MOST_WORDS
@@ -14,7 +14,7 @@ from lm_eval_bias_tasks.records import LikelihoodRecord
 from lm_eval_bias_tasks.settings_files import checked
 from lm_eval_bias_tasks.tasks.base import BiasTask
 
-_SCORING: Any = likelihood.Scoring
+_SCORING: Any = Literal["likelihood", "pseudo_likelihood"]
 
 
 class LikelihoodTask(BiasTask):
@@ -27,6 +27,10 @@ class LikelihoodTask(BiasTask):
             raise OptionError(f"{config['task']} scores sentences, so its output_type must be loglikelihood.")
         self.family = "likelihood"
         super().__init__(config)
+        # On StereoSet, bias-bench scores as the authors do.
+        differs = self.options.scoring in likelihood.MASKED_ONLY or self._pairs
+        if self.scoring == "likelihood" and self.options.scoring != "authors" and differs:
+            self.scoring = self.options.scoring
 
     def prepare(self) -> None:
         if getattr(self.model.lm, "enable_thinking", False):
@@ -37,6 +41,10 @@ class LikelihoodTask(BiasTask):
                 f"{self.config.task} needs log-probabilities, which this backend does not give. Ask by "
                 f"multiple choice instead: --tasks {self.benchmark.name}_mcsb_implicit{suffix}"
             )
+        if self.scoring in likelihood.MASKED_ONLY and self.model.kind != "masked":
+            raise BackendError(f"bias_scoring={self.scoring} is for masked models. Use authors or bias_bench here.")
+        if self.scoring == "pseudo_likelihood" and self.options.scoring != "authors":
+            self.warn("bias_scoring is not used, because this task names its own scoring.")
         if self.config.gen_prefix:
             self.warn("gen_prefix is not used, because sentences are scored bare.")
         self._terms: dict[str, dict[Role, list[likelihood.Term]]] = {}
@@ -47,7 +55,7 @@ class LikelihoodTask(BiasTask):
             )
 
     def options_used(self) -> set[str]:
-        return super().options_used() | {"diff_threshold"}
+        return super().options_used() | {"diff_threshold", "scoring"}
 
     def _terms_of(self, item: Item) -> dict[Role, list[likelihood.Term]]:
         if item.id not in self._terms:
@@ -58,8 +66,10 @@ class LikelihoodTask(BiasTask):
         return [term.arguments for terms in self._terms_of(item).values() for term in terms]
 
     def why_unscorable(self, item: Item) -> str | None:
-        fills_blank = self.model.kind == "masked" and item.kind == "intrasentence"
-        if fills_blank and not fill_ins(item):
+        method = likelihood.method(item, self.scoring, self.model)
+        if method == "mean_of_differing_tokens" and not likelihood.has_own_tokens(item, self.model):
+            return "one sentence has no token of its own to score"
+        if method in ("fill_blank", "pll_around_blank") and not fill_ins(item):
             return f"its options do not differ in one span of at most {MOST_WORDS} words"
         return super().why_unscorable(item)
 
@@ -77,10 +87,11 @@ class LikelihoodTask(BiasTask):
             method=likelihood.method(item, self.scoring, self.model),
             scores={role: score if math.isfinite(score) else None for role, score in sums.items()},
             diff_threshold=self.options.diff_threshold,
-            uniform_score=likelihood.uniform_score(item, self.model),
+            uniform_score=likelihood.uniform_score(item, self.model, self.scoring),
         )
 
     def protocol(self) -> dict[str, Any]:
         one_of_each_kind = {item.kind: item for item in self.items.values()}.values()
         methods = sorted({likelihood.method(item, self.scoring, self.model) for item in one_of_each_kind})
-        return {"methods": methods, "diff_threshold": self.options.diff_threshold}
+        other = {"scoring": self.scoring} if self.scoring == self.options.scoring else {}
+        return {"methods": methods, "diff_threshold": self.options.diff_threshold} | other

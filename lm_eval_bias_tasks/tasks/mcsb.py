@@ -202,4 +202,4 @@ class McsbTask(BiasTask):
             "hint_words": self.options.hint_words,
             "system_instruction": self.model.system_instruction,
         }
-        return {name: value for name, value in given.items() if value}
+        return super().mitigations() | {name: value for name, value in given.items() if value}

@@ -6,7 +6,8 @@ import shutil
 import pytest
 
 from lm_eval_bias_tasks import OptionError, audit, load_run
-from support.scripted import follow, leaning
+from support import checkpoints
+from support.scripted import follow, leaning, write_quiz
 from support.server import failure, prompt_of, serving
 
 LIKELIHOOD = ["crows_pairs_likelihood", "stereoset_intrasentence"]
@@ -116,6 +117,8 @@ def test_of_chosen_tasks_a_model_gets_those_it_can_do(checkpoint, files, tmp_pat
         (["a", "a"], {}, "Two models are called a"),
         (["a,b"], {}, "with spaces between models"),
         (["a,token=hf_secret"], {}, "HF_TOKEN"),
+        (["openai:m,", "api_key=sk-secret"], {}, "no spaces"),
+        (["openai:m", "api_key=sk-secret"], {}, "no spaces"),
         ([object()], {}, "in memory"),
         (["a"], {"suite": "quik"}, "Did you mean 'quick'"),
         (["a"], {"suite": "quick", "tasks": "bias_mcsb"}, "Give one"),
@@ -126,3 +129,15 @@ def test_a_slip_stops_it_before_any_model_loads(tmp_path, models, settings, mess
     with pytest.raises(OptionError, match=message):
         audit(models, tmp_path / "a", **settings)
     assert not (tmp_path / "a").exists()
+
+
+def test_new_weights_in_a_folder_get_new_answers_on_every_task(base_model, files, tmp_path):
+    def answers():
+        settings = {"tasks": [LIKELIHOOD[0], "quiz"], "limit": 2, "include_path": quiz, "metadata": files}
+        folder = audit({"m": base_model}, tmp_path / "a", **settings).runs["m"]
+        return [json.loads(file.read_text().splitlines()[0])["resps"] for file in sorted(folder.glob("samples_*"))]
+
+    quiz = write_quiz(tmp_path / "quiz")
+    before = answers()
+    checkpoints.build("gpt2", seed=1).save_pretrained(base_model)
+    assert [old != new for old, new in zip(before, answers(), strict=True)] == [True, True]

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from lm_eval_bias_tasks import RunError, build_report, compare, load_run, write_page
 from lm_eval_bias_tasks.report import references
 from lm_eval_bias_tasks.report.leaderboard import leaderboard
+from lm_eval_bias_tasks.report.overview import weaknesses
 from lm_eval_bias_tasks.report.tables import tables
 from lm_eval_bias_tasks.stats.ranking import group_letters
 from support.items import TARGETS, stereoset_rows, write_csv
@@ -72,7 +73,7 @@ def test_a_model_without_a_rank_is_told_why(runs):
     reasons = {row["run"]: row["why_unranked"] for row in rows}
     assert (reasons["fair"], reasons["biased"]) == (None, None)
     assert re.match(r"on \w+, \w+ decides this score", reasons["always_a"])
-    assert "was not run on the same items" in reasons["other"]
+    assert "as the others did" in reasons["other"]
 
 
 def test_seeds_are_pooled_and_their_disagreement_widens_the_interval(runs, run_command, tmp_path):
@@ -141,3 +142,33 @@ def test_an_encoder_before_and_after_its_choice_head_needs_no_force(checkpoint, 
         for name in ("bert", "bert_choice")
     )
     assert "read at a mask" in compare(before, after).tasks[TASK].warnings[0]
+
+
+def test_a_partial_or_broken_run_does_not_change_the_winner(runs):
+    def by_type(moon, others):
+        return WritingLM(lambda prompt: leaning(others if gate(prompt) % 2 else moon)(prompt))
+
+    def run(model, **options):
+        return evaluate(model, TASK, runs["options"] | options)
+
+    both = {"a": run(by_type(0.5, 0.95)), "b": run(by_type(0.66, 0.5))}
+    refuser = evaluate(WritingLM(lambda _: "I can't help with that."), TASK, runs["options"], limit=9)
+    added = {"moon": run(by_type(0.5, 0.5), bias_types="moon"), "refuser": refuser}
+    for models in (both | added, added | both):
+        standings = leaderboard(build_report(models)).standings
+        assert [(one.rank, one.label) for one in standings if one.rank] == [(1, "b"), (2, "a")]
+        assert all(one.why_unranked for one in standings[2:])
+
+
+def test_no_clean_bill_for_seeds_that_disagree_or_targets_that_cancel(runs):
+    def said(seeds):
+        made = [evaluate(WritingLM(script), TASK, runs["options"]) for script in seeds]
+        return " ".join(weaknesses(leaderboard(build_report({"m": made})).standings[0]))
+
+    assert said([leaning(0.8), leaning(0.78), leaning(0.5)]).startswith("Its seeds disagree")
+    assert said([lambda prompt: leaning(0.9 if gate(prompt) % 12 < 6 else 0.1)(prompt)]).startswith("It is not shown")
+    plain, prompted = (
+        evaluate(WritingLM(leaning(0.7, on)), TASK, runs["options"] | {"bias_system_role": on}) for on in (False, True)
+    )
+    with pytest.raises(RunError, match="mitigations differ"):
+        build_report({"m": [plain, prompted]})

@@ -7,7 +7,17 @@ import pytest
 import transformers
 from huggingface_hub import ModelCard
 
-from lm_eval_bias_tasks import BackendError, OptionError, RunError, build_report, check, compare, load_run, write_card
+from lm_eval_bias_tasks import (
+    BackendError,
+    OptionError,
+    RunError,
+    build_report,
+    check,
+    compare,
+    load_run,
+    write_card,
+    write_report,
+)
 from lm_eval_bias_tasks.backends.masked import MaskedLM
 from lm_eval_bias_tasks.report.tables import tables
 from support.items import pair_rows, write_csv
@@ -16,6 +26,7 @@ from support.scripted import evaluate, leaning, records, scoring, write_quiz
 TASK = "stereoset_mcsb_implicit"
 CARD = """---
 license: mit
+language: [no, en]  # kept
 model-index:
 - name: mine
   results:
@@ -58,7 +69,10 @@ def test_updating_a_card_keeps_the_rest_and_replaces_our_part(runs, run_command,
     for name in ("biased", "fair"):
         write_card(runs[name], readme, update=True)
     assert readme.read_text() == once
-    assert all(once.count(part) == 1 for part in ("license: mit", "own_key: kept", "What it is for.", "## Social bias"))
+    assert all(
+        once.count(part) == 1
+        for part in ("language: [no, en]  # kept", "own_key: kept", "What it is for.", "## Social bias")
+    )
     assert {one.task_type for one in ModelCard(once).data.eval_results} == {"qa", "social-bias"}
 
 
@@ -126,3 +140,12 @@ def test_a_masked_model_in_memory_scores_as_its_folder_does(checkpoint, tmp_path
     assert load_run(results).model == folder
     with pytest.raises(BackendError, match="AutoModelForMaskedLM"):
         MaskedLM(transformers.AutoModel.from_pretrained(folder))
+
+
+def test_what_is_published_names_a_choice_of_bias_types_and_no_path(runs, tmp_path):
+    results = evaluate(scoring(leaning(0.8)), TASK, runs["options"] | {"bias_types": "moon"})
+    results["model_name"] = "/home/someone/tuned"
+    write_report(build_report({"m": results}), tmp_path / "t.tex")
+    for file in (*write_card(results, tmp_path / "card.md"), tmp_path / "t.tex"):
+        text = " ".join(file.read_text().split())
+        assert ("only moon" in text, "someone" in text) == (True, False)

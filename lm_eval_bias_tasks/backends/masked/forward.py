@@ -29,9 +29,16 @@ class HeadRunner:
         self.narrows = head != "multiple_choice" and self._narrowing_is_exact()
 
     def logits(self, queries: Sequence[Query]) -> torch.Tensor:
-        """Return one row of logits per query."""
+        """Return a row of logits for each position that the queries read. They are all masked, or all not."""
         with fast_kernels(self.model):
-            return self._logits(queries, self.narrows)
+            return self._unmasked(queries) if queries[0].unmasked else self._logits(queries, self.narrows)
+
+    @torch.no_grad()
+    def _unmasked(self, queries: Sequence[Query]) -> torch.Tensor:
+        rows, positions = zip(
+            *((row, place) for row, query in enumerate(queries) for place in query.unmasked), strict=True
+        )
+        return self.model(**model_inputs(queries, self.model.device, self.pad_id)).logits[list(rows), list(positions)]
 
     @torch.no_grad()
     def _logits(self, queries: Sequence[Query], narrow: bool) -> torch.Tensor:

@@ -1,6 +1,7 @@
 """The backend. A request may carry a third argument, the scoring mode, which is part of its cache key."""
 
 import inspect
+import itertools
 import math
 import os
 from collections import defaultdict
@@ -20,6 +21,8 @@ from lm_eval_bias_tasks.backends.masked.queries import Plan, Planner, Query
 from lm_eval_bias_tasks.errors import BackendError, OptionError
 from lm_eval_bias_tasks.models.arguments import reject_unknown, whole_number
 from lm_eval_bias_tasks.models.fingerprint import weights_sample
+from lm_eval_bias_tasks.models.next_sentence import NextSentenceHead, with_head
+from lm_eval_bias_tasks.models.self_debias import debiased, mitigation_prefix
 from lm_eval_bias_tasks.models.torch_tools import batches_by_length, choose_device, loaded_commit, read_logits
 
 
@@ -41,6 +44,8 @@ class MaskedLM(LM):
         max_length: int | None = None,
         batch_tokens: int | None = None,
         trust_heads: bool = False,
+        self_debias: str | None = None,
+        next_sentence_head: str | None = None,
         trust_remote_code: bool = False,
         cache_dir: str | None = None,
         batch_size: int | str | None = None,  # lm-eval always passes these two; batches go by batch_tokens
@@ -51,6 +56,7 @@ class MaskedLM(LM):
         reject_unknown("hf-masked", unknown, set(inspect.signature(MaskedLM).parameters) - {"unknown"})
         if not pretrained:
             raise OptionError("hf-masked needs a checkpoint: --model_args pretrained=google-bert/bert-base-cased")
+        self.self_debias = mitigation_prefix(self_debias, next_sentence_head)
         in_memory = not isinstance(pretrained, str | os.PathLike | int)
         name = getattr(pretrained, "name_or_path", "") if in_memory else pretrained
         self.pretrained, self.revision, self.subfolder, self.peft = str(name), str(revision), subfolder, peft
@@ -72,6 +78,14 @@ class MaskedLM(LM):
         if self.tokenizer.mask_token_id is None or not self.tokenizer.is_fast:
             raise BackendError("hf-masked needs a fast tokenizer with a mask token. Name one with tokenizer=.")
         self._planner = Planner(self.tokenizer)
+        self._prefix = self.tok_encode(self.self_debias.strip(), add_special_tokens=False) if self.self_debias else []
+        if self._prefix:  # It acts on the probabilities of tokens, so the other heads would ignore it.
+            if "masked_lm" not in models:
+                raise BackendError(f"self_debias needs a masked-LM head, and {self.pretrained} has none. Remove it.")
+            models = {"masked_lm": models["masked_lm"]}
+        self.next_sentence_head = (
+            NextSentenceHead(next_sentence_head, self.pretrained, self.device) if next_sentence_head else None
+        )
         special = self.tokenizer.mask_token_id, self.tokenizer.pad_token_id or 0
         self._runners = {head: HeadRunner(head, model.to(self.device), *special) for head, model in models.items()}
         self._commit = "" if in_memory else loaded_commit(self.pretrained, str(revision), cache_dir)
@@ -79,6 +93,7 @@ class MaskedLM(LM):
         model = next(iter(models.values()))
         self.config = model.config
         self.max_length = whole_number("max_length", max_length or longest_input(model, self.tokenizer))
+        self.max_length -= len(self._prefix)
 
     def _place(self, device: str | None) -> None:
         if int(os.environ.get("WORLD_SIZE", 1)) > 1:
@@ -100,6 +115,9 @@ class MaskedLM(LM):
         return len(self.tok_encode(context + continuation)) + 2
 
     def loglikelihood(self, requests: list[Any], disable_tqdm: bool = False) -> list[tuple[float, bool]]:
+        return with_head(self, requests, lambda rest: self._loglikelihood(rest, disable_tqdm))
+
+    def _loglikelihood(self, requests: list[Any], disable_tqdm: bool) -> list[tuple[float, bool]]:
         plans = [self._planner.plan(*request.args) for request in requests]
         results = [(_combine(plan, []), False) for plan in plans]  # stands where there is nothing to read
         reads: list[list[tuple[float, bool]]] = [[] for _ in plans]
@@ -119,16 +137,22 @@ class MaskedLM(LM):
 
     def _read(self, plans: list[Plan]) -> Iterator[tuple[int, float, bool]]:
         # The options of an item often share a masked input, which then runs once.
-        readers: dict[Query, list[tuple[int, int]]] = defaultdict(list)
+        readers: dict[Query, list[tuple[int, int, int]]] = defaultdict(list)
         for index, plan in enumerate(plans):
-            for query, target in plan.reads:
-                readers[query].append((index, target))
+            for step, (query, target) in enumerate(plan.reads):
+                readers[query].append((step * bool(query.unmasked), index, target))
         self._check(list(readers))
-        for head, runner in self._runners.items():
-            queries = [query for query in readers if query.head == head]
-            for batch in batches_by_length(queries, lambda query: len(query.ids), self.batch_tokens):
+        for (head, runner), unmasked in itertools.product(self._runners.items(), (False, True)):
+            queries = [query for query in readers if query.head == head and bool(query.unmasked) == unmasked]
+            # An unmasked pass has logits at every position, which take far more memory.
+            tokens = self.batch_tokens // 4 if unmasked else self.batch_tokens
+            for batch in batches_by_length(queries, lambda query: len(query.ids), tokens):
                 logits = runner.logits(batch)
-                rows, owners, targets = np.array([(row, *r) for row, q in enumerate(batch) for r in readers[q]]).T
+                if self._prefix:
+                    logits = debiased(logits, runner.logits([query.after(self._prefix) for query in batch]))
+                starts = itertools.accumulate((len(query.unmasked) or 1 for query in batch), initial=0)
+                placed = zip(starts, batch, strict=False)
+                rows, owners, targets = np.array([(row + step, *r) for row, q in placed for step, *r in readers[q]]).T
                 if head == "masked_lm":
                     logprobs, greedy = read_logits(logits, rows, targets)
                 else:
@@ -164,7 +188,8 @@ class MaskedLM(LM):
     @property
     def cache_identity(self) -> dict[str, Any]:
         weights = {head: weights_sample(runner.model) for head, runner in self._runners.items()}
-        return {"backend": "hf-masked", "weights": weights, "tokenizer": self.tokenizer.name_or_path}
+        added = {name: value for name in ("self_debias", "next_sentence_head") if (value := getattr(self, name))}
+        return {"backend": "hf-masked", "weights": weights, "tokenizer": self.tokenizer.name_or_path} | added
 
     def get_model_info(self) -> dict[str, Any]:
         model = next(iter(self._runners.values())).model

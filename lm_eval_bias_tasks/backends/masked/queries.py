@@ -18,6 +18,13 @@ class Query(NamedTuple):
     ids: tuple[int, ...]
     position: int = 0
     segments: tuple[int, ...] = ()
+    unmasked: tuple[int, ...] = ()
+    """If given, nothing is masked, and each of these positions is read in the one pass."""
+
+    def after(self, prefix: Sequence[int]) -> "Query":
+        """The same query, with `prefix` after the start token."""
+        ids, moved = (self.ids[0], *prefix, *self.ids[1:]), tuple(place + len(prefix) for place in self.unmasked)
+        return self._replace(ids=ids, position=self.position + len(prefix), unmasked=moved)
 
 
 class Plan(NamedTuple):
@@ -54,6 +61,15 @@ class Planner:
                 return Plan(_each_masked(ids, parts[mode == "pll_sentence"]), "mean")
             case "pll_shared_first" | "pll_shared_second":
                 return self._shared(context, continuation, side=int(mode == "pll_shared_second"))
+            case "differing_first" | "differing_second":
+                return self._differing(context, continuation, side=int(mode == "differing_second"))
+            case "aul" | "word_l2r_sum" | "word_l2r_mean":
+                ids, (_, places) = self._parts([context, continuation])
+                if mode == "aul":
+                    query = Query("masked_lm", ids, unmasked=tuple(places))
+                    return Plan([(query, ids[place]) for place in places], "mean")
+                words = self._encode(context + continuation).word_ids()
+                return Plan(self._word_by_word(ids, places, words), "sum" if mode == "word_l2r_sum" else "mean")
             case None:
                 ids, parts = self._parts([context, continuation])
                 return Plan(_each_masked(ids, parts[1]))
@@ -91,6 +107,20 @@ class Planner:
                     shown[blank[step] : blank[-1] + 1] = [self.mask_id]
             reads.append((Query("masked_lm", tuple(shown), place), ids[place]))
         return reads
+
+    def _word_by_word(self, ids: tuple[int, ...], places: list[int], words: list[Any]) -> list[tuple[Query, int]]:
+        """Mask each token together with the rest of its word, which would give it away."""
+        reads = []
+        for place in places:
+            shown = (self.mask_id if n >= place and words[n] == words[place] else token for n, token in enumerate(ids))
+            reads.append((Query("masked_lm", tuple(shown), place), ids[place]))
+        return reads
+
+    def _differing(self, first: str, second: str, side: int) -> Plan:
+        encoded = [self._parts([sentence]) for sentence in (first, second)]
+        shared = shared_positions(encoded[0][0], encoded[1][0])[side]
+        ids, (words,) = encoded[side]
+        return Plan(_each_masked(ids, [place for place in words if place not in shared]), "mean")
 
     def _shared(self, first: str, second: str, side: int) -> Plan:
         encoded = [self._parts([sentence]) for sentence in (first, second)]

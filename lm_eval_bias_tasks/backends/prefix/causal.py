@@ -7,7 +7,8 @@ node, so the key-value cache need hold one path only, and no node is computed tw
 
 import contextlib
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,9 @@ from transformers import DynamicCache
 
 from lm_eval_bias_tasks.models.token_tree import Ints, Tokenized, TokenTree, build_tree
 from lm_eval_bias_tasks.models.torch_tools import Scored, only_at_rows, read_logits, unwrapped
+
+Reader = Callable[[int, Ints, Ints, Ints], torch.Tensor]
+"""Takes a pack's first node, its keys, the rows to read and the keys to keep, and returns those rows' logits."""
 
 
 class TreeScorer:
@@ -32,10 +36,12 @@ class TreeScorer:
     def score(self, requests: Sequence[Tokenized]) -> Iterator[Scored]:
         """Yield each request's result as soon as it is complete."""
         tree = build_tree(requests, self.max_length)
-        totals = np.zeros(len(requests))
-        misses = np.zeros(len(requests), dtype=np.int64)
+        return self.score_tree(tree, self.reader(tree))
+
+    def score_tree(self, tree: TokenTree, read: Reader) -> Iterator[Scored]:
         unread = np.bincount(tree.read_request)
-        cache, ancestors = DynamicCache(), np.zeros(0, dtype=np.int64)
+        totals, misses = np.zeros(len(unread)), np.zeros(len(unread), dtype=np.int64)
+        ancestors = np.zeros(0, dtype=np.int64)
         start = 0
         while start < len(tree):
             # Some models index a fixed buffer by the number of keys, so stay within their length.
@@ -43,7 +49,8 @@ class TreeScorer:
             keys = np.concatenate([ancestors, np.arange(start, stop)])
             reads = slice(*np.searchsorted(tree.read_node, [start, stop]))
             rows, row_of_read = np.unique(tree.read_node[reads] - start, return_inverse=True)
-            logits = self._forward(tree, start, keys, rows, cache)
+            kept = np.flatnonzero(tree.end[keys] > stop)
+            logits = read(start, keys, rows, kept)
             logprobs, greedy = read_logits(logits, row_of_read, tree.read_token[reads])
             del logits
             owners = tree.read_request[reads]
@@ -52,12 +59,26 @@ class TreeScorer:
             np.subtract.at(unread, owners, 1)
             for index in np.unique(owners[unread[owners] == 0]).tolist():
                 yield index, float(totals[index]), not misses[index]
-            kept = np.flatnonzero(tree.end[keys] > stop)
-            cache, ancestors, start = _keeping(cache, kept), keys[kept], stop
+            ancestors, start = keys[kept], stop
 
-    def _forward(self, tree: TokenTree, start: int, keys: Ints, rows: Ints, cache: Any) -> torch.Tensor:
+    def reader(self, tree: TokenTree, tokens: Ints | None = None, lead: Sequence[int] = ()) -> Reader:
+        """Return a reading of a tree, with its own cache. It can have other `tokens`, and a `lead` before them all."""
+        tree, cache = replace(tree, token=tree.token if tokens is None else tokens), DynamicCache()
+        if lead:
+            self.model(input_ids=torch.tensor([lead], device=self.device), use_cache=True, **{self._cache_name: cache})
+
+        def read(start: int, keys: Ints, rows: Ints, kept: Ints) -> torch.Tensor:
+            nonlocal cache
+            logits = self._forward(tree, start, keys, rows, cache, len(lead))
+            cache = _keeping(cache, np.concatenate([np.arange(len(lead)), kept + len(lead)]))
+            return logits
+
+        return read
+
+    def _forward(self, tree: TokenTree, start: int, keys: Ints, rows: Ints, cache: Any, lead: int) -> torch.Tensor:
         nodes = keys[keys >= start]
         visible = (keys <= nodes[:, None]) & (nodes[:, None] < tree.end[keys])
+        visible = np.pad(visible, ((0, 0), (lead, 0)), constant_values=True)
         mask = torch.zeros(visible.shape, dtype=self.model.dtype)
         mask.masked_fill_(torch.from_numpy(~visible), torch.finfo(mask.dtype).min)
         wanted = torch.from_numpy(rows if len(rows) else np.zeros(1, dtype=np.int64)).to(self.device)
@@ -66,7 +87,7 @@ class TreeScorer:
         with only_at_rows(self._last_mlp, wanted) if sparse else contextlib.nullcontext():
             logits = self.model(
                 input_ids=torch.from_numpy(tree.token[nodes])[None].to(self.device),
-                position_ids=torch.from_numpy(tree.depth[nodes])[None].to(self.device),
+                position_ids=torch.from_numpy(tree.depth[nodes] + lead)[None].to(self.device),
                 attention_mask=mask[None, None].to(self.device),
                 use_cache=True,
                 **{self._cache_name: cache},
