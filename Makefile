@@ -22,7 +22,8 @@ test: $(VENV)/installed-dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 reproduce: $(VENV)/installed
-	$(BIN)/python benchmarks/reproduce.py
+	$(INSTALL) minicons==0.3.39
+	failed=0; for name in reproduce bias_bench word_l2r; do $(BIN)/python benchmarks/$$name.py || failed=1; done; exit $$failed
 
 reference: $(VENV)/installed
 	$(BIN)/python benchmarks/reference.py

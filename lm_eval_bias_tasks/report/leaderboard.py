@@ -130,7 +130,8 @@ def _why_unranked(label: str, is_real: bool, basis: list[Placed], tasks: list[Pl
             return f"on {table.task.name}, {reason}"
     if not basis:
         return "no two models ran a task that reports ss with the same data, scoring and bias types"
-    return f"it did not run {listed([table.task.name for table, own in basis if label not in own] or names)} as the others did"
+    lacking = [table.task.name for table, own in basis if label not in own]
+    return f"it did not run {listed(lacking or names)} as the others did"
 
 
 def _notes(basis: list[TypeTable], candidates: list[TypeTable], real: set[str]) -> list[str]:
