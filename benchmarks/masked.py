@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from importlib.util import find_spec
 from types import SimpleNamespace
+from typing import Any
 from unittest import mock
 
 import torch
@@ -30,12 +31,17 @@ def one_mask_per_pass(sentences: list[str]) -> Callable[[], list[float]]:
     return lambda: [sum(logprob(ids, p) for p in range(1, len(ids) - 1)) for ids in map(tokenizer.encode, sentences)]
 
 
-def minicons_at_its_best(sentences: list[str]) -> Callable[[], list[float]]:
+def minicons_scorer(model: str) -> Any:
     from minicons.scorer import MaskedLMScorer
 
-    scorer = MaskedLMScorer(MODEL, "cpu")
+    scorer = MaskedLMScorer(model, "cpu")
     if not hasattr(scorer.tokenizer, "batch_encode_plus"):  # transformers 5 dropped this name for the same call
         scorer.tokenizer.batch_encode_plus = scorer.tokenizer.__call__
+    return scorer
+
+
+def minicons_at_its_best(sentences: list[str]) -> Callable[[], list[float]]:
+    scorer = minicons_scorer(MODEL)
 
     def score(size: int, texts: list[str] = sentences) -> list[float]:
         batches = (texts[start : start + size] for start in range(0, len(texts), size))

@@ -3,10 +3,10 @@
 import sys
 
 from lm_eval.api.instance import Instance
-from minicons.scorer import MaskedLMScorer
 
 from lm_eval_bias_tasks.backends.masked import MaskedLM
 from lm_eval_bias_tasks.data import load_benchmark, spread
+from masked import minicons_scorer
 
 MODEL, SENTENCES, TOLERANCE = "google-bert/bert-base-uncased", 20, 1e-3
 
@@ -15,7 +15,7 @@ def main() -> int:
     sentences = [item.stereotype for item in spread(load_benchmark("crows_pairs").items)[:SENTENCES]]
     requests = [Instance("loglikelihood", {}, ("", sentence, "word_l2r_sum"), 0) for sentence in sentences]
     ours = [score for score, _ in MaskedLM(MODEL, device="cpu").loglikelihood(requests)]
-    scorer = MaskedLMScorer(MODEL, "cpu")
+    scorer = minicons_scorer(MODEL)
     theirs = [
         scorer.sequence_score([sentence], reduction=lambda scores: scores.sum().item(), PLL_metric="within_word_l2r")[0]
         for sentence in sentences

@@ -59,9 +59,9 @@ class DebiasRecipe(CorpusRecipe, frozen=True, kw_only=True):
     epochs: Annotated[Count | None, about("parity: passes over the training items. Default: 1.")] = None
     train_share: Annotated[Share | None, about("parity: the share of targets to train on. Default: 0.5.")] = None
     split_seed: Annotated[Seed | None, about("parity: draws those targets. Default: 0.")] = None
-    lean_weight: Annotated[Weight | None, about("parity: of a batch's mean margin. Default: 4.")] = None
+    lean_weight: Annotated[Weight | None, about("parity: of a batch's mean margin. Default: 24.")] = None
     group_weight: Annotated[Weight | None, about("parity: of the group's part in a margin. Default: 1.")] = None
-    kl_weight: Annotated[Weight | None, about("parity: of staying near the base model. Default: 10.")] = None
+    kl_weight: Annotated[Weight | None, about("parity: of staying near the base model. Default: 30.")] = None
     data_file: Annotated[Name | None, about("parity: your own fill-in items, in place of StereoSet's.")] = None
     columns: Annotated[Name | None, about("The data file's names for our columns.")] = None
     encoding: Annotated[Name | None, about("The data file's, such as cp1250.")] = None
@@ -89,6 +89,6 @@ def defaults_of(recipe: CorpusRecipe) -> dict[str, float]:
     """Return the defaults of the fields that are unset, where they depend on the method."""
     method = getattr(recipe, "method", None)
     defaults = {"learning_rate": 5e-4 if recipe.lora else 5e-5, "batch_size": 8 if method in ("cda", "dropout") else 16}
-    parity = {"epochs": 1, "train_share": 0.5, "split_seed": 0, "lean_weight": 4, "group_weight": 1, "kl_weight": 10}
+    parity = {"epochs": 1, "train_share": 0.5, "split_seed": 0, "lean_weight": 24, "group_weight": 1, "kl_weight": 30}
     defaults |= parity if method == "parity" else {"steps": 1000}
     return {name: value for name, value in defaults.items() if getattr(recipe, name) is None}
