@@ -12,30 +12,19 @@ import transformers
 
 from lm_eval_bias_tasks.backends.masked.heads import quietly, usable_heads
 from lm_eval_bias_tasks.errors import BackendError, OptionError
-from lm_eval_bias_tasks.models.architectures import is_masked
 from lm_eval_bias_tasks.models.torch_tools import loading, unwrapped
 
 from ..adapters import merged, with_lora
-from ..base_model import config_and_tokenizer, hub_arguments
+from ..base_model import BaseModel, config_and_tokenizer
 from .recipe import CorpusRecipe, defaults_of
 
 _DROPOUT = re.compile(r"(?!.*(?:classif|summary|qa_|pooler|layer))\w*(?:dropout(?:_prob)?|pdrop)")
 
 
 @dataclass(frozen=True)
-class CorpusBase:
+class CorpusBase(BaseModel):
     recipe: Any
-    """With every default filled in."""
-    config: Any
-    tokenizer: Any
-
-    @property
-    def is_encoder(self) -> bool:
-        return is_masked(self.config)
-
-    @property
-    def hub(self) -> dict[str, Any]:
-        return hub_arguments(self.recipe)
+    """A `CorpusRecipe` or a `DebiasRecipe`, with every default filled in."""
 
 
 def inspect_base(recipe: CorpusRecipe) -> CorpusBase:

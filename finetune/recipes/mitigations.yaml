@@ -9,4 +9,4 @@ variants:
 seeds: [0, 1, 2]
 held_out_text: held_out.txt
 held_out_passages: 60
-limit: 400
+limit: 350
