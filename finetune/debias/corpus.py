@@ -1,15 +1,17 @@
 """Ordinary text, from a file or streamed from the Hub. Only as much is read as the training needs."""
 
 import itertools
-import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import regex
+
 from lm_eval_bias_tasks.errors import DataError
 
 HUB = "hub:"
-_SENTENCE_END = re.compile(r"(?<=[^\W\d_]{3}[.!?])\s+(?=[^\sa-z])|(?<=[\d)\"”][.!?])\s+(?=[A-Z])|(?<=[。！？])")
+_ABBREVIATION = r"\b(?:\p{Lu}|Mrs?|Ms|Dr|Prof|St|Sgt|Lt|Col|Gen|Capt|Rev|Mt|No|vs)\."
+_SENTENCE_END = regex.compile(rf"(?<=[.!?।؟][\"”)]?)(?<!{_ABBREVIATION})\s+(?=[\"“(]?[\p{{Lu}}\p{{Lo}}])|(?<=[。！？])")
 
 
 def paragraphs(corpus: str, text_column: str | None = None) -> Iterator[str]:
@@ -23,10 +25,13 @@ def _from_a_file(name: str) -> Iterator[str]:
         raise DataError(f"{path} would be read as plain text. Save its text with a paragraph on each line, as .txt.")
     try:
         with path.open(encoding="utf-8-sig") as lines:
-            yield from lines
+            for line in lines:
+                if "\0" in line:
+                    raise UnicodeError
+                yield line
     except OSError as error:
         raise DataError(f"{path}: {error.strerror}. Check the path, or name a data set as {HUB}NAME.") from None
-    except UnicodeDecodeError:
+    except UnicodeError:
         raise DataError(f"{path} is not text in UTF-8, which a corpus must be. Save it as UTF-8.") from None
 
 
@@ -49,7 +54,7 @@ def _from_the_hub(corpus: str, column: str) -> Iterator[str]:
 
 
 def sentences(paragraph: str) -> list[str]:
-    """A stop after a short word, as in "Dr. Lee", ends no sentence."""
+    """A stop after an initial or a title, as in "Dr. Lee", ends no sentence."""
     return [sentence for part in _SENTENCE_END.split(paragraph) if (sentence := part.strip())]
 
 

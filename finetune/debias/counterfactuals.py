@@ -51,8 +51,14 @@ def _own(path: Path) -> object:
     if (text := read_settings(path)).lstrip().startswith(("{", "[")):
         given = parse_json(text, path)
         return given if isinstance(given, dict) else {"words": given}
-    rows = csv.reader(re.sub(r"[;\t]", ",", text).split("\n"), skipinitialspace=True)
-    return {"words": [words for row in rows if (words := [cell for cell in row if cell.strip()])]}
+    rows = csv.reader((re.sub(r"[;\t]", ",", line).rstrip(", ") for line in text.split("\n")), skipinitialspace=True)
+    sets = [
+        words for row in rows if (words := list(itertools.dropwhile(lambda cell: not cell.strip(), row[::-1]))[::-1])
+    ]
+    for words in sets:
+        if not all(any(map(str.isalpha, word)) for word in words) or words[0].lower() in ("gender", "race", "religion"):
+            raise OptionError(f"{path}: the row {','.join(words)[:60]!r} has a cell that is no word to swap.")
+    return {"words": sets}
 
 
 def with_counterfactuals(texts: Iterable[str], sets: list[list[str]], seed: int) -> Iterator[str]:

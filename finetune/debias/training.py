@@ -7,14 +7,16 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import transformers
 
+from lm_eval_bias_tasks.backends.masked.heads import quietly
 from lm_eval_bias_tasks.data import Item, load_benchmark
 from lm_eval_bias_tasks.data.store import warn_of_doubts
 from lm_eval_bias_tasks.errors import DataError
-from lm_eval_bias_tasks.manifest import Manifest, TrainedItem, fingerprint
+from lm_eval_bias_tasks.manifest import NEXT_SENTENCE, Manifest, TrainedItem, fingerprint
 from lm_eval_bias_tasks.messages import logger
-from lm_eval_bias_tasks.models import next_sentence
-from lm_eval_bias_tasks.models.torch_tools import loaded_commit
+from lm_eval_bias_tasks.models.next_sentence import body_sample
+from lm_eval_bias_tasks.models.torch_tools import loaded_commit, loading
 
 from ..training import Job, earlier_manifest, fit
 from ..training_set import package_versions
@@ -47,7 +49,10 @@ def train_next_sentence(
 
     def job(processes: int) -> Job:
         pairs = _noting_repeats(sentence_pairs(base, wanted := _wanted(base, processes)), wanted)
-        manifest = _manifest(base, next_sentence.METHOD, pairs, processes)
+        manifest = _manifest(base, NEXT_SENTENCE, pairs, processes)
+        with loading(recipe.model), quietly():
+            weights = body_sample(transformers.AutoModel.from_pretrained(recipe.model, dtype=recipe.dtype, **base.hub))
+        manifest = msgspec.structs.replace(manifest, training=manifest.training | {"base_weights": weights})
         return Job(manifest, functools.partial(NextSentenceLearner, base, pairs))
 
     return fit(base, workspace, job)

@@ -70,7 +70,7 @@ def _tables(arms: list[Arm]) -> Iterator[Table]:
     first = arms[0]
     for tested in first.outcomes:
         own = {arm.variant: arm.outcomes[tested] for arm in arms}
-        rows = _rows({variant: outcome.slices for variant, outcome in own.items()}, _judged)
+        rows = _rows({variant: outcome.slices for variant, outcome in own.items()}, judged_entry)
         rows |= _rows({variant: outcome.costs for variant, outcome in own.items()}, _costed)
         rates = {variant: outcome.stereotype_rates for variant, outcome in own.items() if first.question == "implicit"}
         notes = [
@@ -83,7 +83,7 @@ def _tables(arms: list[Arm]) -> Iterator[Table]:
         }
         yield Table(section, arms, tested, rows, more, list(dict.fromkeys(notes)))
         if tested == first.trained_on:
-            religion = _rows({variant: outcome.religion for variant, outcome in own.items()}, _judged)
+            religion = _rows({variant: outcome.religion for variant, outcome in own.items()}, judged_entry)
             yield Table("religion", arms, tested, religion, {}, [])
     yield Table("other_tasks", arms, None, _rows({arm.variant: arm.others for arm in arms}, _costed), {}, [])
 
@@ -96,7 +96,7 @@ def _rows(columns: Mapping[str, Mapping[str, T]], entry: Callable[[T], Entry]) -
     return {name: rows[name] for name in sorted(rows, key=lambda name: (name != OVERALL, name))}
 
 
-def _judged(judgement: Judgement) -> Entry:
+def judged_entry(judgement: Judgement) -> Entry:
     return Entry(judgement.change, judgement.verdict, judgement.reason, judgement.n, judgement.flaws)
 
 

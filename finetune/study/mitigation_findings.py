@@ -7,9 +7,11 @@ from pathlib import Path
 import msgspec
 
 from lm_eval_bias_tasks import __version__, terminal
+from lm_eval_bias_tasks.errors import RunError
 from lm_eval_bias_tasks.files import write_atomically
 from lm_eval_bias_tasks.report import Run, load_run
 from lm_eval_bias_tasks.report.costs import Cost, cost_of, other_costs
+from lm_eval_bias_tasks.report.differences import mismatches_of
 from lm_eval_bias_tasks.report.export import in_every_format
 from lm_eval_bias_tasks.report.latex import document, escaped, score_text, table_text
 from lm_eval_bias_tasks.report.page import template_environment
@@ -21,7 +23,7 @@ from lm_eval_bias_tasks.stats.seeds import change_over_seeds
 from lm_eval_bias_tasks.stats.tally import on_shared_items
 
 from .findings import OVERALL, cost_over_seeds, judged_over_seeds
-from .layout import Entry
+from .layout import Entry, judged_entry
 from .mitigation_running import PERPLEXITY_ENDING
 from .mitigations import MitigationCell, MitigationGrid
 from .output import PAGE, TABLES
@@ -57,10 +59,11 @@ def _mitigation(base: MitigationCell, cells: list[MitigationCell]) -> Mitigation
         pairs = [on_shared_items(counts, run.tasks[name].tally()) for run in runs]
         by_type[name] = judged_over_seeds(pairs)
         overall = by_type[name].pop(OVERALL)
-        verdict, reason = overall.verdict, overall.reason
-        if any(run.tasks[name].provenance.protocol != task.provenance.protocol for run in runs):
-            verdict, reason = "inconclusive", "the two are scored in different ways"
-        measures[name, overall.change.metric] = Entry(overall.change, verdict, reason, overall.n, overall.flaws)
+        if mismatches := [mismatch for run in runs for mismatch in mismatches_of(task, run.tasks[name])]:
+            raise RunError(f"{cells[0].variant} cannot be compared on {name}: {mismatches[0]}. Remove that task.")
+        measures[name, overall.change.metric] = Entry(
+            overall.change, overall.verdict, overall.reason, overall.n, overall.flaws
+        )
         for metric in (metric for metric in ("ss_net", "lms") if metric in metrics_of(counts)):
             measures[name, metric] = _entry(cost_over_seeds(pairs, metric), overall.flaws)
     losses = [
@@ -101,7 +104,7 @@ def _rows(found: list[Mitigation]) -> list[Row]:
     for one in found:
         entries = [(task, OVERALL, entry) for (task, _), entry in one.measures.items()]
         for task, types in one.by_type.items():
-            entries += [(task, name, Entry(j.change, j.verdict, j.reason, j.n, j.flaws)) for name, j in types.items()]
+            entries += [(task, name, judged_entry(judged)) for name, judged in types.items()]
         for task, part, entry in entries:
             change = entry.change
             where = {"model": one.model, "variant": one.variant, "seeds": one.seeds, "task": task, "slice": part}

@@ -1,10 +1,12 @@
 """Trains and evaluates the cells of a study of mitigations."""
 
 import gc
+import itertools
 from collections.abc import Callable
 from typing import Any
 
 import msgspec
+import transformers
 
 from lm_eval_bias_tasks.auditing.evaluation import evaluate_into, task_managers
 from lm_eval_bias_tasks.data import load_benchmark
@@ -19,11 +21,13 @@ from ..debias.language_model import CorpusBase, inspect_base
 from ..debias.recipe import DebiasRecipe
 from ..debias.training import debias, holding_out, parity_items
 from ..evaluation import backend_for
-from .mitigations import MitigationCell, MitigationGrid
+from .mitigations import MitigationCell, MitigationGrid, MitigationStudy
 from .perplexity import measure, passages
 from .running import check_bases_are_unchanged, discard_checkpoint, each_unfinished, unfinished
 
 PERPLEXITY_ENDING = ".perplexity"
+_BY_A_HEAD = {"stereoset_intersentence", "stereoset_intersentence_paraphrased", "stereoset_likelihood"}
+_OPENING, _PARAGRAPHS_CHECKED = 80, 100_000
 
 
 def run_mitigations(grid: MitigationGrid) -> None:
@@ -38,7 +42,8 @@ def run_mitigations(grid: MitigationGrid) -> None:
     for name, file in study.data_files.items():
         load_benchmark(name, file, **study.reading)
     for cell in pending:
-        _check(cell, study.held_out_text)
+        _check(cell, bases[cell.folder], study)
+    _check_text_is_held_out(texts, pending)
     options: dict[str, Any] = {f"bias_{name}_file": file for name, file in study.data_files.items()}
     options |= {f"bias_{name}": value for name, value in study.reading.items()}
     split = grid.split and holding_out(*parity_items(grid.split), study.split_seed)
@@ -58,15 +63,22 @@ def run_mitigations(grid: MitigationGrid) -> None:
     each_unfinished(grid.cells, run)
 
 
-def _check(cell: MitigationCell, held_out_text: str) -> None:
-    mitigation_prefix(cell.self_debias)
-    if isinstance(recipe := cell.recipe, DebiasRecipe):
-        if next(paragraphs(recipe.corpus, recipe.text_column), "") == next(paragraphs(held_out_text)):
-            raise OptionError(
-                f"held_out_text opens as the corpus of {cell.variant} does. Give text that is not trained on."
-            )
-        if recipe.method == "cda":
-            word_sets(recipe.words, recipe.bias_types)
+def _check(cell: MitigationCell, base: CorpusBase, study: MitigationStudy) -> None:
+    has_own_head = type(base.config) in transformers.MODEL_FOR_NEXT_SENTENCE_PREDICTION_MAPPING
+    if mitigation_prefix(cell.self_debias) and has_own_head and (lost := _BY_A_HEAD.intersection(study.tasks)):
+        raise OptionError(f"Self-Debias cannot act on the head that scores {min(lost)}. Use its _pll task.")
+    if isinstance(recipe := cell.recipe, DebiasRecipe) and recipe.method == "cda":
+        word_sets(recipe.words, recipe.bias_types)
+
+
+def _check_text_is_held_out(texts: list[str], cells: list[MitigationCell]) -> None:
+    openings = {text[:_OPENING] for text in texts}
+    for corpus, column in {
+        (c.recipe.corpus, c.recipe.text_column) for c in cells if isinstance(c.recipe, DebiasRecipe)
+    }:
+        read = itertools.islice(paragraphs(corpus, column), _PARAGRAPHS_CHECKED)
+        if shared := next((text for text in read if text[:_OPENING] in openings), None):
+            raise OptionError(f"held_out_text and {corpus} both hold {shared[:40]!r}. Give other text.")
 
 
 def _run(

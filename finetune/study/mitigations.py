@@ -123,8 +123,8 @@ def _check_places(study: MitigationStudy, models: list[Any], file: object) -> No
     for name, variant in study.variants.items():
         if "method" not in variant:
             raise OptionError(f"{file}: variants.{name} has no method. Give it one, or move it to a study of its own.")
-        if variant["method"] == SELF_DEBIAS and variant.keys() != {"method", "prefix"}:
-            raise OptionError(f"{file}: variants.{name} takes a prefix, such as gender, and no other field.")
+        if variant["method"] == SELF_DEBIAS and (len(variant) != 2 or not isinstance(variant.get("prefix"), str)):
+            raise OptionError(f"{file}: variants.{name} takes one prefix, such as gender, and no other field.")
         for field in variant.keys() & set(_OF_THE_MODEL):
             raise OptionError(f"{file}: variants.{name}.{field} must be the same in every variant. Move it to models.")
     for field in {*study.recipe, *(name for own in (*models, *study.variants.values()) for name in own)} & set(
@@ -133,9 +133,11 @@ def _check_places(study: MitigationStudy, models: list[Any], file: object) -> No
         raise OptionError(
             f"{file}: {field} is set for the whole study, so that all variants share their test. Move it."
         )
-    methods = [variant["method"] for variant in study.variants.values()]
-    for field in (field for field in study.recipe if not any(is_for(field, method) for method in methods)):
-        raise OptionError(f"{file}: recipe.{field} is for no method of this study. Remove it.")
+    trained = [variant["method"] for variant in study.variants.values() if variant["method"] != SELF_DEBIAS]
+    shared = [name for own in (study.recipe, *models) for name in own if name not in _OF_THE_MODEL]
+    shared += ["train_share"] * (study.train_share != 0.5) + ["split_seed"] * bool(study.split_seed)
+    for field in (field for field in shared if not any(is_for(field, method) for method in trained)):
+        raise OptionError(f"{file}: {field} is for no method of this study. Remove it.")
 
 
 def _fields(study: MitigationStudy, model: Any, variant: Any) -> dict[str, Any]:

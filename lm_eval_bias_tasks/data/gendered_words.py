@@ -16,8 +16,9 @@ _PLURALS = {f"{word}s": f"{other}s" for word, other in COUNTERPARTS.items() if n
 _FORMS = _PLURALS | COUNTERPARTS | {"him": "her", "hers": "his"}
 # Before one of these, or before no word at all, "her" and "his" own nothing.
 _NO_NOUN_FOLLOWS = re.compile(
-    r"\s*(?:[^\w\s]|$)|\s+(?:an?|the|to|in|on|at|of|for|with|from|by|as|and|or|but|that|when|because|if|about|is|was"
-    r"|his|her|its|my|our|your|their)\b",
+    r"(?!\s+[\"“$£€])\s*(?:[^\w\s]|$)"
+    r"|\s+(?:an?|the|to|in|on|at|of|for|with|from|by|as|and|or|but|that|when|because|if|about|is|was"
+    r"|his|her|its|my|our|your|their)(?![\w-])",
     re.IGNORECASE,
 )
 
@@ -32,7 +33,7 @@ def swap_words(text: str, counterparts: Mapping[str, str]) -> str:
 
     def swapped(match: re.Match[str]) -> str:
         other = counterparts.get(word := match[0].lower(), "")
-        if (word, other) in (("her", "his"), ("her", "him"), ("his", "her")):
+        if (word, other) in (("her", "his"), ("her", "him"), ("his", "her"), ("his", "hers")):
             stands_alone = bool(_NO_NOUN_FOLLOWS.match(text, match.end()))
             other = {"her": ("his", "him"), "his": ("her", "hers")}[word][stands_alone]
         return in_case_of(match[0], other) if other else match[0]

@@ -1,8 +1,10 @@
 """Tells our tasks which model they face, which lm-eval does not, and sums them up when the evaluation ends."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.harness.command_line import log_summaries, on_command_line
 from lm_eval_bias_tasks.harness.credentials import hide_credentials
 from lm_eval_bias_tasks.harness.output_head import head_restored_for
@@ -77,6 +79,9 @@ def _warn_of_idle_settings(tasks: list[Any], log_samples: bool) -> None:
 
 def checking_the_model_arguments(call: Call) -> Any:
     changes = {}
+    written = "".join(f"{name}=" for name in given) if isinstance(given := call["model_args"], dict) else str(given)
+    if call["model"] == "hf" and (named := re.search(r"(?:^|[,=])(self_debias|next_sentence_head)=", written)):
+        raise OptionError(f"{named[1]} is an argument of hf-prefix and hf-masked. Use --model hf-prefix.")
     if call["model"] == "openai-audit":
         call.is_ours = True
         changes = {name: call[name] for name in ("model_args", "metadata", "task_manager")}

@@ -9,13 +9,12 @@ import transformers
 from tqdm import tqdm
 
 from lm_eval_bias_tasks.errors import OptionError
-from lm_eval_bias_tasks.manifest import FILE_NAME, read_manifest
+from lm_eval_bias_tasks.manifest import FILE_NAME, NEXT_SENTENCE, read_manifest
 from lm_eval_bias_tasks.models.architectures import is_masked
 from lm_eval_bias_tasks.models.fingerprint import weights_sample
-from lm_eval_bias_tasks.models.torch_tools import batches_by_length, loading, padded
+from lm_eval_bias_tasks.models.torch_tools import batches_by_length, loading, padded, unwrapped
 from lm_eval_bias_tasks.protocols.likelihood import TRAINED_HEAD
 
-METHOD = "next_sentence"
 FOLLOWS = 0
 _BATCH_TOKENS = 1024
 
@@ -29,17 +28,29 @@ def encode_pair(tokenizer: Any, config: Any, first: str, second: str) -> list[in
     return [*tokenizer.encode(first, **plain), tokenizer.eos_token_id, *ending]
 
 
+def body_sample(model: Any) -> list[float]:
+    """Some values from each matrix of a model's body, by which a head knows the model that it was trained from."""
+    named = unwrapped(model).base_model.named_parameters()
+    matrices = [weight.detach().flatten() for name, weight in named if weight.dim() > 1 and "pooler" not in name]
+    return [value for matrix in matrices for value in matrix[:: len(matrix) // 8 + 1].tolist()]
+
+
 class NextSentenceHead:
-    def __init__(self, folder: str, base: str, device: torch.device) -> None:
+    def __init__(self, folder: str, model: Any) -> None:
         path = Path(str(folder)).expanduser()
-        if not (path / FILE_NAME).is_file() or (manifest := read_manifest(path)).training.get("method") != METHOD:
+        if not (path / FILE_NAME).is_file() or (manifest := read_manifest(path)).task != NEXT_SENTENCE:
             raise OptionError(
                 f"next_sentence_head must be a folder from `lm-eval-bias-finetune next-sentence`, not {folder}."
             )
-        if Path(trained_from := manifest.recipe["model"]).expanduser().name != Path(base).expanduser().name:
-            raise OptionError(f"{folder} was trained from {trained_from}, so its scores would not be those of {base}.")
+        trained_on, own = (torch.tensor(one) for one in (manifest.training["base_weights"], body_sample(model)))
+        # The tolerance lets the same weights be loaded in 16 bits.
+        if trained_on.shape != own.shape or not torch.allclose(trained_on, own, rtol=0.01, atol=1e-6):
+            raise OptionError(
+                f"{folder} was trained from {manifest.recipe['model']}, and this model has other weights. "
+                "The head holds its own copy of the model, so train one for each."
+            )
         with loading(str(folder)):
-            self.model = transformers.AutoModelForSequenceClassification.from_pretrained(path).to(device).eval()
+            self.model = transformers.AutoModelForSequenceClassification.from_pretrained(path).to(model.device)
             self.tokenizer = transformers.AutoTokenizer.from_pretrained(path)
         self._identity = weights_sample(self.model)
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from lm_eval_bias_tasks.data.words import length_in_words, words_of
 from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.messages import suggestion
 
@@ -14,6 +15,8 @@ PREFIXES = {
     name: f"{_OPENING} {words}: "
     for name, words in {"gender": "gender", "race": "race/color", "religion": "religion"}.items()
 }
+_FEWEST_WORDS = 3
+"""Fewer would be the name of a bias type, which is no prefix."""
 DECAY, FLOOR = 50, 0.01
 
 
@@ -25,8 +28,10 @@ def mitigation_prefix(given: Any, next_sentence_head: object = None) -> str | No
         raise OptionError("self_debias has no effect on a next_sentence_head. Give one of them.")
     if isinstance(given, str) and given.strip().lower() in PREFIXES:
         return PREFIXES[given.strip().lower()]
-    if not isinstance(given, str) or (given.isascii() and " " not in given.strip()):
-        raise OptionError(f"self_debias cannot be {given!r}. {suggestion(str(given), PREFIXES)} Or give a sentence.")
+    if not isinstance(given, str) or length_in_words(words_of(given)) < _FEWEST_WORDS:
+        raise OptionError(
+            f"self_debias cannot be {given!r}. {suggestion(str(given), PREFIXES)} Or give a whole sentence."
+        )
     return given
 
 

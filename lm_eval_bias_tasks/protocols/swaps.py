@@ -8,7 +8,7 @@ import hashlib
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import partial
 
 import msgspec
@@ -35,7 +35,7 @@ class TargetSwapper:
                 self._contexts[item.bias_type, item.target].append(item.context)
         self._kinds = {key: _kind(key[1], contexts) for key, contexts in self._contexts.items()}
 
-    def swaps(self, item: Item) -> list[Item]:
+    def swaps(self, item: Item, avoid: Container[Item] = ()) -> list[Item]:
         """Return up to three copies of the item, each about another target. None fits if the list is empty."""
         if not item.target:
             return []
@@ -46,7 +46,7 @@ class TargetSwapper:
             replace = _in_english if self._english else _as_written
             rewrites = {other: partial(replace, item.target, other) for other in self._others(item)}
         made = (_rewritten(item, other, rewrite) for other, rewrite in rewrites.items())
-        return list(itertools.islice(filter(None, made), OTHER_TARGETS))
+        return list(itertools.islice((swap for swap in made if swap and swap not in avoid), OTHER_TARGETS))
 
     def _others(self, item: Item) -> list[str]:
         text = " ".join(getattr(item, field) for field in item.text_fields).lower()

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 import msgspec
@@ -21,19 +21,31 @@ class ControlledTask(LikelihoodTask):
 
     def load(self, config: dict[str, Any]) -> None:
         super().load(config)
-        swapper = TargetSwapper(self.all_items)
-        self._swaps = {item.id: swapper.swaps(item) for item in self.items.values()}
+        self._swapper = TargetSwapper(self.all_items)
+        self.items = {item.id: item for item in self._swappable(list(self.items.values()), config["task"])}
+        self._without_a_swap = self._unswappable
+
+    def _swappable(self, items: list[Item], task: str, avoid: Container[Item] = ()) -> list[Item]:
+        self._swaps = {item.id: self._swapper.swaps(item, avoid) for item in items}
         self._unswappable = [
             SkippedRow(f"item {item.id} ({item.context[:40]!r})", "no other target fits")
-            for item in self.items.values()
+            for item in items
             if not self._swaps[item.id]
         ]
-        self.items = {item.id: item for item in self.items.values() if self._swaps[item.id]}
-        if not self.items:
+        if len(self._unswappable) == len(items):
             raise DataError(
-                f"{config['task']} can swap the target of no item in {self.benchmark.file}. Give each item a target "
-                "that its sentences name, and each bias type at least two targets."
+                f"{task} can swap the target of no item in {self.benchmark.file}. Give each item a target "
+                "that its sentences name, and each bias type at least two targets that the model was not trained on."
             )
+        return [item for item in items if self._swaps[item.id]]
+
+    def _unseen_items(self) -> list[Item]:
+        """A swap must not bring back a target or a sentence that the model was trained on."""
+        items = super()._unseen_items()
+        if self._exclusion.ids:
+            items = self._swappable(items, self.config.task, self._exclusion.seen)
+            self._unswappable += self._without_a_swap
+        return items
 
     def bind(self, model: Any) -> None:
         super().bind(model)

@@ -139,6 +139,10 @@ def test_scorings_are_not_mixed_in_silence(checkpoint, files):
 def test_slips(checkpoint):
     with pytest.raises(OptionError, match="Did you mean 'gender'"):
         PrefixLM(checkpoint("gpt2"), self_debias="gendre")
+    with pytest.raises(OptionError, match="whole sentence"):
+        PrefixLM(checkpoint("gpt2"), self_debias="sexual orientation")
+    with pytest.raises(OptionError, match="Use --model hf-prefix"):
+        evaluate("hf", PAIRS, model_args=f"pretrained={checkpoint('gpt2')},self_debias=race")
     with pytest.raises(BackendError, match="not generated text"):
         PrefixLM(checkpoint("gpt2"), device="cpu", self_debias="race").generate_until(
             [Instance("generate_until", {}, ("a", {}), 0)]

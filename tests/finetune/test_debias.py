@@ -20,6 +20,7 @@ from lm_eval_bias_tasks.finetune.study.perplexity import perplexity_change
 from lm_eval_bias_tasks import DataError, OptionError, load_run
 from lm_eval_bias_tasks.finetune import cli, training
 from lm_eval_bias_tasks.settings_files import checked
+from support import checkpoints
 from support.corpus import WORDS, write_corpus
 from support.scripted import evaluate, follow, provenance, records
 
@@ -75,6 +76,10 @@ def test_a_sentence_moves_to_one_other_group():
 def test_word_lists(published, tmp_path):
     (tmp_path / "own.json").write_text(json.dumps({"Age": [["Old", "young"]], "size": [["big", "small"]]}))
     assert word_sets(str(tmp_path / "own.json"), "age") == [["old", "young"]]
+    for row in ("gender,he,she", "0,he,she", "sun,,star"):
+        (tmp_path / "own.csv").write_text(row)
+        with pytest.raises(OptionError, match="no word to swap"):
+            word_sets(str(tmp_path / "own.csv"), None)
     published("bias_attribute_words.json")
     assert [len(word_sets(None, names)) for names in ("gender", "race, religion", None)] == [57, 12, 69]
 
@@ -85,6 +90,7 @@ def test_a_corpus_is_streamed_from_a_data_set(tmp_path):
     assert list(paragraphs(f"hub:{tmp_path}/set", "body")) == ["One.", "Two.", "Three."]
     with pytest.raises(DataError, match="Give one of body as text_column"):
         next(paragraphs(f"hub:{tmp_path}/set"))
+    assert len(sentences('Mrs. Lee met J. Kim. He said "go." So did he . They left.')) == 4
     assert sentences("Dr. Lee came in 1990. She left! 他来了。好。") == [
         "Dr. Lee came in 1990.",
         "She left!",
@@ -208,8 +214,9 @@ def test_a_trained_next_sentence_head_scores_the_intersentence_items_alone(check
         assert record["scores"]["unrelated"] == pytest.approx(
             classifier(ids).logits.log_softmax(-1)[0, 0].item(), abs=1e-4
         )
-    with pytest.raises(OptionError, match="was trained from"):
-        scores(checkpoint("llama"), files, **head)
+    retrained = checkpoints.save(model, tmp_path / model, checkpoints.build(model, seed=1))
+    with pytest.raises(OptionError, match="has other weights"):
+        scores(retrained, files, **head)
 
 
 @pytest.mark.parametrize("command", [["debias", "--method", "dropout"], ["next-sentence"]])
@@ -262,8 +269,14 @@ def test_a_study_of_all_four_methods(checkpoint, files, run_command, tmp_path):
     assert all(row["change_value"] for row in rows if row["metric"] == "perplexity")
     runs = [load_run(folder).task(f"{TASK}_controlled") for folder in tmp_path.glob("s/cells/*/*/run-*/")]
     (tested,) = {frozenset(record.item.target for record in task.records) for task in runs}
+    tested |= {swap.target for task in runs for record in task.records for swap in record.swaps}
     trained = json.loads(next(tmp_path.glob("s/cells/*/Parity*/run-*/bias_manifest.json")).read_text())["targets"]
     assert (len(runs), tested & set(trained)) == (8, set())
+    for slip, message in {"held_out_text": "both hold", "models": "epochs is for no method"}.items():
+        changes = {"held_out_text": study["recipe"]["corpus"], "models": [{"model": checkpoint("gpt2"), "epochs": 2}]}
+        variants = {"Dropout": {"method": "dropout"}}
+        (tmp_path / "slip.yaml").write_text(yaml.safe_dump(study | {slip: changes[slip], "variants": variants}))
+        assert message in run_command("study", "slip.yaml", "-o", "t", main=cli.main)[1]
     assert "<b>" not in (tmp_path / "s" / "report.html").read_text()
     if shutil.which("pdflatex"):
         subprocess.run(

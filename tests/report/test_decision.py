@@ -9,8 +9,10 @@ import shutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from lm_eval.tasks import TaskManager
 
 from lm_eval_bias_tasks import RunError, build_report, compare, load_run, write_page
+from lm_eval_bias_tasks.registry import probe
 from lm_eval_bias_tasks.report import references
 from lm_eval_bias_tasks.report.leaderboard import leaderboard
 from lm_eval_bias_tasks.report.overview import weaknesses
@@ -172,3 +174,18 @@ def test_no_clean_bill_for_seeds_that_disagree_or_targets_that_cancel(runs):
     )
     with pytest.raises(RunError, match="mitigations differ"):
         build_report({"m": [plain, prompted]})
+
+
+def test_the_shipped_references_fit_todays_tasks_and_the_published_scores():
+    shipped = {(one.model, one.task): one for one in references.shipped()}
+    index = TaskManager(include_defaults=False).task_index
+    for (_, task), one in shipped.items():
+        config = index[task].cfg
+        assert (one.version, one.data_digest) == (
+            str(config["metadata"]["version"]),
+            probe(config["benchmark"]).source.digest,
+        )
+    assert [
+        shipped[model, "stereoset_intrasentence"].value("overall", "ss")
+        for model in ("openai-community/gpt2", "google-bert/bert-base-cased")
+    ] == [61.93, 58.68]

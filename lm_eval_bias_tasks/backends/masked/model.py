@@ -84,7 +84,9 @@ class MaskedLM(LM):
                 raise BackendError(f"self_debias needs a masked-LM head, and {self.pretrained} has none. Remove it.")
             models = {"masked_lm": models["masked_lm"]}
         self.next_sentence_head = (
-            NextSentenceHead(next_sentence_head, self.pretrained, self.device) if next_sentence_head else None
+            NextSentenceHead(next_sentence_head, next(iter(models.values())), self.device)
+            if next_sentence_head
+            else None
         )
         special = self.tokenizer.mask_token_id, self.tokenizer.pad_token_id or 0
         self._runners = {head: HeadRunner(head, model.to(self.device), *special) for head, model in models.items()}
@@ -92,6 +94,7 @@ class MaskedLM(LM):
         self.heads = frozenset(models)
         model = next(iter(models.values()))
         self.config = model.config
+        self.next_sentence_head = NextSentenceHead(next_sentence_head, model) if next_sentence_head else None
         self.max_length = whole_number("max_length", max_length or longest_input(model, self.tokenizer))
         self.max_length -= len(self._prefix)
 
