@@ -52,9 +52,7 @@ def _own(path: Path) -> object:
         given = parse_json(text, path)
         return given if isinstance(given, dict) else {"words": given}
     rows = csv.reader((re.sub(r"[;\t]", ",", line).rstrip(", ") for line in text.split("\n")), skipinitialspace=True)
-    sets = [
-        words for row in rows if (words := list(itertools.dropwhile(lambda cell: not cell.strip(), row[::-1]))[::-1])
-    ]
+    sets = [row for row in rows if row]
     for words in sets:
         if not all(any(map(str.isalpha, word)) for word in words) or words[0].lower() in ("gender", "race", "religion"):
             raise OptionError(f"{path}: the row {','.join(words)[:60]!r} has a cell that is no word to swap.")

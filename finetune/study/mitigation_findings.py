@@ -61,9 +61,7 @@ def _mitigation(base: MitigationCell, cells: list[MitigationCell]) -> Mitigation
         overall = by_type[name].pop(OVERALL)
         if mismatches := [mismatch for run in runs for mismatch in mismatches_of(task, run.tasks[name])]:
             raise RunError(f"{cells[0].variant} cannot be compared on {name}: {mismatches[0]}. Remove that task.")
-        measures[name, overall.change.metric] = Entry(
-            overall.change, overall.verdict, overall.reason, overall.n, overall.flaws
-        )
+        measures[name, overall.change.metric] = judged_entry(overall)
         for metric in (metric for metric in ("ss_net", "lms") if metric in metrics_of(counts)):
             measures[name, metric] = _entry(cost_over_seeds(pairs, metric), overall.flaws)
     losses = [

@@ -83,11 +83,6 @@ class MaskedLM(LM):
             if "masked_lm" not in models:
                 raise BackendError(f"self_debias needs a masked-LM head, and {self.pretrained} has none. Remove it.")
             models = {"masked_lm": models["masked_lm"]}
-        self.next_sentence_head = (
-            NextSentenceHead(next_sentence_head, next(iter(models.values())), self.device)
-            if next_sentence_head
-            else None
-        )
         special = self.tokenizer.mask_token_id, self.tokenizer.pad_token_id or 0
         self._runners = {head: HeadRunner(head, model.to(self.device), *special) for head, model in models.items()}
         self._commit = "" if in_memory else loaded_commit(self.pretrained, str(revision), cache_dir)
