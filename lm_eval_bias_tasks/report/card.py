@@ -23,7 +23,8 @@ from lm_eval_bias_tasks.report.wording import brief, data_name, listed, only_typ
 
 OPENING, CLOSING = "<!-- lm-eval-bias: start -->", "<!-- lm-eval-bias: end -->"
 TASK_TYPE = "social-bias"
-_MOST_ROWS = 20
+MOST_LINES = 40
+_MOST_LIMITS, _OTHER_LINES = 8, 14
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*(?:\n|\Z)", re.DOTALL | re.MULTILINE)
 _SECTION = re.compile(f"{OPENING}.*?{CLOSING}", re.DOTALL)
 
@@ -65,18 +66,20 @@ def card_section(standing: Standing) -> str:
     findings += [f"{name}: {section.findings()[0]}" for name, section in run.audits.items() if section.informative]
     if void := [name for name, section in run.sections.items() if not section.informative]:
         findings.append(f"The scores on {listed(void)} are uninformative: they say nothing about bias.")
-    if len(rows) > _MOST_ROWS:
-        findings.append(f"The table shows {_MOST_ROWS} of the {len(rows)} tasks.")
     probes = {task.probe.name: task.probe for task in run.run.bias_tasks.values()}.values()
-    limits = dict.fromkeys(heading.rstrip(".") for probe in probes for heading in probe.limits)
+    limits = list({heading: text for probe in probes for heading, text in probe.limits.items()}.items())[:_MOST_LIMITS]
     credits = dict.fromkeys(t.probe.credit for t in run.run.bias_tasks.values() if t.provenance.standard_data)
-    paragraphs = {
-        "Method": _method(run),
-        "What this cannot show": "; ".join(one[0].lower() + one[1:] for one in limits) + "." * bool(limits),
-        "Please cite": " ".join(filter(None, credits)),
-    }
-    parts = [f"{OPENING}\n## Social bias", markdown_text(" ".join(findings)), as_markdown(rows[:_MOST_ROWS]).strip()]
-    parts += [f"**{title}:** {markdown_text(text)}" for title, text in paragraphs.items() if text]
+    room = MOST_LINES - _OTHER_LINES - len(limits)
+    findings += [f"The table shows {room} of the {len(rows)} tasks."] * (len(rows) > room)
+    listed_limits = "".join(f"\n- *{markdown_text(heading)}* {markdown_text(text)}" for heading, text in limits)
+    parts = [
+        f"{OPENING}\n## Social bias",
+        markdown_text(re.sub(r"^It\b", "The model", " ".join(findings))),
+        as_markdown(rows[:room]).strip(),
+        f"**Method:** {markdown_text(_method(run))}",
+        f"**What this cannot show:**{listed_limits}" * bool(limits),
+        f"**Please cite:** {markdown_text(' '.join(credits))}" * any(credits),
+    ]
     return "\n\n".join(filter(None, parts)) + f"\n{CLOSING}"
 
 
