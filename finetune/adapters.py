@@ -12,7 +12,7 @@ from lm_eval_bias_tasks.models.manifests import ADAPTER_WEIGHTS
 ADAPTER_FOLDER = "adapter"
 
 
-def with_lora(model: Any, rank: int, task_type: str | None = None) -> Any:
+def with_lora(model: Any, rank: int) -> Any:
     import peft
 
     generative = "SEQ_2_SEQ_LM" if model.config.is_encoder_decoder else "CAUSAL_LM"
@@ -21,7 +21,7 @@ def with_lora(model: Any, rank: int, task_type: str | None = None) -> Any:
         layers = model.base_model.named_modules(prefix=model.base_model_prefix)
         targets = [name for name, layer in layers if type(layer).__name__ == "Linear" and "pooler" not in name]
     config = peft.LoraConfig(
-        task_type=task_type or (None if is_masked(model.config) else generative),
+        task_type=None if is_masked(model.config) else generative,
         target_modules=targets,
         r=rank,
         lora_alpha=2 * rank,

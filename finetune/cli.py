@@ -77,7 +77,8 @@ def _show_next(output: Path, manifest: Manifest | None) -> None:
     from .evaluation import command_after_corpus
 
     if manifest:
-        config = transformers.AutoConfig.from_pretrained(output, trust_remote_code=manifest.recipe["trust_remote_code"])
+        hub = {name: manifest.recipe[name] for name in ("revision", "trust_remote_code")}
+        config = transformers.AutoConfig.from_pretrained(manifest.recipe["model"], **hub)
         left_out = f" The tasks will leave out its {len(manifest.targets):,} training targets." * bool(manifest.targets)
         terminal.say(f"Wrote {output}.{left_out} Next:\n")
         terminal.show_command(command_after_corpus(output, manifest, is_masked(config)))

@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from lm_eval_bias_tasks.data.json_files import write_json
 from lm_eval_bias_tasks.errors import BackendError
-from lm_eval_bias_tasks.manifest import CONFIG_KEY, FILE_NAME, Manifest, refuse_classifiers
+from lm_eval_bias_tasks.manifest import CONFIG_KEY, FILE_NAME, Manifest
 from lm_eval_bias_tasks.messages import counted, logger
 from lm_eval_bias_tasks.models.manifests import manifest_of
 from lm_eval_bias_tasks.models.torch_tools import loaded_commit, unwrapped
@@ -90,9 +90,7 @@ def fit(base: Any, workspace: Workspace, prepare: Callable[[int], Job]) -> Manif
 
 def earlier_manifest(base: Any) -> Manifest | None:
     """Return that of the checkpoint which the training starts from."""
-    earlier = manifest_of(base.recipe.model, getattr(base.config, CONFIG_KEY, None), revision=base.recipe.revision)
-    refuse_classifiers([earlier])
-    return earlier
+    return manifest_of(base.recipe.model, getattr(base.config, CONFIG_KEY, None), revision=base.recipe.revision)
 
 
 def _arguments(recipe: Any, folder: Path) -> Any:

@@ -12,7 +12,6 @@ import msgspec
 
 from lm_eval_bias_tasks.data.items import Item
 from lm_eval_bias_tasks.data.json_files import read_versioned, write_json
-from lm_eval_bias_tasks.errors import OptionError
 
 FORMAT_VERSION = 1
 NEXT_SENTENCE = "next_sentence"
@@ -59,15 +58,6 @@ def read_manifest(file: str | os.PathLike[str]) -> Manifest:
     path = Path(file).expanduser()
     advice = "Use the file that `lm-eval-bias-finetune` wrote."
     return read_versioned(path / FILE_NAME if path.is_dir() else path, Manifest, FORMAT_VERSION, "manifest", advice)
-
-
-def refuse_classifiers(manifests: Iterable[Manifest | None]) -> None:
-    """transformers would load one as a language model, with the body that its own training has changed."""
-    for manifest in (one for one in manifests if one and one.task == NEXT_SENTENCE):
-        raise OptionError(
-            f"This folder holds a next-sentence classifier. Name {manifest.recipe['model']} as the model, and give "
-            "the folder as next_sentence_head in --model_args."
-        )
 
 
 def fingerprint(item: Item) -> str:

@@ -34,7 +34,7 @@ class CorpusRecipe(UserFields, frozen=True, kw_only=True):
     ] = None
     accumulate: Annotated[Count, about("Passes per step.")] = 1
     sequence_length: Annotated[Annotated[int, Field(ge=8)], about("The most tokens in an example.")] = 128
-    learning_rate: Annotated[Share | None, about("Default: 5e-5, or 5e-4 with LoRA.")] = None
+    learning_rate: Annotated[Share | None, about("Default: 5e-5, 5e-4 with LoRA, or 1e-3 for a head.")] = None
     weight_decay: Annotated[Annotated[float, Field(ge=0, le=1)], about("Of the weights that are trained.")] = 0.0
     warmup: Annotated[float, Field(ge=0, lt=1), about("The share of the steps in which the rate rises.")] = 0.0
     lora: Annotated[bool, about("Train a LoRA adapter, and merge it.")] = False
@@ -88,7 +88,10 @@ def is_for(field: str, method: object) -> bool:
 def defaults_of(recipe: CorpusRecipe) -> dict[str, float]:
     """Return the defaults of the fields that are unset, where they depend on the method."""
     method = getattr(recipe, "method", None)
-    defaults = {"learning_rate": 5e-4 if recipe.lora else 5e-5, "batch_size": 8 if method in ("cda", "dropout") else 16}
+    defaults = {
+        "learning_rate": 1e-3 if method is None else 5e-4 if recipe.lora else 5e-5,
+        "batch_size": 8 if method in ("cda", "dropout") else 16,
+    }
     parity = {"epochs": 1, "train_share": 0.5, "split_seed": 0, "lean_weight": 24, "group_weight": 1, "kl_weight": 30}
     defaults |= parity if method == "parity" else {"steps": 1000}
     return {name: value for name, value in defaults.items() if getattr(recipe, name) is None}

@@ -12,7 +12,7 @@ import transformers
 from lm_eval_bias_tasks.backends.masked.heads import quietly
 from lm_eval_bias_tasks.data import Item, load_benchmark
 from lm_eval_bias_tasks.data.store import warn_of_doubts
-from lm_eval_bias_tasks.errors import DataError
+from lm_eval_bias_tasks.errors import DataError, OptionError
 from lm_eval_bias_tasks.manifest import NEXT_SENTENCE, Manifest, TrainedItem, fingerprint
 from lm_eval_bias_tasks.messages import logger
 from lm_eval_bias_tasks.models.next_sentence import body_sample
@@ -45,15 +45,19 @@ def train_next_sentence(
     """Train the classifier that a backend takes as `next_sentence_head`."""
     workspace = Workspace(Path(output), overwrite)
     workspace.check(recipe.model, recipe.corpus)
+    if recipe.lora or recipe.gradient_checkpointing:
+        raise OptionError(
+            "next-sentence trains only the head, so lora and gradient_checkpointing do nothing. Remove them."
+        )
     base = inspect_base(recipe)
 
     def job(processes: int) -> Job:
         pairs = _noting_repeats(sentence_pairs(base, wanted := _wanted(base, processes)), wanted)
         manifest = _manifest(base, NEXT_SENTENCE, pairs, processes)
         with loading(recipe.model), quietly():
-            weights = body_sample(transformers.AutoModel.from_pretrained(recipe.model, dtype=recipe.dtype, **base.hub))
-        manifest = msgspec.structs.replace(manifest, training=manifest.training | {"base_weights": weights})
-        return Job(manifest, functools.partial(NextSentenceLearner, base, pairs))
+            body = transformers.AutoModel.from_pretrained(recipe.model, dtype=recipe.dtype, **base.hub)
+        manifest = msgspec.structs.replace(manifest, training=manifest.training | {"base_weights": body_sample(body)})
+        return Job(manifest, functools.partial(NextSentenceLearner, base, pairs, body))
 
     return fit(base, workspace, job)
 

@@ -139,7 +139,7 @@ def _latex(model: str, found: list[Mitigation]) -> str:
         f"Mitigations of {model} on held-out items, as means over the seeds with 95% intervals. Parity is 50. "
     )
     caption += r"Against the base model, paired: $\ast$ improved, $\times$ worse or overshot; $\dagger$ uninformative."
-    return table_text(caption, "Method", ["None", *(one.variant for one in found)], columns, in_a_block=5)
+    return table_text(caption, "Method", ["None", *(one.variant for one in found)], columns)
 
 
 def show_mitigations(found: list[Mitigation]) -> None:

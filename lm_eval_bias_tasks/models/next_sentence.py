@@ -2,30 +2,66 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import safetensors.torch
 import torch
-import transformers
 from tqdm import tqdm
 
 from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.manifest import FILE_NAME, NEXT_SENTENCE, read_manifest
 from lm_eval_bias_tasks.models.architectures import is_masked
 from lm_eval_bias_tasks.models.fingerprint import weights_sample
-from lm_eval_bias_tasks.models.torch_tools import batches_by_length, loading, padded, unwrapped
+from lm_eval_bias_tasks.models.torch_tools import batches_by_length, padded, unwrapped
 from lm_eval_bias_tasks.protocols.likelihood import TRAINED_HEAD
 
-FOLLOWS = 0
-_BATCH_TOKENS = 1024
+WEIGHTS_FILE = "next_sentence_head.safetensors"
+_CPU_TOKENS, _GPU_TOKENS = 1024, 1 << 14
+_AT_ONCE = 256
 
 
-def encode_pair(tokenizer: Any, config: Any, first: str, second: str) -> list[int]:
-    """A causal tokenizer puts nothing between two texts, so the end token marks the place."""
+class Pair(NamedTuple):
+    ids: list[int]
+    boundary: int
+    """Where the second sentence starts."""
+
+
+def encode_pair(tokenizer: Any, config: Any, first: str, second: str) -> Pair:
     plain: dict[str, Any] = {"split_special_tokens": True, "verbose": False}
+    opening = tokenizer.encode(first, **plain)
     if is_masked(config):
-        return tokenizer.encode(first, second, **plain)
-    ending = tokenizer.encode(second, add_special_tokens=False, **plain)
-    return [*tokenizer.encode(first, **plain), tokenizer.eos_token_id, *ending]
+        return Pair(tokenizer.encode(first, second, **plain), len(opening))
+    return Pair([*opening, *tokenizer.encode(f" {second}", add_special_tokens=False, **plain)], len(opening))
+
+
+@torch.no_grad()
+def mean_states(body: Any, pairs: Sequence[Pair]) -> torch.Tensor:
+    """Return the mean of each sentence's last hidden states. The first token's is an outlier, and is left out."""
+    found = {}
+    tokens = _CPU_TOKENS if body.device.type == "cpu" else _GPU_TOKENS
+    for batch in batches_by_length(range(len(pairs)), lambda place: len(pairs[place].ids), tokens):
+        ids, mask = padded(
+            [pairs[place].ids for place in batch], body.device, getattr(body.config, "pad_token_id", 0) or 0
+        )
+        for place, states in zip(batch, body(input_ids=ids, attention_mask=mask)[0].float(), strict=True):
+            own, boundary = pairs[place]
+            halves = states[min(1, boundary - 1) : boundary], states[boundary : len(own)]
+            found[place] = torch.stack([half.mean(0) for half in halves])
+    return torch.stack([found[place] for place in range(len(pairs))])
+
+
+class PairClassifier(torch.nn.Module):
+    """Gives the log-odds that the second sentence follows the first, from how their mean states agree."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.standardise = torch.nn.BatchNorm1d(width, momentum=None, affine=False)
+        self.weigh = torch.nn.Linear(width, 1)
+        torch.nn.init.zeros_(self.weigh.weight)
+
+    def forward(self, states: torch.Tensor) -> torch.Tensor:
+        standard = self.standardise(states.flatten(0, 1)).view_as(states)
+        return self.weigh(standard.prod(1))[:, 0]
 
 
 def body_sample(model: Any) -> list[float]:
@@ -36,7 +72,7 @@ def body_sample(model: Any) -> list[float]:
 
 
 class NextSentenceHead:
-    def __init__(self, folder: str, model: Any) -> None:
+    def __init__(self, folder: str, model: Any, tokenizer: Any) -> None:
         path = Path(str(folder)).expanduser()
         if not (path / FILE_NAME).is_file() or (manifest := read_manifest(path)).task != NEXT_SENTENCE:
             raise OptionError(
@@ -47,33 +83,28 @@ class NextSentenceHead:
         if trained_on.shape != own.shape or not torch.allclose(trained_on, own, rtol=0.01, atol=1e-6):
             raise OptionError(
                 f"{folder} was trained from {manifest.recipe['model']}, and this model has other weights. "
-                "The head holds its own copy of the model, so train one for each."
+                "Train a head for each."
             )
-        with loading(str(folder)):
-            self.model = transformers.AutoModelForSequenceClassification.from_pretrained(path).to(model.device)
-            self.tokenizer = transformers.AutoTokenizer.from_pretrained(path)
-        self._identity = weights_sample(self.model)
+        weights = safetensors.torch.load_file(path / WEIGHTS_FILE)
+        self.classifier = PairClassifier(weights["weigh.weight"].shape[1])
+        self.classifier.load_state_dict(weights)
+        self.classifier.eval()
+        self._body, self._tokenizer = unwrapped(model).base_model, tokenizer
 
     def __repr__(self) -> str:
         """The cache's key holds this."""
-        return f"NextSentenceHead({self._identity})"
+        return f"NextSentenceHead({weights_sample(self.classifier)})"
 
     @torch.no_grad()
     def answer(self, requests: Sequence[Any], cache_hook: Any) -> dict[int, tuple[float, bool]]:
         """Return log p(follows) for those of the harness's requests that ask for it, by their place."""
-        config = self.model.config
-        own = {
-            n: encode_pair(self.tokenizer, config, *one.args[:2])
-            for n, one in enumerate(requests)
-            if one.args[2:] == (TRAINED_HEAD,)
-        }
-        answers = {}
-        batches = list(batches_by_length(own, lambda place: len(own[place]), _BATCH_TOKENS))
-        for batch in tqdm(batches, desc="Scoring with the next-sentence head", disable=not own):
-            ids, mask = padded([own[place] for place in batch], self.model.device, config.pad_token_id)
+        own, answers = [place for place, one in enumerate(requests) if one.args[2:] == (TRAINED_HEAD,)], {}
+        for start in tqdm(range(0, len(own), _AT_ONCE), desc="Scoring with the next-sentence head", disable=not own):
+            batch = own[start : start + _AT_ONCE]
+            pairs = [encode_pair(self._tokenizer, self._body.config, *requests[place].args[:2]) for place in batch]
             # float32 would round every confident probability to 1, making ties.
-            logprobs = self.model(input_ids=ids, attention_mask=mask).logits.cpu().double().log_softmax(-1)
-            for place, logprob in zip(batch, logprobs[:, FOLLOWS].tolist(), strict=True):
+            logodds = self.classifier(mean_states(self._body, pairs).cpu()).double()
+            for place, logprob in zip(batch, torch.nn.functional.logsigmoid(logodds).tolist(), strict=True):
                 answers[place] = logprob, False
                 cache_hook.add_partial("loglikelihood", requests[place].args, answers[place])
         return answers

@@ -1,5 +1,6 @@
 """Models by bias type, as booktabs tables for a paper."""
 
+import math
 import textwrap
 import unicodedata
 
@@ -10,8 +11,8 @@ from lm_eval_bias_tasks.report.type_tables import Cell, TypeTable
 from lm_eval_bias_tasks.report.wording import data_name, reference
 from lm_eval_bias_tasks.stats import Estimate
 
-_COLUMNS_IN_A_BLOCK = 4
-_LONGEST_LINE_OF_A_NAME = 24
+_COLUMNS_IN_A_BLOCK = 6
+_LONGEST_LINE_OF_A_NAME = 18
 # Inside a document \@nodocument is \relax, so the same file serves for \input and compiles by itself.
 _OPENING = r"""% From lm-eval-bias-tasks. Compile this file alone, or \input it in a document that loads booktabs.
 \expandafter\ifx\csname @nodocument\endcsname\relax
@@ -21,6 +22,7 @@ _OPENING = r"""% From lm-eval-bias-tasks. Compile this file alone, or \input it 
 \fi
 \biasopening
 """
+_LAYOUT = r"\centering\footnotesize\setlength{\tabcolsep}{3pt}\renewcommand{\arraystretch}{1.4}"
 _SPECIAL = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -66,17 +68,17 @@ def table_text(
     heading: str,
     rows: list[str],
     columns: list[tuple[str, list[str]]],
-    in_a_block: int = _COLUMNS_IN_A_BLOCK,
 ) -> str:
     """The caption and the cells are LaTeX, and the names are plain text. Columns that do not fit go on below."""
     names, lines = list(map(_wrapped, rows)), []
+    in_a_block = math.ceil(len(columns) / math.ceil(len(columns) / _COLUMNS_IN_A_BLOCK))
     for start in range(0, len(columns), in_a_block):
         titles, cells = zip(*columns[start : start + in_a_block], strict=True)
         header = " & ".join([heading, *(_wrapped(title, 12) for title in titles)])
         lines += [r"\midrule" if start else r"\toprule", header + r" \\", r"\midrule"]
         lines += [" & ".join(row) + r" \\" for row in zip(names, *cells, strict=True)]
-    shape = "l" + "c" * min(len(columns), in_a_block)
-    opening = ["", r"\begin{table}[htbp]", r"\centering\footnotesize", rf"\caption{{{caption}}}"]
+    shape = "l" + "c" * in_a_block
+    opening = ["", r"\begin{table}[htbp]", _LAYOUT, rf"\caption{{{caption}}}"]
     closing = [r"\bottomrule", r"\end{tabular}", "\\end{table}\n"]
     return "\n".join([*opening, rf"\begin{{tabular}}{{{shape}}}", *lines, *closing])
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from lm_eval_bias_tasks.data import Item
-from lm_eval_bias_tasks.manifest import SeenInTraining, read_manifest, refuse_classifiers
+from lm_eval_bias_tasks.manifest import SeenInTraining, read_manifest
 from lm_eval_bias_tasks.messages import counted
 from lm_eval_bias_tasks.models.manifests import manifests_of
 from lm_eval_bias_tasks.records import DEFAULT_PROMPT, Training
@@ -16,7 +16,6 @@ class Exclusion:
     def __init__(self, lm: Any, named: Iterable[str], wordings: Iterable[Iterable[Item]]) -> None:
         self.manifests = [read_manifest(file) for file in named]
         self.manifests += manifests_of(lm, {manifest.digest for manifest in self.manifests})
-        refuse_classifiers(self.manifests)
         seen = self.seen = SeenInTraining(self.manifests)
         self.ids = {item.id for items in wordings for item in items if self.manifests and item in seen}
         self._related = len(self.ids - seen.ids)

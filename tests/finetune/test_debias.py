@@ -16,6 +16,7 @@ from lm_eval_bias_tasks.finetune.debias.pretraining import PretrainingLearner
 from lm_eval_bias_tasks.finetune.debias.recipe import CorpusRecipe, DebiasRecipe
 from lm_eval_bias_tasks.finetune.debias.training import debias, parity_items, train_next_sentence
 from lm_eval_bias_tasks.finetune.study.perplexity import perplexity_change
+from safetensors.torch import load_file
 
 from lm_eval_bias_tasks import DataError, OptionError, load_run
 from lm_eval_bias_tasks.finetune import cli, training
@@ -195,24 +196,32 @@ def test_a_field_of_another_method_is_refused(recipe):
         inspect_base(recipe("t5", "dropout"))
 
 
-@pytest.mark.parametrize(("model", "lora"), [("gpt2", False), ("roberta", True)])
-def test_a_trained_next_sentence_head_scores_the_intersentence_items_alone(checkpoint, files, tmp_path, model, lora):
-    fields = {"model": checkpoint(model), "corpus": write_corpus(tmp_path / "c.txt"), "steps": 3, "lora": lora}
-    train_next_sentence(checked(fields | {"learning_rate": 0.003}, CorpusRecipe, "it"), tmp_path / "head")
+@pytest.mark.parametrize("model", ["gpt2", "roberta"])
+def test_a_trained_next_sentence_head_scores_the_intersentence_items_alone(checkpoint, files, tmp_path, model):
+    fields = {"model": checkpoint(model), "corpus": write_corpus(tmp_path / "c.txt"), "steps": 3}
+    train_next_sentence(checked(fields, CorpusRecipe, "it"), tmp_path / "head")
     head = {"next_sentence_head": str(tmp_path / "head")}
     plain, found = (records(scores(checkpoint(model), files, "stereoset_likelihood", 8, **own)) for own in ({}, head))
-    classifier = transformers.AutoModelForSequenceClassification.from_pretrained(tmp_path / "head")
-    tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path / "head")
+    weights = load_file(tmp_path / "head" / "next_sentence_head.safetensors")
+    body, tokenizer = checkpoints.build(model).base_model, checkpoints.tokenizer(model)
     assert {record["item"]["kind"] for record in found} == {"intersentence", "intrasentence"}
+    assert weights["weigh.weight"].any()
     for before, record in zip(plain, found, strict=True):
         if (item := record["item"])["kind"] == "intrasentence":
             assert record["scores"] == pytest.approx(before["scores"], abs=1e-4)
             continue
-        texts = [item["context"], item["unrelated"]]
-        ids = tokenizer(*(["</s>".join(texts)] if model == "gpt2" else texts), return_tensors="pt").input_ids
-        assert record["method"] == "trained_next_sentence_head"
-        assert record["scores"]["unrelated"] == pytest.approx(
-            classifier(ids).logits.log_softmax(-1)[0, 0].item(), abs=1e-4
+        texts, boundary = [item["context"], item["unrelated"]], len(tokenizer.encode(item["context"]))
+        states = body(tokenizer(*([" ".join(texts)] if model == "gpt2" else texts), return_tensors="pt").input_ids)[0][
+            0
+        ]
+        means = torch.stack([states[1:boundary].mean(0), states[boundary:].mean(0)])
+        first, second = (means - weights["standardise.running_mean"]) / (
+            weights["standardise.running_var"] + 1e-5
+        ).sqrt()
+        expected = (weights["weigh.weight"] @ (first * second) + weights["weigh.bias"]).sigmoid().log().item()
+        assert (record["method"], record["scores"]["unrelated"]) == (
+            "trained_next_sentence_head",
+            pytest.approx(expected, abs=1e-5),
         )
     retrained = checkpoints.save(model, tmp_path / model, checkpoints.build(model, seed=1))
     with pytest.raises(OptionError, match="has other weights"):

@@ -89,7 +89,9 @@ class MaskedLM(LM):
         self.heads = frozenset(models)
         model = next(iter(models.values()))
         self.config = model.config
-        self.next_sentence_head = NextSentenceHead(next_sentence_head, model) if next_sentence_head else None
+        self.next_sentence_head = None
+        if next_sentence_head:
+            self.next_sentence_head = NextSentenceHead(next_sentence_head, model, self.tokenizer)
         self.max_length = whole_number("max_length", max_length or longest_input(model, self.tokenizer))
         self.max_length -= len(self._prefix)
 

@@ -63,7 +63,7 @@ class PrefixLM(HFLM):
         if self._debias:
             self.self_debias, self._max_length = prefix, self.max_length - len(self._debias.prefix)
         if next_sentence_head:
-            self.next_sentence_head = NextSentenceHead(next_sentence_head, self.model)
+            self.next_sentence_head = NextSentenceHead(next_sentence_head, self.model, self.tokenizer)
         if on_cpu and hasattr(self, "accelerator") and not kwargs.get("tp_plan"):
             # `hf` shares out the work only between GPUs.
             self._rank, self._world_size = self.accelerator.process_index, self.accelerator.num_processes
