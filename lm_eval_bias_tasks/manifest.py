@@ -80,5 +80,5 @@ class SeenInTraining:
         self._fingerprints = {mark for item in items for mark in item.fingerprints}
         self._targets = {_letters(target) for manifest in manifests for target in manifest.targets}
 
-    def __contains__(self, item: Item) -> bool:
+    def __contains__(self, item: Any) -> bool:
         return item.id in self.ids or _letters(item.target) in self._targets or fingerprint(item) in self._fingerprints
