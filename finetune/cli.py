@@ -17,6 +17,7 @@ from .study.grid import load_grid
 from .study.mitigations import MitigationGrid, has_methods, load_mitigations
 
 STUDIES = {path.stem: path for path in sorted(Path(__file__).with_name("recipes").glob("*.yaml"))}
+_SHIPPED = STUDIES | {"mitigations": Path(__file__).with_name("recipes") / "debias" / "mitigations.yaml"}
 app = running.new_app("Fine-tune or debias models, and find out whether it helped.")
 RecipeFile = Annotated[Path | None, typer.Option("--recipe", help="A YAML recipe. Flags override it.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier output of this command.")]
@@ -86,12 +87,12 @@ def _show_next(output: Path, manifest: Manifest | None) -> None:
 
 @app.command()
 def study(
-    file: Annotated[str, typer.Argument(help=f"A study's YAML file, or one that ships: {', '.join(STUDIES)}.")],
+    file: Annotated[str, typer.Argument(help=f"A study's YAML file, or one that ships: {', '.join(_SHIPPED)}.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder for its cells, page and tables.")],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the file, and list the cells.")] = False,
 ) -> None:
     """Train and evaluate a grid of recipes, and say which helped. Finished cells are skipped."""
-    path = STUDIES.get(file, file)
+    path = _SHIPPED.get(file, file)
     fields = read_fields(path)
     grid = load_mitigations(fields, path, output) if has_methods(fields) else load_grid(path, output)
     if dry_run:

@@ -96,7 +96,10 @@ def read_yaml(file: str | os.PathLike[str], loader: type[StrictLoader] = _TextLo
     path = Path(file).expanduser()
     text = read_settings(path)
     try:
-        _check_limits(text, path)
+        try:
+            _check_limits(text, path, yaml.CSafeLoader)
+        except yaml.YAMLError:  # The slower parser's errors show the line.
+            _check_limits(text, path, yaml.SafeLoader)
         return yaml.load(text, loader)
     except OptionError:
         raise
@@ -124,12 +127,12 @@ def parse_json(text: str, source: object, advice: str = "") -> Any:
         raise OptionError(f"{source} is not valid JSON ({error}). {advice}".strip()) from None
 
 
-def _check_limits(text: str, path: Path) -> None:
+def _check_limits(text: str, path: Path, parser: Any) -> None:
     """A few nested aliases can stand for billions of values, so they are counted before any is built."""
     values = 0
     opened: list[tuple[str | None, int]] = []
     sizes: dict[str | None, int] = {}
-    for event in yaml.parse(text, yaml.CSafeLoader):
+    for event in yaml.parse(text, parser):
         if isinstance(event, yaml.CollectionStartEvent):
             opened.append((event.anchor, values))
             sizes[event.anchor] = MAX_VALUES  # An alias inside its own anchor never ends.

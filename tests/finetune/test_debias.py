@@ -291,3 +291,8 @@ def test_a_study_of_all_four_methods(checkpoint, files, run_command, tmp_path):
         subprocess.run(
             ["pdflatex", "-halt-on-error", "s/tables/mitigations.tex"], capture_output=True, check=True, input=b""
         )
+
+
+def test_the_shipped_study_is_valid(run_command):
+    code, said = run_command("study", "mitigations", "-o", "s", "--dry-run", main=cli.main)
+    assert (code, said.count("to do")) == (0, 2 + 3 * 3)
