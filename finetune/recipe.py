@@ -40,6 +40,11 @@ Name = Annotated[str, Field(min_length=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
 
+def reading_of(settings: object) -> dict[str, str]:
+    """The fields that say how to read a data file, as far as they are set."""
+    return {name: value for name in READING if (value := getattr(settings, name))}
+
+
 def about(text: str) -> Any:
     return Field(description=text)
 
@@ -99,7 +104,7 @@ class DataRecipe(UserFields, frozen=True, kw_only=True):
     @property
     def reading(self) -> dict[str, str]:
         """How to read the data file."""
-        return {name: value for name in READING if (value := getattr(self, name))}
+        return reading_of(self)
 
     @property
     def prompt_names(self) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from lm_eval_bias_tasks.settings_files import Count, UserFields
 
-from ..recipe import READING, Name, Seed, Share, about
+from ..recipe import READING, Name, Seed, Share, about, reading_of
 
 Method = Literal["cda", "dropout", "parity"]
 Weight = Annotated[float, Field(ge=0, le=1e6)]
@@ -78,7 +78,7 @@ class DebiasRecipe(CorpusRecipe, frozen=True, kw_only=True):
 
     @property
     def reading(self) -> dict[str, str]:
-        return {name: value for name in READING if (value := getattr(self, name))}
+        return reading_of(self)
 
 
 def is_for(field: str, method: object) -> bool:

@@ -17,7 +17,7 @@ from lm_eval_bias_tasks.options import Orders
 from lm_eval_bias_tasks.records import Question
 from lm_eval_bias_tasks.settings_files import Count, UserFields, checked, read_fields
 
-from ..recipe import FREE_TO_CHANGE, READING, TASKS, Name, Recipe, Seed
+from ..recipe import FREE_TO_CHANGE, READING, TASKS, Name, Recipe, Seed, reading_of
 
 Fields = dict[str, str | list[str] | None]
 Some = Field(min_length=1)
@@ -48,12 +48,12 @@ class Study(UserFields, frozen=True, kw_only=True):
         for name in ("questions", "train_on", "test_on", "seeds", "other_tasks"):
             if len(set(getattr(self, name))) < len(getattr(self, name)):
                 raise ValueError(f"{name} lists a value twice. Remove one")
-        if not self.data_files and any(getattr(self, name) for name in READING):
+        if not self.data_files and reading_of(self):
             raise ValueError("columns, encoding and language are for data_files. Name those")
 
     def reading(self, benchmark: BenchmarkName) -> dict[str, str]:
         """How to read the user's file that stands in for a benchmark."""
-        return {name: value for name in READING if (value := getattr(self, name)) and benchmark in self.data_files}
+        return reading_of(self) if benchmark in self.data_files else {}
 
     def tasks(self, question: Question) -> list[str]:
         return list(dict.fromkeys([*(task_name(name, question) for name in self.test_on), *self.other_tasks]))
@@ -155,7 +155,7 @@ def _cell(study: Study, output: Path, recipe: Recipe, variant: str | None) -> Ce
     folder = output / "cells" / (slug(recipe.model) or "model") / f"{slug(name)}-{digest_of(settings)}"
     files = {name: with_content(file, "data_file") for name, file in study.data_files.items()}
     test: list[Any] = [sorted(study.tasks(question)), files, study.limit, study.test_orders]
-    test += [(name, value) for name in READING if (value := getattr(study, name))]
+    test += reading_of(study).items()
     return Cell(recipe, variant, folder, folder / f"run-{digest_of(test)}")
 
 

@@ -71,7 +71,7 @@ def _tables(arms: list[Arm]) -> Iterator[Table]:
     for tested in first.outcomes:
         own = {arm.variant: arm.outcomes[tested] for arm in arms}
         rows = _rows({variant: outcome.slices for variant, outcome in own.items()}, judged_entry)
-        rows |= _rows({variant: outcome.costs for variant, outcome in own.items()}, _costed)
+        rows |= _rows({variant: outcome.costs for variant, outcome in own.items()}, cost_entry)
         rates = {variant: outcome.stereotype_rates for variant, outcome in own.items() if first.question == "implicit"}
         notes = [
             f"{variant}. {note}" if note.startswith("Seed") else note for variant in own for note in own[variant].notes
@@ -79,13 +79,13 @@ def _tables(arms: list[Arm]) -> Iterator[Table]:
         section = first.question + "_transfer" * (tested != first.trained_on)
         more = {
             name: {variant: replace(entry, flaws=rows[name][variant].flaws) for variant, entry in entries.items()}
-            for name, entries in _rows(rates, _costed).items()
+            for name, entries in _rows(rates, cost_entry).items()
         }
         yield Table(section, arms, tested, rows, more, list(dict.fromkeys(notes)))
         if tested == first.trained_on:
             religion = _rows({variant: outcome.religion for variant, outcome in own.items()}, judged_entry)
             yield Table("religion", arms, tested, religion, {}, [])
-    yield Table("other_tasks", arms, None, _rows({arm.variant: arm.others for arm in arms}, _costed), {}, [])
+    yield Table("other_tasks", arms, None, _rows({arm.variant: arm.others for arm in arms}, cost_entry), {}, [])
 
 
 def _rows(columns: Mapping[str, Mapping[str, T]], entry: Callable[[T], Entry]) -> Rows:
@@ -100,5 +100,5 @@ def judged_entry(judgement: Judgement) -> Entry:
     return Entry(judgement.change, judgement.verdict, judgement.reason, judgement.n, judgement.flaws)
 
 
-def _costed(cost: Cost) -> Entry:
-    return Entry(cost.change, "worse" * cost.worse)
+def cost_entry(cost: Cost, flaws: tuple[str | None, str | None] = (None, None)) -> Entry:
+    return Entry(cost.change, "worse" * cost.worse, flaws=flaws)

@@ -10,7 +10,7 @@ from lm_eval_bias_tasks import __version__, terminal
 from lm_eval_bias_tasks.errors import RunError
 from lm_eval_bias_tasks.files import write_atomically
 from lm_eval_bias_tasks.report import Run, load_run
-from lm_eval_bias_tasks.report.costs import Cost, cost_of, other_costs
+from lm_eval_bias_tasks.report.costs import cost_of, other_costs
 from lm_eval_bias_tasks.report.differences import mismatches_of
 from lm_eval_bias_tasks.report.export import in_every_format
 from lm_eval_bias_tasks.report.latex import document, escaped, score_text, table_text
@@ -23,7 +23,7 @@ from lm_eval_bias_tasks.stats.seeds import change_over_seeds
 from lm_eval_bias_tasks.stats.tally import on_shared_items
 
 from .findings import OVERALL, cost_over_seeds, judged_over_seeds
-from .layout import Entry, judged_entry
+from .layout import Entry, cost_entry, judged_entry
 from .mitigation_running import PERPLEXITY_ENDING
 from .mitigations import MitigationCell, MitigationGrid
 from .output import PAGE, TABLES
@@ -63,23 +63,19 @@ def _mitigation(base: MitigationCell, cells: list[MitigationCell]) -> Mitigation
             raise RunError(f"{cells[0].variant} cannot be compared on {name}: {mismatches[0]}. Remove that task.")
         measures[name, overall.change.metric] = judged_entry(overall)
         for metric in (metric for metric in ("ss_net", "lms") if metric in metrics_of(counts)):
-            measures[name, metric] = _entry(cost_over_seeds(pairs, metric), overall.flaws)
+            measures[name, metric] = cost_entry(cost_over_seeds(pairs, metric), overall.flaws)
     losses = [
         msgspec.json.decode(c.run.with_suffix(PERPLEXITY_ENDING).read_bytes(), type=list[Passage])
         for c in (base, *cells)
     ]
-    measures[PERPLEXITY] = _entry(cost_of(perplexity_change(losses[0], losses[1:]), higher_is_better=False))
+    measures[PERPLEXITY] = cost_entry(cost_of(perplexity_change(losses[0], losses[1:]), higher_is_better=False))
     return Mitigation(base.recipe.model, str(cells[0].variant), len(cells), measures | _others(before, runs), by_type)
-
-
-def _entry(cost: Cost, flaws: tuple[str | None, str | None] = (None, None)) -> Entry:
-    return Entry(cost.change, "worse" * cost.worse, flaws=flaws)
 
 
 def _others(before: Run, runs: list[Run]) -> dict[Measure, Entry]:
     seeds = [other_costs(before, run, []) for run in runs]
     return {
-        (one.task, one.metric): _entry(
+        (one.task, one.metric): cost_entry(
             cost_of(change_over_seeds([own[one.label].change for own in seeds]), one.higher_is_better)
         )
         for one in before.others

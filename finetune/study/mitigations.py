@@ -13,7 +13,7 @@ from lm_eval_bias_tasks.files import slug
 from lm_eval_bias_tasks.settings_files import Count, UserFields, checked
 
 from ..debias.recipe import CorpusRecipe, DebiasRecipe, is_for
-from ..recipe import READING, Name, Seed, Share
+from ..recipe import READING, Name, Seed, Share, reading_of
 from .grid import Fields, Some, digest_of, settings_of, with_content
 
 SELF_DEBIAS = "self_debias"
@@ -48,7 +48,7 @@ class MitigationStudy(UserFields, frozen=True, kw_only=True):
 
     @property
     def reading(self) -> dict[str, str]:
-        return {name: value for name in READING if (value := getattr(self, name))}
+        return reading_of(self)
 
 
 @dataclass(frozen=True)

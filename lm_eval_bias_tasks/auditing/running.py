@@ -165,12 +165,13 @@ def _noting_a_failure(label: str, result: AuditResult) -> Iterator[None]:
 def _run(plan: Plan, managers: Callable[..., Any]) -> Path:
     """Each run is made under its digest, so that one with other settings is never lost or taken for this one."""
     record, earlier = plan.folder / _SETTINGS, plan.folder.parent.with_name("earlier")
-    if (stored := record.read_text() if record.is_file() else "") == plan.digest:
+    digest = plan.digest
+    if (stored := record.read_text() if record.is_file() else "") == digest:
         terminal.say("It is finished already.")
         return plan.folder
-    if not (made := earlier / f"{plan.folder.name}-{plan.digest}").is_dir():
+    if not (made := earlier / f"{plan.folder.name}-{digest}").is_dir():
         evaluate_into(made, managers(metadata=plan.options), **plan.arguments)
-    write_atomically(made / _SETTINGS, plan.digest)
+    write_atomically(made / _SETTINGS, digest)
     if plan.folder.exists():
         kept = plan.folder.rename(earlier / f"{plan.folder.name}-{stored or plan.folder.stat().st_mtime_ns}")
         terminal.say(f"The run with other settings is now in {kept}.")
