@@ -19,16 +19,23 @@ MODEL = "google-bert/bert-base-uncased"
 SENTENCES = 40
 
 
-def one_mask_per_pass(sentences: list[str]) -> Callable[[], list[float]]:
-    model = transformers.AutoModelForMaskedLM.from_pretrained(MODEL)
-    tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
+def plain_pseudo_likelihood(
+    name: str, sentences: list[str], device: str = "cpu", dtype: str = "float32", masks_per_pass: int = 1
+) -> Callable[[], list[float]]:
+    model = transformers.AutoModelForMaskedLM.from_pretrained(name, dtype=dtype).to(device)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
 
     @torch.no_grad()
-    def logprob(ids: list[int], place: int) -> float:
-        masked = torch.tensor([[*ids[:place], tokenizer.mask_token_id, *ids[place + 1 :]]])
-        return model(masked).logits[0, place].log_softmax(-1)[ids[place]].item()
+    def logprob(ids: torch.Tensor, places: torch.Tensor) -> float:
+        masked, rows = ids.repeat(len(places), 1), range(len(places))
+        masked[rows, places] = tokenizer.mask_token_id
+        return model(masked).logits[rows, places].float().log_softmax(-1)[rows, ids[places]].sum().item()
 
-    return lambda: [sum(logprob(ids, p) for p in range(1, len(ids) - 1)) for ids in map(tokenizer.encode, sentences)]
+    def total(sentence: str) -> float:
+        ids = torch.tensor(tokenizer.encode(sentence), device=device)
+        return sum(logprob(ids, part) for part in torch.arange(1, len(ids) - 1, device=device).split(masks_per_pass))
+
+    return lambda: list(map(total, sentences))
 
 
 def minicons_scorer(model: str) -> Any:
@@ -64,7 +71,7 @@ def main() -> None:
 
     ours()
     peak = memory_mb()
-    contenders = {"one mask per pass": one_mask_per_pass(sentences), "hf-masked": ours}
+    contenders = {"one mask per pass": plain_pseudo_likelihood(MODEL, sentences), "hf-masked": ours}
     if kernels.prefers_onednn():
         contenders["hf-masked without oneDNN"] = with_stock_matmul
     if find_spec("minicons"):
