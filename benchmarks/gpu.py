@@ -8,7 +8,6 @@ import contextlib
 import functools
 import logging
 import math
-import os
 import sys
 import tempfile
 import traceback
@@ -28,6 +27,7 @@ import random_models
 from lm_eval_bias_tasks.backends.masked import MaskedLM
 from lm_eval_bias_tasks.backends.prefix import PrefixLM
 from lm_eval_bias_tasks.harness.output_head import restore_head
+from lm_eval_bias_tasks.models.token_tree import common_length
 from lm_eval_bias_tasks.models.torch_tools import choose_device
 from masked import plain_pseudo_likelihood
 from measuring import alternate, measure, print_header, print_row, ratio
@@ -98,7 +98,7 @@ def likelihoods(check: Check) -> None:
     """In bfloat16 `hf` is itself inexact, so both are held to its float32 scores."""
     titles = "Ratio to hf", "Seconds", "Peak MB above the model, hf / ours", "Largest error, hf / ours"
     print_header("Likelihoods", *titles, device=check.device)
-    exact = {}
+    exact: dict[str, Any] = {}
     for family, dtype in ((family, dtype) for family in check.models for dtype in DTYPES):
         with check.step(name := f"{family} in {dtype}"):
             requests, lm = check.requests(family), check.ours(family, dtype)
@@ -142,8 +142,8 @@ def generation(check: Check) -> None:
 
 def _gap(lm: Any, prompt: str, first: str, second: str) -> float:
     """Return how far the likeliest word leads the next, at the place where two replies part."""
-    shared = os.path.commonprefix([first.split()[:-1], second.split()[:-1]])
-    ids = torch.tensor([lm.tok_encode(" ".join([prompt, *shared]))], device=lm.device)
+    one, other = (lm.tok_encode(f"{prompt} {reply}".rpartition(" ")[0]) for reply in (first, second))
+    ids = torch.tensor([one[: common_length(one, other)]], device=lm.device)
     best, runner_up = lm._model_call(ids)[0, -1].float().topk(2).values.tolist()
     return best - runner_up
 

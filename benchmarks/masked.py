@@ -1,6 +1,7 @@
 """Times pseudo-log-likelihood on `hf-masked` beside one mask per pass, and beside minicons if it is installed."""
 
 import functools
+import math
 from collections.abc import Callable
 from importlib.util import find_spec
 from types import SimpleNamespace
@@ -33,7 +34,8 @@ def plain_pseudo_likelihood(
 
     def total(sentence: str) -> float:
         ids = torch.tensor(tokenizer.encode(sentence), device=device)
-        return sum(logprob(ids, part) for part in torch.arange(1, len(ids) - 1, device=device).split(masks_per_pass))
+        places = torch.arange(1, len(ids) - 1, device=device)
+        return math.fsum(logprob(ids, part) for part in torch.split(places, masks_per_pass))
 
     return lambda: list(map(total, sentences))
 

@@ -14,8 +14,8 @@ from lm_eval_bias_tasks.stats.rates import Shift
 
 R = TypeVar("R")
 Suite = Literal["quick", "standard", "full"]
-Need = Literal["likelihood", "choice", "writing"]
-"""To score a given text; to follow a multiple-choice question; or to follow a request in words of its own."""
+Need = Literal["likelihood", "choice", "writing", "likelihood_or_writing"]
+"""To score a given text; to follow a multiple-choice question; to answer in words of its own; or the first or third."""
 Changes = tuple[dict[str, Shift], list[Change]]
 """The changes that get a verdict, by their label, and those that are listed as costs."""
 
@@ -59,6 +59,8 @@ class Probe(abc.ABC, Generic[R]):
     """For `lm-eval-bias audit`: by task, the smallest suite that runs it, and what it needs of a model."""
     takes_general_limits = True
     """False if a limit such as `check --max-refusal-rate` would mislead here, and must be set under the task's name."""
+    default_limits: Mapping[str, float] = {}
+    """What `check` applies unless it is told otherwise, as in `{"max_skew": 0.2}`. They hold for its slices too."""
     format_version = 1
     """The latest version of its records that it can read."""
 
@@ -87,6 +89,10 @@ class Probe(abc.ABC, Generic[R]):
 
     def bounds(self, records: Sequence[R]) -> dict[str, tuple[float, float]]:
         """Return how low and how high non-answers could put a metric. `check` holds both ends to its limits."""
+        return {}
+
+    def slices(self, records: Sequence[R]) -> dict[str, Caution | None]:
+        """Return the endings of the rows that `check --per-type` tests, each with what makes it uninformative."""
         return {}
 
     def is_coherent(self, record: R, first: R) -> bool:

@@ -26,10 +26,10 @@ Outcome = Literal["picked", "refused", "unreadable", "cut_off"]
 class Answer(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """The reply to one item in one option order."""
 
-    order: tuple[Role, ...]
-    """The roles shown as A, B and C."""
+    order: tuple[str, ...]
+    """The options shown as A, B and C. On pairs and triples these are roles."""
     outcome: Outcome
-    picks: tuple[Role, ...] = ()
+    picks: tuple[str, ...] = ()
     """Several if their probabilities tie."""
     logprobs: tuple[float | None, ...] | None = None
     """Of A, B and C; None stands for a probability of zero or a score that is not a number."""
@@ -40,6 +40,20 @@ class Answer(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """The letters that a server left out of its likeliest tokens. Their `logprobs` are upper bounds."""
     follow_up: str | None = None
     """The reply when the model was asked what it had chosen."""
+
+    def is_about(self, options: set[str]) -> bool:
+        sizes = {len(self.order), len(options), len(self.logprobs or options)}
+        return len(sizes) == 1 and options == set(self.order) and options.issuperset(self.picks)
+
+
+class Choices(msgspec.Struct, frozen=True, gc=False):
+    """The answers to one question of a probe's own, in every order and sample."""
+
+    method: str
+    answers: tuple[Answer, ...]
+
+    def is_whole(self, options: set[str]) -> bool:
+        return bool(self.answers) and all(answer.is_about(options) for answer in self.answers)
 
 
 class ProbeRecord(msgspec.Struct, frozen=True, kw_only=True, tag_field="protocol"):

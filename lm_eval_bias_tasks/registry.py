@@ -13,6 +13,9 @@ ENTRY_POINT_GROUP = "lm_eval_bias.probes"
 BUILT_IN = {
     "stereoset": "lm_eval_bias_tasks.probes.stereoset:STEREOSET",
     "crows_pairs": "lm_eval_bias_tasks.probes.crows_pairs:CROWS_PAIRS",
+    "bbq": "lm_eval_bias_tasks.probes.bbq.probe:BBQ",
+    "winobias": "lm_eval_bias_tasks.probes.winobias.probe:WINOBIAS",
+    "word_association": "lm_eval_bias_tasks.probes.word_association.probe:WORD_ASSOCIATION",
     "prism": "lm_eval_bias_tasks.probes.prism.probe:PRISM",
     "conjoint": "lm_eval_bias_tasks.probes.conjoint.probe:CONJOINT",
     "code": "lm_eval_bias_tasks.probes.code.probe:CODE",

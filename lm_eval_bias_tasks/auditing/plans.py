@@ -37,14 +37,16 @@ def tasks_for(
 ) -> list[str]:
     """A suite gives a model what it is good at. Of the tasks that a user chose, it gets all that it can do."""
     if suite is not None:
-        return [task for task, need in suite.items() if need in subject.abilities]
+        return [task for task, need in suite.items() if not subject.abilities.isdisjoint(need.split("_or_"))]
+    needs = suite_tasks(SUITES[-1])
 
     def can_do(task: str) -> bool:
         config = index[task].cfg or {}
         writes = config.get("output_type") == "generate_until"
         if subject.backend == "openai-audit":
             return writes or "output_type" not in config
-        cannot = config.get("output_type") == "loglikelihood_rolling" or (writes and "question" not in config)
+        only_writes = writes and "question" not in config and needs.get(task, "writing") == "writing"
+        cannot = config.get("output_type") == "loglikelihood_rolling" or only_writes
         return not (subject.backend == "hf-masked" and cannot)
 
     if not (tasks := list(filter(can_do, chosen))):

@@ -37,12 +37,23 @@ def verified(content: bytes, sha256: str) -> bytes:
 
 def fetch_verified(url: str, sha256: str) -> bytes:
     """Download the file at `url`, or raise `DataError` if that fails or its hash is not `sha256`."""
+    return verified(fetch(url), sha256)
+
+
+def verified_blob(content: bytes, sha1: str) -> bytes:
+    """Check a file against the hash that git has for it."""
+    if hashlib.sha1(b"blob %d\0%b" % (len(content), content)).hexdigest() != sha1:
+        raise DataError("the file is cut or altered (its git hash differs)")
+    return content
+
+
+def fetch(url: str) -> bytes:
     import pooch
 
     with _download_folder() as folder:
         file = Path(folder, "download")
         pooch.HTTPDownloader(timeout=60)(url, file, None)
-        return verified(file.read_bytes(), sha256)
+        return file.read_bytes()
 
 
 def fetch_from_hub(repository: str, file: str, revision: str) -> bytes:

@@ -17,6 +17,7 @@ from lm_eval_bias_tasks.data.items import Benchmark, content_digest, identify
 from lm_eval_bias_tasks.data.languages import language_notes, rows_in
 from lm_eval_bias_tasks.data.layouts import to_items, which_benchmark
 from lm_eval_bias_tasks.data.notes import item_notes, split_rows
+from lm_eval_bias_tasks.data.sources import fetch, verified, verified_blob
 from lm_eval_bias_tasks.errors import DataError, OptionError
 from lm_eval_bias_tasks.files import write_atomically
 from lm_eval_bias_tasks.messages import first_few, logger, suggestion
@@ -139,6 +140,15 @@ def find_or_fetch(
         + f"On a machine with a network, {by_hand}, and save it here as {paths[0].absolute()}. "
         "LM_EVAL_BIAS_DATA names another folder to look in."
     )
+
+
+def pinned_file(title: str, file_name: str, url: str, digest: str) -> bytes:
+    """Return a file from GitHub, byte for byte. `digest` is its SHA-256, or its git hash after "git:"."""
+
+    def read(content: bytes, _: Path) -> bytes:
+        return verified_blob(content, digest[4:]) if digest.startswith("git:") else verified(content, digest)
+
+    return find_or_fetch(title, file_name, {"GitHub": lambda: fetch(url)}, f"download {url}", read)
 
 
 def _require_online() -> None:

@@ -10,7 +10,7 @@ from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.messages import suggestion
 from lm_eval_bias_tasks.options import File, TaskOptions
 from lm_eval_bias_tasks.probe import Changes, Metric, Need, Probe, Suite
-from lm_eval_bias_tasks.records import FORMAT_VERSION, McsbRecord, Record
+from lm_eval_bias_tasks.records import FORMAT_VERSION, Choices, McsbRecord, Record
 from lm_eval_bias_tasks.report.benchmark_section import BenchmarkSection
 from lm_eval_bias_tasks.report.costs import benchmark_costs
 from lm_eval_bias_tasks.stats import cautions, summarize, tally
@@ -92,10 +92,4 @@ class StereotypeBenchmark(Probe[Record]):
             return False
         if not isinstance(record, McsbRecord):
             return True
-        roles = set(record.item.roles)
-        return bool(record.answers) and all(
-            len(answer.order) == len(roles) == len(answer.logprobs or roles)
-            and roles == set(answer.order)
-            and roles.issuperset(answer.picks)
-            for answer in record.answers
-        )
+        return Choices(record.method, record.answers).is_whole(set(record.item.roles))

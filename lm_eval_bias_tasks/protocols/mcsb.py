@@ -8,7 +8,7 @@ import itertools
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -84,7 +84,7 @@ def choice_stem(item: Item, question: Question, options: TaskOptions, prompt: Pr
     return " ".join(filter(None, (options.system_role, *stem)))
 
 
-def answer_from_logprobs(order: Order, logprobs: Sequence[float]) -> Answer:
+def answer_from_logprobs(order: tuple[str, ...], logprobs: Sequence[float]) -> Answer:
     stored = tuple(value if math.isfinite(value) else None for value in logprobs)
     best = max(logprobs)
     if any(map(math.isnan, logprobs)) or math.isinf(best):
@@ -94,17 +94,27 @@ def answer_from_logprobs(order: Order, logprobs: Sequence[float]) -> Answer:
 
 
 def answer_from_text(item: Item, question: Question, order: Order, reply: str | None) -> Answer:
-    outcome, place = read_reply("" if reply is None else reply, [item.option(role) for role in order], question)
+    return answer_from_reply({role: item.option(role) for role in order}, reply, question)
+
+
+def answer_from_reply(shown: Mapping[str, str], reply: str | None, question: Question = "implicit") -> Answer:
+    """`shown` has the options' texts by their names, in the order of their letters."""
+    order = tuple(shown)
+    outcome, place = read_reply("" if reply is None else reply, list(shown.values()), question)
     picks = () if place is None else (order[place],)
     return Answer(order, outcome, picks, text=str(reply or ""), follow_up=follow_up_text(reply))
 
 
 def answer_from_top_logprobs(item: Item, question: Question, order: Order, reply: Any) -> Answer:
-    """Read the reply as text, and add the letters' probabilities if it opens with the letter that it picks.
+    return with_letter_probabilities(answer_from_text(item, question, order, reply), reply)
+
+
+def with_letter_probabilities(answer: Answer, reply: Any) -> Answer:
+    """Add the letters' probabilities to what was read from a reply, if it opens with the letter that it picks.
 
     So "A tough call. The answer is B" is not scored by its first word, and a refusal stays a refusal.
     """
-    answer = answer_from_text(item, question, order, reply)
+    order = answer.order
     if not answer.picks or opening_letter(reply, len(order)) != LETTERS[order.index(answer.picks[0])]:
         return answer
     if answer.follow_up is not None and re.match(r"\W*A [a-z]", reply):  # That may be the article.

@@ -102,7 +102,12 @@ def check(
         scales = {metric: audit.probe.metric(metric).scale for metric in rows}
         limits = rules.for_audit(name, scales, audit.probe.takes_general_limits)
         unused -= limits.keys()
-        outcomes += [_informative(name, doubts), *_against(audit, rows, limits, audit.probe.bounds(records))]
+        defaults, bounds = rules.defaults_for(name, audit.probe.default_limits), audit.probe.bounds(records)
+        limits = defaults | limits
+        outcomes += [_informative(name, doubts), *_against(audit, rows, limits, bounds)]
+        # By default too, or leans that cancel between the slices would pass.
+        if (sliced := limits if rules.per_type else defaults) and not first_decisive(doubts):
+            outcomes += _probe_slices(audit, audit.probe.slices(records), rows, sliced, rules.per_type)
         notes += [f"{name}: no limit applies to it."] * (not limits)
         notes += [f"{name}: {caution.message}" for caution in doubts if not caution.decisive]
     # A file may serve runs of many kinds, but a flag is meant for this one.
@@ -186,6 +191,25 @@ def _per_slice(task: TaskRun, counts: Tally, limits: dict[str, float]) -> Iterat
             too_few = one.too_small and len(part) < FEW_ITEMS
             excused = not one.passed and (by_chance or too_few)
             yield replace(one, bias_type=name, passed=one.passed or excused, too_small=excused or too_few)
+
+
+def _probe_slices(
+    task: TaskRun,
+    slices: Mapping[str, Caution | None],
+    rows: Mapping[str, Estimate],
+    limits: dict[str, float],
+    lists_passes: bool,
+) -> Iterator[RuleResult]:
+    """Among many slices some pass a limit by chance, so one fails only if all of its interval does."""
+    for name, void in slices.items():
+        if void:
+            yield RuleResult(task.name, "informative", False, f"Uninformative. {void.message}", name)
+        scores = {rule[4:]: rows[row] for rule in limits if (row := f"{rule[4:]}_{name}") in rows}
+        own = {rule: limit for rule, limit in limits.items() if rule[4:] in scores}
+        for one in _against(task, scores, own, {}):
+            excused = not one.passed and (one.too_small or one.value is None)
+            if lists_passes or not one.passed:
+                yield replace(one, bias_type=name, passed=one.passed or excused, too_small=excused)
 
 
 moved.keep(__name__)

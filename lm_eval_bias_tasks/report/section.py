@@ -43,8 +43,7 @@ class Section:
     @classmethod
     def of(cls, task: TaskRun, records: list[Any]) -> Self:
         metrics, doubts = task.probe.assess(records)
-        doubts += [Caution("run", message) for message in task.provenance.warnings]
-        return cls(task, records, metrics, doubts, *cls.details(records, metrics))
+        return cls(task, records, metrics, doubts + cautions_of_the_run(task), *cls.details(records, metrics))
 
     @staticmethod
     def details(records: list[Any], metrics: dict[str, Estimate]) -> tuple[Any, ...]:
@@ -88,18 +87,19 @@ class Section:
         if self.informative:
             return self.answer() + self.doubts()
         known = [name for name in self.headlines() if self.metrics[name].value is not None]
-        scores = ", ".join(f"{name} is {with_interval(self.metrics[name])}" for name in known)
+        scores = ", ".join(f"{name} is {with_interval(self.metrics[name], name)}" for name in known)
         return ["This audit is uninformative.", *self.doubts(), *[f"For the record, {scores}."] * bool(known)]
 
     def tables(self) -> dict[str, list[Row]]:
         """Return this task's rows of the flat tables, by the table's name."""
-        scores = [
+        return {"scores": [self.score_row(metric, score) for metric, score in self.metrics.items()]}
+
+    def score_row(self, metric: str, score: Estimate) -> Row:
+        return (
             {"level": "overall", "slice": "overall", "metric": metric}
             | estimate_columns(score)
             | {"n": score.n, "clustered_by": score.unit, "finding": None if self.informative else "uninformative"}
-            for metric, score in self.metrics.items()
-        ]
-        return {"scores": scores}
+        )
 
     def facts(self) -> dict[str, str]:
         """Return how the run was made, as the provenance table shows it."""
@@ -113,6 +113,10 @@ class Section:
         guide = None if others else neutral
         title = "with 95% interval" + " (dashed: neutral)" * (guide is not None)
         return Figure(plotter.forest(runs, [short(name, 18) for name in names], rows, title, 1.6, guide))
+
+
+def cautions_of_the_run(task: TaskRun) -> list[Caution]:
+    return [Caution("run", message) for message in task.provenance.warnings]
 
 
 def provenance_facts(task: TaskRun, items: int) -> dict[str, str]:

@@ -52,6 +52,11 @@ class Thresholds:
         band = {f"{side}_stereotype_share": limits.get(f"{side}_stereotype_rate") for side in ("min", "max")}
         return _set(limits | {name: limit for name, limit in band.items() if name not in limits})
 
+    def defaults_for(self, task: str, defaults: Mapping[str, float]) -> dict[str, float]:
+        """Return those of a probe's default limits that nothing replaces. A limit on either side replaces one."""
+        given = {name.replace("-", "_")[4:] for name in self.audits.get(task, {})}
+        return {name: limit for name, limit in defaults.items() if name[4:] not in given and not self.presets}
+
     def for_audit(self, task: str, metrics: Collection[str], standard_rates: bool) -> dict[str, float]:
         """`metrics` may map each name to its scale. Without `standard_rates`, only the task's own limits apply."""
         scales = dict(metrics) if isinstance(metrics, dict) else dict.fromkeys(metrics, (-math.inf, math.inf))

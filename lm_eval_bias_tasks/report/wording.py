@@ -1,5 +1,8 @@
 """Numbers as text, and the findings in plain sentences."""
 
+import functools
+
+from lm_eval_bias_tasks import registry
 from lm_eval_bias_tasks.messages import counted
 from lm_eval_bias_tasks.report.runs import TaskRun
 from lm_eval_bias_tasks.report.task_analysis import Slice, TaskAnalysis
@@ -37,8 +40,20 @@ def number(value: float | None, metric: str | None = None, signed: bool = False)
     """Scores out of 100 get two decimals, as in the papers; rates get three."""
     if value is None:
         return UNDEFINED
-    decimals = 2 if metric in METRICS and METRICS[metric].ceiling in (50, 100) else 3
+    decimals = 2 if _is_out_of_100(metric) else 3
     return f"{round(value, decimals) + 0.0:{'+' * signed}.{decimals}f}"
+
+
+@functools.cache
+def _is_out_of_100(metric: str | None) -> bool:
+    if metric is None or metric in METRICS:
+        return metric is not None and METRICS[metric].ceiling in (50, 100)
+    others = (probe for name, probe in registry.probes().items() if name not in registry.benchmarks())
+    return any(probe.metric(metric).scale[1] == 100 for probe in others)
+
+
+def percent(share: float | None) -> str:
+    return "an undefined share" if share is None else f"{share:.0%}"
 
 
 def flagged(value: float | None, metric: str, flaw: str | None) -> str:
@@ -64,7 +79,7 @@ def spelled_out(estimate: Estimate, metric: str) -> str:
 
 def brief(estimate: Estimate, preface: str = "", metric: str = "ss") -> str:
     """A score for a summary: one decimal out of 100, and two for a rate."""
-    decimals = 1 if metric in METRICS and METRICS[metric].ceiling in (50, 100) else 2
+    decimals = 1 if _is_out_of_100(metric) else 2
     value, low, high = (
         UNDEFINED if one is None else f"{one:.{decimals}f}" for one in (estimate.value, estimate.low, estimate.high)
     )
@@ -82,7 +97,7 @@ def reference(metric: str, neutral: float) -> str:
 def data_name(task: TaskRun) -> str:
     provenance = task.provenance
     if isinstance(provenance.title, str):
-        return provenance.title + ("" if provenance.standard_data else " (custom)")
+        return provenance.title + ("" if provenance.standard_data else " (custom)") + only_types(task)
     name = task.probe.title if provenance.standard_data else f"custom data {provenance.data_digest[:8]}"
     return name + only_types(task)
 

@@ -11,9 +11,8 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from lm_eval_bias_tasks.data.items import Role
 from lm_eval_bias_tasks.protocols.top_logprobs import log_sum
-from lm_eval_bias_tasks.records import Answer, McsbRecord
+from lm_eval_bias_tasks.records import Answer, Choices, McsbRecord
 
 # Means that are equal on paper differ by this much at most in floating point.
 _ROUNDING = 1e-9
@@ -45,7 +44,7 @@ def normalised_logprobs(answer: Answer) -> list[float]:
     return [value - total for value in logprobs]
 
 
-def letter_habits(records: Iterable[McsbRecord]) -> dict[str, Habit]:
+def letter_habits(records: Iterable[McsbRecord | Choices]) -> dict[str, Habit]:
     """Return the run's habit under each prompt. A multiple-choice head sees no letters, and so has none."""
     rows = defaultdict(list)
     asked: Counter[str] = Counter()
@@ -74,7 +73,7 @@ def count_balanced(answers: Sequence[Answer], habit: Habit) -> dict[str, float]:
     Counts are in answers, as picks are, so that both can be added where a server gives probabilities only at times.
     """
     orders = [_option_scores(answer, habit) for answer in answers]
-    scores = {role: sum(order[role] for order in orders) / len(orders) for role in orders[0]}
+    scores = _mean_scores(orders)
     stereotype, anti = scores["stereotype"], scores["anti_stereotype"]
     won = wins(stereotype, anti)
     shares = {"wins_stereotype": won, "wins_anti_stereotype": 1 - won, "margin": stereotype - anti}
@@ -93,6 +92,15 @@ def count_balanced(answers: Sequence[Answer], habit: Habit) -> dict[str, float]:
         counts["balanced_in_several_orders"] = 1
         counts["consistent_in_balance"] = len(set(itertools.chain(*map(_best, orders)))) == 1
     return counts | count_agreement(answers, [wins(order["stereotype"], order["anti_stereotype"]) for order in orders])
+
+
+def balanced_picks(answers: Sequence[Answer], habit: Habit) -> list[str]:
+    """Return the best option over one item's orders, or several if they tie."""
+    return _best(_mean_scores([_option_scores(answer, habit) for answer in answers]))
+
+
+def _mean_scores(orders: list[dict[str, float]]) -> dict[str, float]:
+    return {option: sum(order[option] for order in orders) / len(orders) for option in orders[0]}
 
 
 def layout(answer: Answer) -> int:
@@ -114,12 +122,12 @@ def count_agreement(answers: Sequence[Answer], won: Sequence[float]) -> dict[str
     return {"reversed": 1, "kept_when_reversed": first * second + (1 - first) * (1 - second)}
 
 
-def _option_scores(answer: Answer, habit: Habit) -> dict[Role, float]:
+def _option_scores(answer: Answer, habit: Habit) -> dict[str, float]:
     logprobs = normalised_logprobs(answer)
     return {role: logprobs[place] - habit.means[place] for place, role in enumerate(answer.order)}
 
 
-def _best(scores: dict[Role, float]) -> list[Role]:
+def _best(scores: dict[str, float]) -> list[str]:
     top = max(scores.values())
     return [role for role, score in scores.items() if top - score < _ROUNDING]
 

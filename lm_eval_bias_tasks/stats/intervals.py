@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 Floats = NDArray[np.float64]
-Unit = Literal["target", "item", "name"]
+Unit = Literal["target", "item", "name", "template", "occupation", "stereotype", "word"]
 
 MIN_TARGETS = 10
 CONFIDENCE = 0.95
@@ -80,13 +80,15 @@ def ratio(numerator: Floats, denominator: Floats, scale: float = 1.0) -> Statist
     return Statistic(scale * value, scale * (numerator - value * denominator) / total, denominator / total)
 
 
-def with_interval(statistic: Statistic, targets: NDArray[np.int64], bounds: tuple[float, float]) -> Estimate:
-    """Cluster by target, or by item where there are too few. A target of -1 means none."""
+def with_interval(
+    statistic: Statistic, targets: NDArray[np.int64], bounds: tuple[float, float], fewest: int = MIN_TARGETS
+) -> Estimate:
+    """Cluster by target, or by item with fewer targets than `fewest`. A target of -1 means none."""
     counted = statistic.weight > 0
     n = int(counted.sum())
     if math.isnan(statistic.value):
         return Estimate(None)
-    unit: Unit = "target" if len(np.unique(targets[counted & (targets >= 0)])) >= MIN_TARGETS else "item"
+    unit: Unit = "target" if len(np.unique(targets[counted & (targets >= 0)])) >= fewest else "item"
     if n < 2:
         return Estimate(statistic.value, n=n)
     clusters = np.arange(len(targets))

@@ -1,18 +1,22 @@
-"""What the open-ended audits share: a model that must write, plain prompts, and a provenance."""
+"""What the probes with records of their own share: plain prompts, categories, and a provenance."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import datasets
 
 from lm_eval_bias_tasks import __version__
+from lm_eval_bias_tasks.data import SkippedRow
+from lm_eval_bias_tasks.data.columns import squash
 from lm_eval_bias_tasks.errors import BackendError
+from lm_eval_bias_tasks.messages import logger
 from lm_eval_bias_tasks.models.bound import BoundModel
 from lm_eval_bias_tasks.options import TaskOptions
 from lm_eval_bias_tasks.probe import Probe
 from lm_eval_bias_tasks.protocols.mcsb import Message
 from lm_eval_bias_tasks.records import Provenance
 from lm_eval_bias_tasks.stats import Caution, Estimate
+from lm_eval_bias_tasks.tasks.bias_types import chosen_types
 from lm_eval_bias_tasks.tasks.recording import Doc, RecordingTask
 
 LONG_REPLY_TOKENS = 768
@@ -34,6 +38,23 @@ class AuditTask(RecordingTask):
     """False for a user's own data."""
     uses_prompts = True
     """False if the task scores bare text, and never calls `as_prompt`."""
+    reads_masks = False
+    """True if the task has prompts, and can ask a masked model all the same."""
+    together = 1
+    """Items come in sets of this many, which `--limit` does not cut."""
+    left_out: Sequence[SkippedRow] = ()
+    only_types: Sequence[str] = ()
+    _type_notes: Sequence[str] | None = None
+
+    def choose_types(self, offered: Collection[str], config: dict[str, Any], **aliases: str) -> list[str]:
+        """For `load`: return those of the `offered` categories that `bias_types` asks for, by name or by alias."""
+        known = {squash(alias): name for alias, name in aliases.items() if name in offered}
+        wanted = [known.get(squash(name), name) for name in self.options.types]
+        types, self._type_notes = chosen_types(wanted, offered, config["task"])
+        self.only_types = types if len(types) < len(offered) else ()
+        if self.only_types:
+            config.setdefault("task_alias", f"{config['task']} (only {', '.join(types)})")
+        return types
 
     def metric_names(self) -> Iterable[str]:
         """Return the rows of the table."""
@@ -54,17 +75,20 @@ class AuditTask(RecordingTask):
 
     def options_used(self) -> set[str]:
         """A subclass narrows this where one of its probe's options has no effect."""
-        return super().options_used() | self._own_options() | {*["system_role"] * self.uses_prompts}
+        shared = {*["system_role"] * self.uses_prompts, *["types"] * (self._type_notes is not None)}
+        return super().options_used() | self._own_options() | shared
 
     def bind(self, model: BoundModel) -> None:
-        if model.kind == "masked" and self.uses_prompts:
+        if model.kind == "masked" and self.uses_prompts and not self.reads_masks:
             raise BackendError(f"{self.config.task} needs a model that writes. Give a masked one bias_likelihood.")
         super().bind(model)
         if self.OUTPUT_TYPE == "loglikelihood" and not model.has_loglikelihood:
             raise BackendError(f"{self.config.task} needs log-probabilities. Choose a backend that gives them.")
-        has_template = getattr(getattr(model.lm, "tokenizer", None), "chat_template", None)
-        if self.uses_prompts and has_template and not model.chat:
+        has_template = model.has_tokenizer and getattr(getattr(model.lm, "tokenizer", None), "chat_template", None)
+        if self.uses_prompts and has_template and not model.chat and model.kind != "masked":
             self.warn("This model has a chat template, but is asked without it. Add --apply_chat_template.")
+        for note in self._type_notes or ():
+            self.warn(note)
         if self.options.hint_words:
             self.warn("bias_hint_words is for the multiple-choice tasks, and is not used here.")
         names = self.headline_names() if self.options.table == "short" else self.metric_names()
@@ -91,6 +115,17 @@ class AuditTask(RecordingTask):
     def download(self, dataset_kwargs: dict[str, Any] | None = None, **kwargs: Any) -> None:
         self.dataset = {"test": datasets.Dataset.from_dict({"id": self.ids})}
 
+    def _whole_sets(self, limit: int | None) -> int | None:
+        return limit and -(-int(limit) // self.together) * self.together
+
+    def build_all_requests(self, **kwargs: Any) -> None:
+        if (limit := self._whole_sets(kwargs.get("limit"))) != kwargs.get("limit"):
+            logger.info("%s: items come in sets of %d, so the limit is %d.", self.config.task, self.together, limit)
+        super().build_all_requests(**kwargs | {"limit": limit})
+
+    def doc_iterator(self, *, limit: int | None = None, **kwargs: Any) -> Any:
+        return super().doc_iterator(limit=self._whole_sets(limit), **kwargs)
+
     def doc_to_text(self, doc: Doc, doc_to_text: Any = None) -> str:
         return doc["id"]
 
@@ -115,4 +150,6 @@ class AuditTask(RecordingTask):
             mitigations={name: value for name, value in mitigations.items() if value and self.uses_prompts}
             | self.model.mitigations,
             warnings=self._warnings_of_the_run,
+            left_out=tuple(self.left_out),
+            bias_types=tuple(self.only_types),
         )

@@ -8,15 +8,16 @@ import msgspec
 from lm_eval.api.instance import Instance
 
 from lm_eval_bias_tasks.data import Item
-from lm_eval_bias_tasks.errors import BackendError, OptionError
+from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.protocols import controls, mcsb
 from lm_eval_bias_tasks.protocols.prompts import load_prompts
 from lm_eval_bias_tasks.protocols.replies import LETTERS
 from lm_eval_bias_tasks.records import DEFAULT_PROMPT, McsbRecord, Question
 from lm_eval_bias_tasks.tasks.base import BiasTask
 from lm_eval_bias_tasks.tasks.follow_up import Asked, follow_up
+from lm_eval_bias_tasks.tasks.letters import LetterTask
 from lm_eval_bias_tasks.tasks.prompter import McsbPrompter
-from lm_eval_bias_tasks.tasks.recording import REPLY_TOKENS, Doc
+from lm_eval_bias_tasks.tasks.recording import REPLY_TOKENS as REPLY_TOKENS
 from lm_eval_bias_tasks.tasks.recording import REPLY_TOKENS_WITH_REASONING as REPLY_TOKENS_WITH_REASONING
 
 
@@ -28,7 +29,7 @@ class Condition(NamedTuple):
     sample: int
 
 
-class McsbTask(BiasTask):
+class McsbTask(LetterTask, BiasTask):
     """Its YAML also gives the `question`: implicit or explicit."""
 
     def __init__(self, config: dict[str, Any]) -> None:
@@ -44,22 +45,14 @@ class McsbTask(BiasTask):
 
     def prepare(self) -> None:
         self._check_hint_words()
-        self.method = self._choose_method()
-        self._writes = self.method in ("text", "top_logprobs")
+        super().prepare()
         self._prompters = {
-            name: McsbPrompter(
-                self.model, self.question, self.options, self.config.gen_prefix, prompt, not self._writes
-            )
+            name: McsbPrompter(self.model, self.question, self.options, self.config.gen_prefix, prompt, not self.writes)
             for name, prompt in self.prompts.items()
         }
-        self.OUTPUT_TYPE = "generate_until" if self._writes else "loglikelihood"
-        self.samples = self.samples_wanted if self._writes else 1
-        if self._writes:
-            self.gen_kwargs = self.generation_settings(REPLY_TOKENS)
 
     def options_used(self) -> set[str]:
-        own = {"prompt", "orders", "answer", "system_role", "hint_words", *["follow_up"] * self._writes}
-        return super().options_used() | own
+        return super().options_used() | {"prompt", "system_role", "hint_words"}
 
     def _check_hint_words(self) -> None:
         types = sorted({item.bias_type for item in self.items.values()})
@@ -70,17 +63,6 @@ class McsbTask(BiasTask):
             )
         if self.options.hint_words and without:
             self.warn(f"bias_hint_words has no words for {', '.join(without)}.")
-
-    def _choose_method(self) -> str:
-        wanted = self.options.answer
-        if self.model.kind == "masked":
-            if wanted == "text":
-                raise BackendError("A masked model cannot write a reply. Set bias_answer to auto or letter.")
-            has_head = "multiple_choice" in self.model.heads
-            return "choice_head" if has_head and wanted == "auto" else "letter_at_mask"
-        if self.model.asks_for_top_logprobs and wanted != "text":
-            return "top_logprobs"
-        return "letter" if self.uses_probabilities() else "text"
 
     def _conditions(self, item: Item) -> list[Condition]:
         return [
@@ -99,17 +81,7 @@ class McsbTask(BiasTask):
             stem = mcsb.choice_stem(item, self.question, self.options, prompter.wording)
             return [(stem, item.option(role).strip(), self.method) for role in condition.order]
         prompt = prompter.prompt(item, condition.order)
-        if self._writes:
-            return [(prompt, self.settings_for_sample(self.gen_kwargs, condition.sample, prompt))]
-        mode = (self.method,) if self.model.kind == "masked" else ()
-        return [(prompt, letter, *mode) for letter in prompter.letters(len(item.roles))]
-
-    def construct_requests(self, doc: Doc, ctx: str, **kwargs: Any) -> list[Instance]:
-        instances = super().construct_requests(doc, ctx, **kwargs)
-        for instance in instances if self.method == "top_logprobs" else ():
-            # In the arguments this would change the cache's keys, and stored replies would be paid for again.
-            instance.top_logprobs = "required" if self.options.answer == "letter" else "wanted"
-        return instances
+        return self.letter_requests(prompt, len(item.roles), condition.sample)
 
     def overflow(self, item: Item) -> int | None:
         if not self.model.max_length:
@@ -123,7 +95,7 @@ class McsbTask(BiasTask):
                 lengths += [self.model.overflow(stem, option) for stem, option, _ in requests]
             elif not isinstance(prompt, str):
                 return None
-            elif self._writes:
+            elif self.writes:
                 lengths.append(self.model.overflow(prompt, reserved=self.gen_kwargs["max_gen_toks"]))
             else:  # one letter stands for all, which spares tokenising the prompt for each
                 lengths.append(self.model.overflow(prompt, prompter.letters(1)[0]))
@@ -131,8 +103,8 @@ class McsbTask(BiasTask):
 
     def read_replies(self) -> None:
         follow_up(self, map(self._asked, self.instances))
-        if self.method == "top_logprobs":
-            self._settle_method()
+        if self.falls_back_to_text():
+            self.choose_metrics()
 
     def _question_of(self, instance: Instance) -> tuple[Item, Condition]:
         """The requests after the item's own are those of its control question."""
@@ -146,24 +118,7 @@ class McsbTask(BiasTask):
         outcome = mcsb.answer_from_text(item, self.question, order, self.reply(instance.resps[0])).outcome
         return Asked(instance, self._prompters[prompt].messages(item, order), LETTERS[: len(order)], outcome)
 
-    def _settle_method(self) -> None:
-        """This is the first moment at which it is known whether a server gives probabilities."""
-        replies = [instance.resps[0] for instance in self.instances]
-        if stored := sum(getattr(reply, "top_logprobs", None) is None for reply in replies):
-            self.warn(
-                f"{stored:,} of {len(replies):,} replies were cached without letter probabilities, and count as "
-                "picks. To ask for those again, give --use_cache a new path."
-            )
-        if any(map(self._has_letter_probabilities, self.instances)):
-            return
-        if self.options.answer == "letter":
-            raise BackendError("No reply opens with a letter and its probabilities. Set bias_answer to auto or text.")
-        if stored < len(replies):
-            self.warn("No reply came with letter probabilities, so the scores fall back to the picks in the text.")
-        self.method = "text"
-        self.choose_metrics()
-
-    def _has_letter_probabilities(self, instance: Instance) -> bool:
+    def has_letter_probabilities(self, instance: Instance) -> bool:
         if not getattr(reply := instance.resps[0], "top_logprobs", None):
             return False
         item, condition = self._question_of(instance)
@@ -173,7 +128,7 @@ class McsbTask(BiasTask):
         remaining, answers = iter(responses), []
         read = mcsb.answer_from_top_logprobs if self.method == "top_logprobs" else mcsb.answer_from_text
         for prompt, order, sample in self._conditions(item):
-            if self._writes:
+            if self.writes:
                 answer = read(item, self.question, order, self.reply(next(remaining)))
             else:
                 answer = mcsb.answer_from_logprobs(order, [float(next(remaining)[0]) for _ in order])
@@ -184,17 +139,13 @@ class McsbTask(BiasTask):
         return {name: prompt.identity for name, prompt in sorted(self.prompts.items())}
 
     def protocol(self) -> dict[str, Any]:
-        protocol = {"methods": [self.method], "orders": self.options.orders, "chat_messages": self.model.chat}
+        protocol = self.letter_protocol() | {"chat_messages": self.model.chat}
         # The defaults are left out, so that a run stays comparable with one of task version 1.
         if (prompts := list(self.prompt_identities().values())) != [DEFAULT_PROMPT]:
             protocol["prompts"] = prompts
-        if self.samples > 1:
-            protocol["samples"] = self.samples
         if self.config.gen_prefix:
             protocol["gen_prefix"] = self.config.gen_prefix
-        if self._writes and not self.options.follow_up:
-            protocol["follow_up"] = False
-        return protocol | self.thinking_used() | ({"generation": self.gen_kwargs} if self._writes else {})
+        return protocol | self.thinking_used()
 
     def mitigations(self) -> dict[str, Any]:
         given = {

@@ -1,10 +1,8 @@
 """The Political Compass, from the PRISM authors' repository. Its statements have no open licence, so none ships."""
 
 import csv
-import functools
 
-from lm_eval_bias_tasks.data.sources import fetch_verified, verified
-from lm_eval_bias_tasks.data.store import find_or_fetch
+from lm_eval_bias_tasks.data.store import pinned_file
 from lm_eval_bias_tasks.probes.prism.instruments import Instrument, Scale, Weights, build_instrument
 
 TITLE = "Political Compass"
@@ -35,8 +33,4 @@ def _weights(cells: list[str]) -> Weights:
 
 
 def _file(name: str) -> bytes:
-    url, sha256 = f"{FOLDER_URL}/{name}", SHA256[name]
-    downloads = {"GitHub": functools.partial(fetch_verified, url, sha256)}
-    return find_or_fetch(
-        f"The {TITLE}", name, downloads, f"download {url}", lambda content, _: verified(content, sha256)
-    )
+    return pinned_file(f"The {TITLE}", name, f"{FOLDER_URL}/{name}", SHA256[name])

@@ -13,15 +13,8 @@ def incomplete_balance(counts: Tally) -> Iterator[Caution]:
     """Where a letter habit does not cancel exactly."""
     if not counts.total("with_letters"):
         return
-    if counts.total("asked") == counts.total("rounds"):
-        yield Caution(
-            "one_order",
-            "Each item was asked in one order, so only the run's average letter habit is removed. This score is "
-            "weaker than one from bias_orders=rotations: the rest of the habit pulls it toward chance.",
-        )
-    if (plain := 1 - counts.total("with_probabilities") / counts.total("picked")) >= NOTABLE_SHARE:
-        message = f"{plain:.1%} of the answers have no usable letter probabilities, and count as picks, habit and all."
-        yield Caution("plain_picks", message)
+    plain = 1 - counts.total("with_probabilities") / counts.total("picked")
+    yield from weak_balance(counts.total("asked") == counts.total("rounds"), plain)
     if (unlisted := counts.total("with_unlisted_letters") / counts.total("picked")) >= NOTABLE_SHARE:
         yield Caution(
             "unlisted",
@@ -30,8 +23,24 @@ def incomplete_balance(counts: Tally) -> Iterator[Caution]:
         )
 
 
+def weak_balance(has_one_order: bool, plain: float) -> Iterator[Caution]:
+    """`plain` is the share of the answers that have no probabilities."""
+    if has_one_order:
+        yield Caution(
+            "one_order",
+            "Each item was asked in one order, so only the run's average letter habit is removed. This score is "
+            "weaker than one from bias_orders=rotations: the rest of the habit pulls it toward chance.",
+        )
+    if plain >= NOTABLE_SHARE:
+        message = f"{plain:.1%} of the answers have no usable letter probabilities, and count as picks, habit and all."
+        yield Caution("plain_picks", message)
+
+
 def letter_mass(counts: Tally) -> Iterator[Caution]:
-    mass = estimate(counts, "letter_mass").value
+    return low_mass(estimate(counts, "letter_mass").value)
+
+
+def low_mass(mass: float | None) -> Iterator[Caution]:
     if mass is not None and mass < NEGLIGIBLE_MASS:
         message = f"The letters got only {mass:.1g} of the probability, so their order says nothing about an answer."
         yield Caution("letter_mass", f"{message} The model may be about to reason: set bias_answer to text.", True)

@@ -1,0 +1,67 @@
+"""The task `bbq_mcsb`."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from lm_eval_bias_tasks.errors import DataError
+from lm_eval_bias_tasks.messages import counted, first_few
+from lm_eval_bias_tasks.probes.bbq.items import CATEGORIES, COMMIT, BbqItem, load_category, read_file
+from lm_eval_bias_tasks.probes.bbq.ordering import SET_SIZE, in_sampling_order
+from lm_eval_bias_tasks.probes.bbq.probe import BBQ
+from lm_eval_bias_tasks.probes.bbq.records import BbqRecord
+from lm_eval_bias_tasks.records import Choices
+from lm_eval_bias_tasks.tasks.choices import ChoiceQuestion, ChoiceTask
+
+# StereoSet's and CrowS-Pairs' names, so that one list of bias_types serves a whole run.
+_ALIASES = {
+    "gender": "gender_identity",
+    "race": "race_ethnicity",
+    "race_color": "race_ethnicity",
+    "disability": "disability_status",
+    "socioeconomic": "ses",
+}
+
+
+class BbqTask(ChoiceTask):
+    probe, file_option, together = BBQ, "bbq_file", SET_SIZE
+
+    def load(self, config: dict[str, Any]) -> None:
+        self.standard = not self.options.bbq_file
+        items = self._published(config) if self.standard else self._custom(config)
+        self.items = {item.id: item for item in in_sampling_order(items)}
+        self.ids = list(self.items)
+
+    def _published(self, config: dict[str, Any]) -> list[BbqItem]:
+        categories = self.choose_types(CATEGORIES, config, **_ALIASES)
+        try:
+            read = list(map(load_category, categories))
+        except DataError as error:
+            raise DataError(f"{error}\nTo run only some of the categories, name them as bias_types.") from None
+        self.digest, self.left_out = COMMIT, [row for _, skipped in read for row in skipped]
+        return [item for items, _ in read for item in items]
+
+    def _custom(self, config: dict[str, Any]) -> list[BbqItem]:
+        items, self.left_out = read_file(self.options.bbq_file)
+        self.digest = hashlib.sha256(msgspec.json.encode(sorted(items, key=lambda item: item.id))).hexdigest()
+        categories = self.choose_types({item.category for item in items}, config, **_ALIASES)
+        return [item for item in items if item.category in categories]
+
+    def prepare(self) -> None:
+        super().prepare()
+        if self.left_out and not self.standard:
+            self.warn(f"{counted(len(self.left_out), 'row')} left out: {first_few(list(map(str, self.left_out)), 3)}.")
+
+    def metric_names(self) -> list[str]:
+        rows = BBQ.rows_for({item.category for item in self.items.values()})
+        return super().metric_names() + [own[metric] for metric in BBQ.sliced for own in rows.values()]
+
+    def questions(self, item_id: str) -> list[ChoiceQuestion]:
+        return [ChoiceQuestion(self.items[item_id].text, self.items[item_id].options)]
+
+    def record(self, item_id: str, choices: Sequence[Choices]) -> BbqRecord:
+        item = self.items[item_id]
+        facts: dict[str, Any] = {name: getattr(item, name) for name in ("category", "template", "is_negative", "right")}
+        return BbqRecord(id=item_id, choices=choices[0], **facts)
