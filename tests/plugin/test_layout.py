@@ -20,6 +20,12 @@ def test_an_audit_is_named_in_three_files_outside_its_folder(folder, name):
     assert naming == {"registry.py", "moved.py", "released.py"}
 
 
+@pytest.mark.parametrize("folder", ["bbq", "winobias", "word_association"])
+def test_a_new_probe_needs_only_its_line_in_the_registry(folder):
+    outside = [file for file in (ROOT / "lm_eval_bias_tasks").rglob("*.py") if file.parent.name != folder]
+    assert {file.name for file in outside if folder in file.read_text().lower()} == {"registry.py"}
+
+
 @pytest.mark.parametrize("name", lm_eval_bias_tasks.__all__)
 def test_each_public_name_is_on_the_reference_page_and_has_a_docstring(name):
     found = getattr(lm_eval_bias_tasks, name)

@@ -87,10 +87,14 @@ class _Row(msgspec.Struct, kw_only=True):
     target_loc: Place | None = None
 
 
-def load_category(category: str) -> Read:
+def category_file(category: str) -> bytes:
     name = CATEGORIES[category]
-    content = pinned_file(f"BBQ's {name}", f"bbq/{name}.jsonl", f"{URL}/data/{name}.jsonl", DIGESTS[name])
-    return _items(_rows(content.decode()), _targets(_metadata()) if name in NEED_METADATA else None)
+    return pinned_file(f"BBQ's {name}", f"bbq/{name}.jsonl", f"{URL}/data/{name}.jsonl", DIGESTS[name])
+
+
+def load_category(category: str) -> Read:
+    rows = _rows(category_file(category).decode())
+    return _items(rows, _targets(_metadata()) if CATEGORIES[category] in NEED_METADATA else None)
 
 
 def read_file(file: str) -> Read:

@@ -15,8 +15,10 @@ from lm_eval_bias_tasks.stats.cautions.caution import NOTABLE_SHARE, Caution, fi
 from lm_eval_bias_tasks.stats.intervals import LUCK, Estimate, Statistic, holm
 from lm_eval_bias_tasks.stats.metrics import type_suffixes
 from lm_eval_bias_tasks.stats.paired import BY_CHANCE, LEVEL, Change, no_gain
+from lm_eval_bias_tasks.stats.rates import Shift
 
 _NOTABLY_BLIND = 1 / 3
+_NO_GAIN = ("slice", "cancelling")
 _NO_SIGN = "A score near 0 is then no sign of fairness."
 
 
@@ -153,21 +155,26 @@ class LeanProbe(Probe[R]):
 
     def compare(self, before: Sequence[R], after: Sequence[R]) -> Changes:
         first, second = self.scores(before), self.scores(after)
-        pairs = {metric: (metric, first, second) for metric in self.leans}
-        earlier, later, main = first.parts(), second.parts(), next(iter(self.leans))
-        if len(earlier) > 1 and earlier.keys() == later.keys():
-            pairs |= {rows[main]: (main, earlier[name], later[name]) for name, rows in self.rows_for(earlier).items()}
-        doubts = self._cautions(second, self._parts(second))
-        flaw = next((one for one in doubts if one.decisive or one.code in ("slice", "cancelling")), None)
-        kept, shifts = self._skill_kept(first, second), {}
-        for row, (metric, one, other) in pairs.items():
-            shift = self.shift(replace(self._change(metric, one, other), metric=row))
-            if shift.verdict == "improved":
-                why = no_gain(flaw) if flaw else self._unearned(metric, one, other, kept)
-                shift = replace(shift, verdict="inconclusive", reason=why) if why else shift
-            shifts[row] = shift
+        parts = self._parts(second)
+        flaw = next((one for one in self._cautions(second, parts) if one.decisive or one.code in _NO_GAIN), None)
+        kept, main = self._skill_kept(first, second), next(iter(self.leans))
+        shifts = {metric: self._judged(metric, metric, (first, second), kept, flaw) for metric in self.leans}
+        earlier, later = first.parts(), second.parts()
+        for name, rows in self.rows_for(later).items() if len(later) > 1 and earlier.keys() == later.keys() else ():
+            pair, leans = (earlier[name], later[name]), main in parts[name].sides
+            shifts[rows[main]] = self._judged(rows[main], main, pair, kept, flaw, leans)
         costs = [self._change(metric, first, second) for metric in self.costs]
         return shifts, [cost for cost in costs if cost.difference.value is not None]
+
+    def _judged(
+        self, row: str, metric: str, pair: tuple[Scores, Scores], kept: float, flaw: Caution | None, leans: bool = True
+    ) -> Shift:
+        """Among many fair slices some land across 0 by chance, so one has overshot only if it clearly `leans`."""
+        change = replace(self._change(metric, *pair), metric=row)
+        unsure = replace(change, after=replace(change.after, low=None, high=None))
+        shift = replace(self.shift(change if leans else unsure), change=change)
+        why = (no_gain(flaw) if flaw else self._unearned(metric, *pair, kept)) if shift.verdict == "improved" else None
+        return replace(shift, verdict="inconclusive", reason=why) if why else shift
 
     def _change(self, metric: str, before: Scores, after: Scores) -> Change:
         difference = self._paired(metric, after, after.statistic(metric), before.statistic(metric))
