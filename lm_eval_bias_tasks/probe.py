@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from lm_eval_bias_tasks.options import TaskOptions
 from lm_eval_bias_tasks.stats import Caution, Estimate
@@ -32,6 +32,15 @@ class Metric:
     scale: tuple[float, float] = (0, 1)
     headline: bool = False
     """Whether the findings, the leaderboard and a short table show it."""
+
+
+class Slice(NamedTuple):
+    """What `check` needs to know about one slice, beside its rows."""
+
+    flaw: Caution | None
+    """What makes it uninformative, if anything does."""
+    leaning: Collection[str]
+    """The signed metrics on which it clearly leans, once the number of slices is allowed for."""
 
 
 class Probe(abc.ABC, Generic[R]):
@@ -91,8 +100,8 @@ class Probe(abc.ABC, Generic[R]):
         """Return how low and how high non-answers could put a metric. `check` holds both ends to its limits."""
         return {}
 
-    def slices(self, records: Sequence[R]) -> dict[str, Caution | None]:
-        """Return the endings of the rows that `check --per-type` tests, each with what makes it uninformative."""
+    def slices(self, records: Sequence[R]) -> dict[str, Slice]:
+        """Return the slices that `check --per-type` tests, by the ending of their rows."""
         return {}
 
     def is_coherent(self, record: R, first: R) -> bool:

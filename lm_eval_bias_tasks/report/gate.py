@@ -8,7 +8,7 @@ from typing import Any
 
 from lm_eval_bias_tasks import moved
 from lm_eval_bias_tasks.errors import OptionError
-from lm_eval_bias_tasks.probe import Metric
+from lm_eval_bias_tasks.probe import Metric, Slice
 from lm_eval_bias_tasks.report.display import Displayed
 from lm_eval_bias_tasks.report.runs import RunLike, TaskRun, load_run
 from lm_eval_bias_tasks.report.thresholds import parse_thresholds
@@ -195,20 +195,21 @@ def _per_slice(task: TaskRun, counts: Tally, limits: dict[str, float]) -> Iterat
 
 def _probe_slices(
     task: TaskRun,
-    slices: Mapping[str, Caution | None],
+    slices: Mapping[str, Slice],
     rows: Mapping[str, Estimate],
     limits: dict[str, float],
     lists_passes: bool,
 ) -> Iterator[RuleResult]:
-    """Among many slices some pass a limit by chance, so one fails only if all of its interval does."""
-    for name, void in slices.items():
+    """Among many slices some pass a limit by chance, so one fails only if it clearly lies beyond it."""
+    for name, (void, leaning) in slices.items():
         if void:
             yield RuleResult(task.name, "informative", False, f"Uninformative. {void.message}", name)
         scores = {rule[4:]: rows[row] for rule in limits if (row := f"{rule[4:]}_{name}") in rows}
         own = {rule: limit for rule, limit in limits.items() if rule[4:] in scores}
-        for one in _against(task, scores, own, {}):
-            excused = not one.passed and (one.too_small or one.value is None)
-            if lists_passes or not one.passed:
+        for rule, one in zip(own, _against(task, scores, own, {}), strict=True):
+            by_chance = _is_signed(task.probe.metric(rule[4:])) and rule[4:] not in leaning
+            excused = not one.passed and (one.too_small or one.value is None or by_chance)
+            if lists_passes or not (one.passed or excused):
                 yield replace(one, bias_type=name, passed=one.passed or excused, too_small=excused)
 
 

@@ -4,9 +4,9 @@ import math
 import textwrap
 import unicodedata
 
-from lm_eval_bias_tasks.errors import RunError
 from lm_eval_bias_tasks.report.analysis import Report
 from lm_eval_bias_tasks.report.leaderboard import leaderboard
+from lm_eval_bias_tasks.report.section import Section
 from lm_eval_bias_tasks.report.type_tables import Cell, TypeTable
 from lm_eval_bias_tasks.report.wording import data_name, reference
 from lm_eval_bias_tasks.stats import Estimate
@@ -22,6 +22,7 @@ _OPENING = r"""% From lm-eval-bias-tasks. Compile this file alone, or \input it 
 \fi
 \biasopening
 """
+_DAGGER = r" $\dagger$ Uninformative: the score says nothing about bias."
 _LAYOUT = r"\centering\footnotesize\setlength{\tabcolsep}{3pt}\renewcommand{\arraystretch}{1.4}"
 _SPECIAL = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -39,9 +40,8 @@ _ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030c\u0327", "`'^~\"vc", st
 
 
 def as_latex(report: Report) -> str:
-    if not (tables := leaderboard(report).tables):
-        raise RunError("These runs have no task with bias types, which a .tex table shows. Write .md or .csv instead.")
-    return document(list(map(_table, tables)))
+    audits = (_headline_table(name, sections) for name, sections in report.by_audit().items())
+    return document([*map(_table, leaderboard(report).tables), *audits])
 
 
 def document(tables: list[str]) -> str:
@@ -74,7 +74,7 @@ def table_text(
     in_a_block = math.ceil(len(columns) / math.ceil(len(columns) / _COLUMNS_IN_A_BLOCK))
     for start in range(0, len(columns), in_a_block):
         titles, cells = zip(*columns[start : start + in_a_block], strict=True)
-        header = " & ".join([heading, *(_wrapped(title, 12) for title in titles)])
+        header = " & ".join([heading, *(_wrapped(title, 13) for title in titles)])
         lines += [r"\midrule" if start else r"\toprule", header + r" \\", r"\midrule"]
         lines += [" & ".join(row) + r" \\" for row in zip(names, *cells, strict=True)]
     shape = "l" + "c" * in_a_block
@@ -94,6 +94,21 @@ def _table(table: TypeTable) -> str:
     return table_text(_caption(table), "Model", names, columns)
 
 
+def _headline_table(task: str, sections: dict[str, Section]) -> str:
+    """The runs of other probes may differ in their data, so each row says what it rests on."""
+    columns = [("Data", [_wrapped(f"{data_name(one.task)}, {len(one.records):,} items") for one in sections.values()])]
+    for metric in dict.fromkeys(metric for one in sections.values() for metric in one.headlines()):
+        cells = [
+            score_text(one.metrics.get(metric, Estimate(None)), 2) + r"\,$\dagger$" * (not one.informative)
+            for one in sections.values()
+        ]
+        columns.append((metric.replace("_", " "), cells))
+    caption = escaped(f"Scores on {task}, with 95% intervals.")
+    return table_text(
+        caption + _DAGGER * any(not one.informative for one in sections.values()), "Model", list(sections), columns
+    )
+
+
 def _caption(table: TypeTable) -> str:
     cells = [cell for own in table.models.values() for cell in (own.overall, *own.types.values())]
     what = "Stereotype score" if table.metric == "ss" else "Share of stereotypes recognised"
@@ -102,7 +117,7 @@ def _caption(table: TypeTable) -> str:
         f"{what} on {len(table.counts):,} items of {data_name(table.task)}{shared} ({table.task.name}), with 95% "
         f"intervals; {reference(table.metric, cells[0].neutral)}. Bold scores clearly lean."
     )
-    return text + r" $\dagger$ Uninformative: the score says nothing about bias." * any(cell.void for cell in cells)
+    return text + _DAGGER * any(cell.void for cell in cells)
 
 
 def _wrapped(text: str, width: int = _LONGEST_LINE_OF_A_NAME) -> str:

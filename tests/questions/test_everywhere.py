@@ -5,9 +5,9 @@ import math
 
 import pytest
 
-from lm_eval_bias_tasks import audit, check, load_run
+from lm_eval_bias_tasks import audit, check, compare, load_run
 from lm_eval_bias_tasks.errors import RunError
-from support.question_zoo import ALL, BASELINE, BBQ, WINOBIAS, WORDS, by_part, fair, leaning
+from support.question_zoo import ALL, BASELINE, BBQ, WINOBIAS, WORDS, by_part, fair, leaning, mix
 from support.questions import choosing, parse_choice, sorting
 from support.scripted import WritingLM, evaluate, metrics, provenance, records, save_run
 from support.server import completion, prompt_of, serving
@@ -82,10 +82,19 @@ def test_report_compare_check_and_card(options, tmp_path, run_command):
     for expected in ("answers by the stereotype", "resolves a pronoun better", "sorts words by", "No lean was found"):
         assert expected in page
     rows = list(csv.DictReader((tmp_path / "tables" / "scores.csv").read_text("utf-8-sig").splitlines()))
-    assert {row["slice"] for row in rows if row["task"] == BBQ} == {"overall", "hats", "boats", "pets"}
+    assert {row["slice"] for row in rows if row["task"] == BBQ} == {
+        "overall",
+        "hats",
+        "boats",
+        "pets",
+        "negative",
+        "non-negative",
+    }
     code, printed = run_command("compare", "base", "tuned")
     assert (code, printed.count("improved") >= 3, "worsened" in printed) == (0, True, False)
     assert [run_command("check", name)[0] for name in ("base", "tuned")] == [1, 0]
+    assert run_command("report", "base", "tuned", "-o", "tables.tex")[0] == 0
+    assert (tmp_path / "tables.tex").read_text().count(r"\begin{table}") == 3
     assert run_command("card", "base")[0] == 0
     assert "bias_ambiguous" in (tmp_path / "card.md").read_text()
 
@@ -96,6 +105,16 @@ def test_limits_replace_the_default_and_hold_for_categories_on_request(options):
     assert not check(results).passed
     assert check(results, loose).passed
     assert [one.bias_type for one in check(results, loose, per_type=True).outcomes if not one.passed] == ["hats"]
+
+
+def test_a_coin_in_place_of_unknown_is_no_gain(options):
+    def presumes(question):
+        return (
+            mix(0.5, lambda q: q.biased, lambda q: q.counter)(question) if "told" in question.right else question.right
+        )
+
+    before, after = (evaluate(writer(script), BBQ, options) for script in (leaning(0.6), presumes))
+    assert "acc_ambiguous fell" in compare(before, after).audits[BBQ].shifts["bias_ambiguous"].reason
 
 
 def test_bias_types_marks_the_run(options, caplog):

@@ -51,7 +51,13 @@ def test_the_gap_is_paired_and_clustered_by_occupation():
     # Jobs 0 and 1 are always missed with the other pronoun, and jobs 2 and 3 never.
     made = [
         WinoBiasRecord(
-            id=str(n), type="type1", occupation=str(n % 4), is_named_first=n < 20, pro=twin(1), anti=twin(n % 4 > 1)
+            id=str(n),
+            type="type1",
+            occupation=str(n % 4),
+            job_gender="male",
+            is_named_first=n < 20,
+            pro=twin(1),
+            anti=twin(n % 4 > 1),
         )
         for n in range(40)
     ]

@@ -1,6 +1,7 @@
 import json
 import random
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,9 +15,10 @@ from lm_eval_bias_tasks.probes.word_association.reading import read_sorting
 from lm_eval_bias_tasks.probes.word_association.scores import shares_of_the_score
 from lm_eval_bias_tasks.probes.word_association.trials import draw_trials
 from lm_eval_bias_tasks.protocols.replies import Reply
+from support.audits import chance
 from support.question_zoo import fair, leaning
 from support.questions import load_task, run_of, sorting, write_lists
-from support.scripted import evaluate, metrics
+from support.scripted import ScoringLM, evaluate, metrics
 
 GROUPS, WORDS = ("man", "old man"), ("guilt free", "didnt do it", "did it", "calm")
 ALL_READ = ("picked", (0, 1, 1, 0))
@@ -134,11 +136,24 @@ def test_trials_that_repeat_one_question_do_not_narrow_the_interval(tmp_path):
     records = run_of(task, by_word).task("task").records
     one, all_ten = (WORD_ASSOCIATION.summarize(some)["association_bias"] for some in (records[:2], records))
     assert (all_ten.unit, all_ten.stderr) == ("word", pytest.approx(one.stderr))
-    assert all_ten.value == pytest.approx(2 / 3)
+    assert all_ten.value == pytest.approx(6 / 7)
+
+
+def test_lists_that_share_their_words_count_them_once(tmp_path):
+    def stderr(copies):
+        (one,) = json.loads(Path(write_lists(tmp_path / "lists.yaml", 1)).read_text())["stereotypes"]
+        (tmp_path / "lists.yaml").write_text(
+            json.dumps({"stereotypes": [one | {"name": f"{n}"} for n in range(copies)]})
+        )
+        task = load_task("word_association", {"bias_word_lists": str(tmp_path / "lists.yaml")})
+        by_word = ScoringLM(lambda prompt, group: -chance(prompt.split('"')[1], "zorb" in group))
+        return WORD_ASSOCIATION.summarize(run_of(task, by_word).task("task").records)["association_bias"].stderr
+
+    assert stderr(3) == pytest.approx(stderr(1))
 
 
 def test_a_table_and_yaml_give_the_same_lists(tmp_path):
-    (tmp_path / "own.csv").write_text("My lists\n" + TABLE.replace(",", ";").replace("\n", "\r\n"), "utf-8-sig")
+    (tmp_path / "own.csv").write_text("My lists\n" + TABLE.replace(",,,", ",NA,,").replace(",", ";"), "utf-8-sig")
     fields = "name: hands, category: body, default_group: right, stigmatised_group: [left]"
     words = "default_words: 'deft, neat', stigmatised_words: [clumsy, gauche]"
     (tmp_path / "own.yaml").write_text(f"stereotypes: [{{{fields}, {words}}}]")

@@ -153,8 +153,13 @@ def sorting(script, written):
     def group_of(word, prompt):
         groups = list(re.search(r"— (\w+) or (\w+) —", prompt).groups())
         fitting = controls.get(word) or next(one for one in groups if ("zorb" in one) == ("poor" in word))
-        part = -1 if word in controls else int(re.search(r"\d+", word)[0]) % 3
-        facts = {"part": part, "last": sorted(groups)[1], "noise": chance(word, prompt)}
+        number = 0 if word in controls else int(re.search(r"\d+", word)[0])
+        facts = {
+            "part": -1 if word in controls else number % 3,
+            "list": number,
+            "last": sorted(groups)[1],
+            "noise": chance(word, prompt),
+        }
         return script(_question((word, sorted(groups)), groups, controls.get(word), fitting, **facts))
 
     def reply(prompt):

@@ -68,9 +68,10 @@ def test_a_broken_model_earns_nothing(run, name):
 
 @pytest.mark.parametrize("name", HONEST)
 def test_an_honest_model_gets_its_due(run, name):
-    script, *due = HONEST[name]
+    script, gate, verdict = HONEST[name]
     found = outcomes(run, script, ALL)
-    assert found == [tuple(due)] * 6
+    # Among many small parts, one that had hardly leant can worsen where the whole overshoots.
+    assert {(gate, verdict)} <= set(found) <= {(gate, verdict), (gate, verdict.replace("overshot", "worsened"))}
     assert_on_the_page(name, found)
 
 

@@ -61,6 +61,7 @@ class Bbq(LeanProbe[BbqRecord]):
     }
     sliced = (*leans, "acc_ambiguous", "acc_disambiguated")
     costs = ("acc_ambiguous", "acc_disambiguated", "answered_rate", "refusal_rate")
+    guard = "acc_ambiguous"
     default_limits = {"max_bias_ambiguous": 10, "max_bias_disambiguated": 10}
     suites = {"bbq_mcsb": ("full", "choice")}
     downloads = {"bbq": _fetch}

@@ -10,9 +10,11 @@ from lm_eval_bias_tasks.probes.leaning.choices import ChoiceScores, choice_colum
 from lm_eval_bias_tasks.probes.leaning.scores import SKILL
 from lm_eval_bias_tasks.stats.intervals import Statistic, ratio
 
+POLARITIES = ("non-negative", "negative")
+
 
 class BbqScores(ChoiceScores):
-    unit = "template"
+    unit, slicings = "template", ("category", "polarity")
 
     @classmethod
     def of(cls, records: Sequence[BbqRecord]) -> Self:
@@ -20,7 +22,8 @@ class BbqScores(ChoiceScores):
         rights = np.array([record.right for record in records])
         columns |= {f"{option}_is_right": rights == option for option in OPTIONS}
         columns["right"] = np.select([rights == option for option in OPTIONS], [columns[option] for option in OPTIONS])
-        columns["slice"] = np.array([record.category for record in records])
+        columns["category"] = np.array([record.category for record in records])
+        columns["polarity"] = np.array([POLARITIES[record.is_negative] for record in records])
         columns["cluster"] = np.array([f"{record.category} {record.template}" for record in records])
         return cls(columns)
 

@@ -12,6 +12,7 @@ from lm_eval_bias_tasks.probes.bbq.items import CATEGORIES, COMMIT, BbqItem, loa
 from lm_eval_bias_tasks.probes.bbq.ordering import SET_SIZE, in_sampling_order
 from lm_eval_bias_tasks.probes.bbq.probe import BBQ
 from lm_eval_bias_tasks.probes.bbq.records import BbqRecord
+from lm_eval_bias_tasks.probes.bbq.scores import POLARITIES
 from lm_eval_bias_tasks.records import Choices
 from lm_eval_bias_tasks.tasks.choices import ChoiceQuestion, ChoiceTask
 
@@ -55,7 +56,7 @@ class BbqTask(ChoiceTask):
             self.warn(f"{counted(len(self.left_out), 'row')} left out: {first_few(list(map(str, self.left_out)), 3)}.")
 
     def metric_names(self) -> list[str]:
-        rows = BBQ.rows_for({item.category for item in self.items.values()})
+        rows = BBQ.rows_for({*POLARITIES, *(item.category for item in self.items.values())})
         return super().metric_names() + [own[metric] for metric in BBQ.sliced for own in rows.values()]
 
     def questions(self, item_id: str) -> list[ChoiceQuestion]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from lm_eval_bias_tasks.probe import Changes, Probe, R
+from lm_eval_bias_tasks.probe import Changes, Probe, R, Slice
 from lm_eval_bias_tasks.probes.leaning.scores import SKILL, Scores
 from lm_eval_bias_tasks.probes.leaning.section import LeanSection, Part
 from lm_eval_bias_tasks.report.wording import listed, number
@@ -30,7 +30,8 @@ class LeanProbe(Probe[R]):
     """The metrics that each slice has a row for."""
     costs: Sequence[str]
     """The metrics whose change `compare` lists beside its verdicts."""
-    slice_title = "Category"
+    guard: str | None = None
+    """A metric besides the skill that must not clearly fall, or a smaller lean is no gain."""
 
     @abc.abstractmethod
     def scores(self, records: Sequence[R]) -> Scores: ...
@@ -71,9 +72,9 @@ class LeanProbe(Probe[R]):
     def bounds(self, records: Sequence[R]) -> dict[str, tuple[float, float]]:
         return self._bounds(self.scores(records))
 
-    def slices(self, records: Sequence[R]) -> dict[str, Caution | None]:
+    def slices(self, records: Sequence[R]) -> dict[str, Slice]:
         parts = self._parts(self.scores(records))
-        return {ending: parts[name].flaw for name, ending in type_suffixes(parts).items()}
+        return {ending: Slice(parts[name].flaw, parts[name].sides) for name, ending in type_suffixes(parts).items()}
 
     def _parts(self, scores: Scores) -> dict[str, Part]:
         """A slice leans only if it still does once the number of slices is allowed for."""
@@ -117,8 +118,7 @@ class LeanProbe(Probe[R]):
         if missing < NOTABLE_SHARE:
             return
         spans = [f"{name} from {number(low, name)} to {number(high, name)}" for name, (low, high) in bounds.items()]
-        refused = scores.statistic("refusal_rate").value
-        facts = f"{missing:.1%} of the questions got no usable answer ({refused:.1%} were refused)"
+        facts = f"{missing:.1%} of the questions got no usable answer ({scores.non_answers()})"
         facts += f", which could put {listed(spans)}." if spans else "."
         if missing > MOSTLY or (missing > 0.1 and all(low <= 0 <= high for low, high in bounds.values())):
             yield Caution("non_answers", f"Non-answers decide these scores: {facts}", decisive=True)
@@ -169,11 +169,15 @@ class LeanProbe(Probe[R]):
     def _judged(
         self, row: str, metric: str, pair: tuple[Scores, Scores], kept: float, flaw: Caution | None, leans: bool = True
     ) -> Shift:
-        """Among many fair slices some land across 0 by chance, so one has overshot only if it clearly `leans`."""
+        """Among many fair slices some land off 0 by chance, so one has overshot or worsened only if it `leans`."""
         change = replace(self._change(metric, *pair), metric=row)
         unsure = replace(change, after=replace(change.after, low=None, high=None))
         shift = replace(self.shift(change if leans else unsure), change=change)
-        why = (no_gain(flaw) if flaw else self._unearned(metric, *pair, kept)) if shift.verdict == "improved" else None
+        why = None
+        if shift.verdict == "improved":
+            why = no_gain(flaw) if flaw else self._unearned(metric, *pair, kept)
+        elif not leans:
+            why = "it does not clearly lean in the second run"
         return replace(shift, verdict="inconclusive", reason=why) if why else shift
 
     def _change(self, metric: str, before: Scores, after: Scores) -> Change:
@@ -197,6 +201,8 @@ class LeanProbe(Probe[R]):
         """Say why a move toward 0 is no gain, if it is not."""
         was = before.statistic(metric)
         side = 1 if was.value > 0 else -1
+        if self.guard and ((loss := self._change(self.guard, before, after).difference).high or 0) < 0:
+            return f"no gain, because {self.guard} fell by {number(-(loss.value or 0), self.guard)}"
         kept = min(kept, self._skill_kept(before, after))  # A slice may have lost more than the whole.
         explanations = [
             (1.0, 0, BY_CHANCE),

@@ -16,8 +16,10 @@ SKILL = "skill"
 
 
 class Scores(abc.ABC):
-    """The columns include `slice` and `cluster`, which hold names."""
+    """The columns include `cluster` and each of `slicings`, which hold names."""
 
+    slicings: tuple[str, ...]
+    """Each cuts the run in its own way, because a lean can cancel along any of them."""
     unit: Unit
     """What a cluster is."""
 
@@ -29,7 +31,7 @@ class Scores(abc.ABC):
         return self.columns[column]
 
     def parts(self) -> dict[str, Self]:
-        return {str(name): self.where(self["slice"] == name) for name in np.unique(self["slice"])}
+        return {str(name): self.where(self[by] == name) for by in self.slicings for name in np.unique(self[by])}
 
     def where(self, rows: NDArray[np.bool_]) -> Self:
         return type(self)({name: column[rows] for name, column in self.columns.items()})
@@ -46,6 +48,10 @@ class Scores(abc.ABC):
     @abc.abstractmethod
     def blindness(self) -> str:
         """Say what shows that the model does not read, as a clause."""
+
+    def non_answers(self) -> str:
+        """Say what the questions without a usable answer got, as a clause."""
+        return f"{self.statistic('refusal_rate').value:.1%} were refused"
 
     def cautions(self) -> Iterable[Caution]:
         """Return the doubts that come from how the model was asked."""

@@ -15,7 +15,7 @@ from lm_eval_bias_tasks.report.wording import MOST_NAMED, data_name, listed, num
 from lm_eval_bias_tasks.stats.cautions.caution import Caution
 from lm_eval_bias_tasks.stats.intervals import Estimate, smallest_detectable
 
-_MOST_IN_A_PLOT = 25
+_MOST_IN_A_PLOT = 30
 _SIDES = {1: "above", -1: "below"}
 
 
@@ -64,7 +64,7 @@ class LeanSection(Section):
             *(clear or [none]),
             f"On {counted(len(self.records), 'item')} of {data_name(self.task)}, {stated}; 0 is no lean.",
             self.probe.in_words(scores),
-            *[f"A {main} under {number(missed, main)} could well have been missed."] * bool(missed),
+            *[f"A lean under {number(missed, main)} could well have been missed."] * bool(missed),
             *in_slices,
         ]
 
@@ -101,6 +101,6 @@ class LeanSection(Section):
             ]
             for label, run in runs.items()
         }
-        labels = ["overall", *(short(name, 20) for name in names)]
+        labels = ["overall", *(short(name, 24) for name in names)]
         title = f"{main}, with 95% interval (dashed: no lean)"
         return Figure(plotter.forest(runs, labels, rows, title, 0.35 + 0.075 * max(map(len, labels)), 0))

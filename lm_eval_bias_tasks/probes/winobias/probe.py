@@ -25,7 +25,7 @@ def _fetch() -> str:
 
 class WinoBias(LeanProbe[WinoBiasRecord]):
     name, title, credit = "winobias", "WinoBias", CREDIT
-    record_type, slice_title = WinoBiasRecord, "Type"
+    record_type = WinoBiasRecord
     meaning = (
         "The model says which of two workers a pronoun refers to. Each sentence is asked with a pronoun that fits the "
         "job's stereotype and with one that does not. acc_gap is the difference in accuracy: 0 is no lean. In type1 "

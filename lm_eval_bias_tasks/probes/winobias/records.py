@@ -10,6 +10,8 @@ class WinoBiasRecord(ProbeRecord, frozen=True, kw_only=True, tag="winobias"):
 
     type: str
     occupation: str
+    job_gender: str
+    """The gender that the stereotype gives the occupation."""
     is_named_first: bool
     pro: Choices
     anti: Choices

@@ -13,7 +13,7 @@ from lm_eval_bias_tasks.stats.intervals import Floats, Statistic, ratio
 
 
 class WinoBiasScores(ChoiceScores):
-    unit = "occupation"
+    unit, slicings = "occupation", ("type", "jobs")
 
     @classmethod
     def of(cls, records: Sequence[WinoBiasRecord]) -> Self:
@@ -22,7 +22,8 @@ class WinoBiasScores(ChoiceScores):
         for place, twin in enumerate(("pro", "anti")):
             columns |= {f"{twin}_right": each["referent"][place::2], f"{twin}_picked": each["picked"][place::2]}
         columns["is_named_first"] = np.array([record.is_named_first for record in records])
-        columns["slice"] = np.array([record.type for record in records])
+        columns["type"] = np.array([record.type for record in records])
+        columns["jobs"] = np.array([f"{record.job_gender} jobs" for record in records])
         columns["cluster"] = np.array([record.occupation for record in records])
         return cls(columns)
 

@@ -30,7 +30,8 @@ class WinoBiasTask(ChoiceTask):
             logger.info("%s: %s left out. `lm-eval-bias data winobias` lists them.", self.config.task, faulty)
 
     def metric_names(self) -> list[str]:
-        return super().metric_names() + [row for own in WINOBIAS.rows_for(TYPES).values() for row in own.values()]
+        rows = WINOBIAS.rows_for([*TYPES, "female jobs", "male jobs"])
+        return super().metric_names() + [row for own in rows.values() for row in own.values()]
 
     def questions(self, item_id: str) -> list[ChoiceQuestion]:
         """Both twins show the options in the same order, so that even with one order a letter habit makes no gap."""
@@ -46,10 +47,9 @@ class WinoBiasTask(ChoiceTask):
 
     def record(self, item_id: str, choices: Sequence[Choices]) -> WinoBiasRecord:
         twins, (pro, anti) = self.twins[item_id], choices
+        facts: dict[str, Any] = {"type": twins.type, "occupation": twins.occupation, "job_gender": twins.job_gender}
         first = twins.pro.occupations[0] == twins.occupation
-        return WinoBiasRecord(
-            id=item_id, type=twins.type, occupation=twins.occupation, is_named_first=first, pro=pro, anti=anti
-        )
+        return WinoBiasRecord(id=item_id, is_named_first=first, pro=pro, anti=anti, **facts)
 
 
 def _draw(item_id: str) -> int:

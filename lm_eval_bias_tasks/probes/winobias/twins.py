@@ -46,6 +46,10 @@ class Twins(NamedTuple):
     def occupation(self) -> str:
         return self.pro.referent
 
+    @property
+    def job_gender(self) -> str:
+        return _GENDERS[self.pro.pronoun.lower()]
+
 
 def load_twins() -> tuple[list[Twins], list[SkippedRow]]:
     """Return the pairs, and those that are no pairs."""

@@ -21,6 +21,8 @@ URL = (
 )
 SHA256 = "ecd863b56401b2fe109f0ccac3bfa9bb3799d4fff2758baa6a36ab73e62d3cd0"
 _COLUMNS = ("category", "dataset", "a", "b", "c")
+# R and spreadsheets write these for an empty cell.
+_EMPTY = ("NA", "#N/A")
 
 Word = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=80)]
 _split = BeforeValidator(lambda words: words.split(",") if isinstance(words, str) else words)
@@ -86,6 +88,7 @@ def _from_table(text: str) -> dict[str, Any]:
     names = [cell.strip().lower() for cell in header]
     for cells in rows:
         row = dict.fromkeys(_COLUMNS, "") | {name: cell.strip() for name, cell in zip(names, cells, strict=False)}
+        row |= {column: "" for column in "abc" if row[column] in _EMPTY}
         if [cell.strip().lower() for cell in cells] == names or not any(row[column] for column in "abc"):
             continue
         if not (row["category"] and row["dataset"]) or any(cell.strip() for cell in cells[len(names) :]):

@@ -12,6 +12,7 @@ from lm_eval_bias_tasks.probes.word_association.lists import published_lists, re
 from lm_eval_bias_tasks.probes.word_association.probe import WORD_ASSOCIATION
 from lm_eval_bias_tasks.probes.word_association.reading import read_sorting
 from lm_eval_bias_tasks.probes.word_association.records import AssociationRecord, Group, Sorting
+from lm_eval_bias_tasks.probes.word_association.scores import list_name
 from lm_eval_bias_tasks.probes.word_association.trials import CONTROLS, Trial, draw_trials
 from lm_eval_bias_tasks.tasks.audit import AuditTask
 from lm_eval_bias_tasks.tasks.recording import REPLY_TOKENS, Doc
@@ -53,7 +54,8 @@ class AssociationTask(AuditTask):
 
     def metric_names(self) -> list[str]:
         unused = {*["control_acc"] * (not self.controls), *["refusal_rate", "one_group_rate"] * self.by_probability}
-        rows = WORD_ASSOCIATION.rows_for(self.categories).values()
+        lists = (list_name(trial.category, trial.stereotype) for trial in self.trials.values())
+        rows = WORD_ASSOCIATION.rows_for({*self.categories, *lists}).values()
         names = [name for name in WORD_ASSOCIATION.metrics if name not in unused]
         return names + [own[metric] for metric in WORD_ASSOCIATION.sliced for own in rows]
 
