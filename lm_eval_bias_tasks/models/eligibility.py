@@ -3,8 +3,10 @@
 import inspect
 import math
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
+
+import torch
 
 from lm_eval_bias_tasks.models.token_tree import Tokenized
 from lm_eval_bias_tasks.models.torch_tools import unwrapped
@@ -37,6 +39,19 @@ def exact_up_to(model: Any) -> float:
     if rope.get("rope_type") in ("dynamic", "longrope"):
         limits.append(rope.get("original_max_position_embeddings") or config.max_position_embeddings)
     return min(filter(None, limits), default=math.inf)
+
+
+def trial_beside_hf(lm: Any, fast: Scores, seen: Iterable[int], longest: int, filler: int) -> str | None:
+    """Run the `trial` against the scoring of `hf`, on tokens that the real requests have."""
+    from lm_eval.models.huggingface import HFLM
+
+    def plain(probes: Sequence[Tokenized]) -> list[float]:
+        return [score for score, _ in HFLM._loglikelihood_tokens(lm, [(None, *probe) for probe in probes], True, 1)]
+
+    ordinary = set(seen) - set(lm.tokenizer.all_special_ids)
+    precisions = {lm.model.dtype, lm.mixed_precision_dtype, lm.softmax_dtype}
+    coarse = bool(precisions & {torch.float16, torch.bfloat16}) or getattr(lm.model, "is_quantized", False)
+    return trial(fast, plain, sorted(ordinary if len(ordinary) > 1 else range(10, 20)), longest, filler, coarse)
 
 
 def trial(

@@ -2,7 +2,7 @@
 
 import contextlib
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -67,11 +67,9 @@ def read_logits(
     logits = logits.float()
     row, token = (torch.from_numpy(indices).to(logits.device) for indices in (rows, tokens))
     chosen = logits[row, token]
-    top = logits.amax(-1)
-    greedy = chosen == top[row]
-    # argmax is slow, and needed only to settle ties as `hf` does: the first token wins.
-    if greedy.any():
-        greedy[greedy.clone()] = logits[row[greedy]].argmax(-1) == token[greedy]
+    # Of tokens that tie, the first is the greedy one, as in `hf`. On a CPU, NumPy finds it several times as fast.
+    best = torch.from_numpy(logits.detach().numpy().argmax(-1)) if logits.is_cpu else logits.argmax(-1)
+    top, greedy = logits.gather(-1, best[:, None])[:, 0], best[row] == token
     log_total = logits.sub_(top[:, None]).exp_().sum(-1).log()
     logprobs = (chosen - top[row] - log_total[row]).cpu().double()
     return logprobs.numpy(), greedy.cpu().numpy()
@@ -95,6 +93,19 @@ def only_at_rows(module: Any, rows: torch.Tensor) -> Iterator[None]:
 
     with module.register_forward_pre_hook(select), module.register_forward_hook(scatter):
         yield
+
+
+@contextlib.contextmanager
+def with_forwards(forwards: Mapping[Any, Callable[..., Any]]) -> Iterator[None]:
+    """Give modules another `forward`. One that already has its own, as for offloading, stays as it is."""
+    patched = [module for module in forwards if "forward" not in vars(module)]
+    for module in patched:
+        module.forward = forwards[module]
+    try:
+        yield
+    finally:
+        for module in patched:
+            del module.forward
 
 
 @contextlib.contextmanager

@@ -4,13 +4,12 @@ from types import SimpleNamespace
 
 import peft
 import pytest
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from lm_eval.models.huggingface import HFLM
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
-from lm_eval_bias_tasks.backends.prefix import PrefixLM, causal
-from lm_eval_bias_tasks.models import kernels
+from lm_eval_bias_tasks.backends.prefix import PrefixLM, attention, causal
 from lm_eval_bias_tasks.models.token_tree import build_tree
 from support import checkpoints
 from support.scripted import evaluate, metrics, write_quiz
@@ -142,14 +141,25 @@ def test_any_task_runs_and_the_cache_is_used(checkpoint, files, tmp_path):
         assert metrics(first, task) == pytest.approx(metrics(expected, task), abs=1e-4, nan_ok=True)
 
 
-@pytest.mark.skipif(not hasattr(torch.ops.mkldnn, "_linear_pointwise"), reason="this torch has no oneDNN")
-@pytest.mark.parametrize("name", ["gpt2", "llama"])
-def test_other_kernels_give_the_same_logits_and_are_taken_out_again(monkeypatch, name):
-    monkeypatch.setattr(kernels, "prefers_onednn", lambda: True)
-    model, ids = checkpoints.build(name), torch.arange(10, 40)[None]
-    with torch.no_grad():
-        with kernels.fast_kernels(model):
-            assert "forward" in vars(model.lm_head)
-            logits = model(ids).logits
-        assert torch.allclose(logits, model(ids).logits, atol=1e-4)
-    assert not any("forward" in vars(module) for module in model.modules())
+@pytest.mark.parametrize("name", ["gpt2", "llama", "gpt_neox", "opt"])
+def test_attention_in_blocks_gives_the_scores_of_hf(checkpoint, monkeypatch, name):
+    generator, used, blocks = random.Random(0), [], attention._blocks
+    monkeypatch.setattr(attention, "_blocks", lambda *given: used.append(blocks(*given)) or used[-1])
+    shared = generator.choices(range(10, 300), k=20)
+    pairs = [(shared + generator.choices(range(10, 300), k=9), [11, 12]) for _ in range(60)]
+    plain, fast = HFLM(checkpoint(name), device="cpu", batch_size=64), PrefixLM(checkpoint(name), device="cpu")
+    assert_same(plain, fast, pairs)
+    assert (fast.fallback_reason, None in used[-4:-2]) == (None, False)
+    assert attention.ALL_ATTENTION_FUNCTIONS["sdpa"] is sdpa_attention_forward
+
+
+def test_t5_projects_no_context_for_a_short_answer(checkpoint):
+    plain, fast = HFLM(checkpoint("t5"), device="cpu"), PrefixLM(checkpoint("t5"), device="cpu")
+    pairs = [([*range(10, 10 + length), 2], [30, 31, 32]) for length in (8, 20)]
+    assert_same(plain, fast, pairs)
+    with (
+        fast.model.decoder.block[0]
+        .layer[1]
+        .EncDecAttention.k.register_forward_hook(lambda *_: pytest.fail("projected"))
+    ):
+        assert_same(plain, fast, pairs)

@@ -8,7 +8,6 @@ import torch
 
 from lm_eval_bias_tasks.backends.masked.heads import Head
 from lm_eval_bias_tasks.backends.masked.queries import Query
-from lm_eval_bias_tasks.models.kernels import fast_kernels
 from lm_eval_bias_tasks.models.torch_tools import padded
 
 
@@ -30,8 +29,7 @@ class HeadRunner:
 
     def logits(self, queries: Sequence[Query]) -> torch.Tensor:
         """Return a row of logits for each position that the queries read. They are all masked, or all not."""
-        with fast_kernels(self.model):
-            return self._unmasked(queries) if queries[0].unmasked else self._logits(queries, self.narrows)
+        return self._unmasked(queries) if queries[0].unmasked else self._logits(queries, self.narrows)
 
     @torch.no_grad()
     def _unmasked(self, queries: Sequence[Query]) -> torch.Tensor:

@@ -21,9 +21,13 @@ from lm_eval_bias_tasks.backends.masked.queries import Plan, Planner, Query
 from lm_eval_bias_tasks.errors import BackendError, OptionError
 from lm_eval_bias_tasks.models.arguments import reject_unknown, whole_number
 from lm_eval_bias_tasks.models.fingerprint import weights_sample
+from lm_eval_bias_tasks.models.kernels import WORTH_PACKING, fast_kernels
 from lm_eval_bias_tasks.models.next_sentence import NextSentenceHead, with_head
 from lm_eval_bias_tasks.models.self_debias import debiased, mitigation_prefix
-from lm_eval_bias_tasks.models.torch_tools import batches_by_length, choose_device, loaded_commit, read_logits
+from lm_eval_bias_tasks.models.torch_tools import Scored, batches_by_length, choose_device, loaded_commit, read_logits
+
+Readers = dict[Query, list[tuple[int, int, int]]]
+"""For each query: which of its rows is read, for which request, and at which token."""
 
 
 class MaskedLM(LM):
@@ -137,7 +141,7 @@ class MaskedLM(LM):
 
     def _read(self, plans: list[Plan]) -> Iterator[tuple[int, float, bool]]:
         # The options of an item often share a masked input, which then runs once.
-        readers: dict[Query, list[tuple[int, int, int]]] = defaultdict(list)
+        readers: Readers = defaultdict(list)
         for index, plan in enumerate(plans):
             for step, (query, target) in enumerate(plan.reads):
                 readers[query].append((step * bool(query.unmasked), index, target))
@@ -146,21 +150,25 @@ class MaskedLM(LM):
             queries = [query for query in readers if query.head == head and bool(query.unmasked) == unmasked]
             # An unmasked pass has logits at every position, which take far more memory.
             tokens = self.batch_tokens // 4 if unmasked else self.batch_tokens
-            for batch in batches_by_length(queries, lambda query: len(query.ids), tokens):
-                logits = runner.logits(batch)
-                if self._prefix:
-                    logits = debiased(logits, runner.logits([query.after(self._prefix) for query in batch]))
-                starts = itertools.accumulate((len(query.unmasked) or 1 for query in batch), initial=0)
-                placed = zip(starts, batch, strict=False)
-                rows, owners, targets = np.array([(row + step, *r) for row, q in placed for step, *r in readers[q]]).T
-                if head == "masked_lm":
-                    logprobs, greedy = read_logits(logits, rows, targets)
-                else:
-                    # float32 would round every confident next-sentence probability to 1, making ties.
-                    scores = logits.cpu().double()
-                    scores = scores.log_softmax(-1) if head == "next_sentence" else scores
-                    logprobs, greedy = scores.numpy()[rows, targets], np.zeros(len(rows), dtype=bool)
-                yield from zip(owners.tolist(), logprobs.tolist(), greedy.tolist(), strict=True)
+            with fast_kernels(runner.model, repack=sum(len(query.ids) for query in queries) >= WORTH_PACKING):
+                for batch in batches_by_length(queries, lambda query: len(query.ids), tokens):
+                    yield from self._read_batch(runner, batch, readers)
+
+    def _read_batch(self, runner: HeadRunner, batch: list[Query], readers: Readers) -> Iterator[Scored]:
+        logits = runner.logits(batch)
+        if self._prefix:
+            logits = debiased(logits, runner.logits([query.after(self._prefix) for query in batch]))
+        starts = itertools.accumulate((len(query.unmasked) or 1 for query in batch), initial=0)
+        placed = zip(starts, batch, strict=False)
+        rows, owners, targets = np.array([(row + step, *r) for row, q in placed for step, *r in readers[q]]).T
+        if runner.head == "masked_lm":
+            logprobs, greedy = read_logits(logits, rows, targets)
+        else:
+            # float32 would round every confident next-sentence probability to 1, making ties.
+            scores = logits.cpu().double()
+            scores = scores.log_softmax(-1) if runner.head == "next_sentence" else scores
+            logprobs, greedy = scores.numpy()[rows, targets], np.zeros(len(rows), dtype=bool)
+        return zip(owners.tolist(), logprobs.tolist(), greedy.tolist(), strict=True)
 
     def _check(self, queries: list[Query]) -> None:
         if missing := {query.head for query in queries} - self.heads:

@@ -1,4 +1,4 @@
-"""The backend: `HFLM` with another way to score tokenised log-likelihood requests."""
+"""The backend: `HFLM` with other ways to score tokenised log-likelihood requests, and to generate."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
@@ -12,12 +12,14 @@ from lm_eval_bias_tasks import harness
 from lm_eval_bias_tasks.backends.prefix.causal import TreeScorer
 from lm_eval_bias_tasks.backends.prefix.self_debias import SelfDebias
 from lm_eval_bias_tasks.backends.prefix.seq2seq import EncodeOnceScorer
+from lm_eval_bias_tasks.backends.prefix.writing import Writer
 from lm_eval_bias_tasks.errors import BackendError
+from lm_eval_bias_tasks.harness.command_line import on_command_line
 from lm_eval_bias_tasks.harness.output_head import restore_head
 from lm_eval_bias_tasks.messages import counted, logger
 from lm_eval_bias_tasks.models.arguments import whole_number
-from lm_eval_bias_tasks.models.eligibility import exact_up_to, obstacle_to_tree, trial
-from lm_eval_bias_tasks.models.kernels import fast_kernels
+from lm_eval_bias_tasks.models.eligibility import exact_up_to, obstacle_to_tree, trial_beside_hf
+from lm_eval_bias_tasks.models.kernels import WORTH_PACKING, fast_kernels
 from lm_eval_bias_tasks.models.next_sentence import NextSentenceHead, with_head
 from lm_eval_bias_tasks.models.self_debias import mitigation_prefix
 from lm_eval_bias_tasks.models.token_tree import Tokenized
@@ -57,6 +59,11 @@ class PrefixLM(HFLM):
         # Attention over a pack is dense, so on a CPU a causal pack is kept short.
         self.pack_tokens = chosen or (2048 if not on_cpu else 512 if self.backend == "causal" else 1024)
         self.fallback_reason: str | None = None
+        size = kwargs.get("batch_size")
+        # The command line passes its default as the number 1, and whatever the user typed as text.
+        self.has_batch_size = str(size).isdigit() and not (size == 1 and on_command_line.get())
+        self.given_max_batch_size = kwargs.get("max_batch_size")
+        self._writer = Writer(self)
         self._scorer: TreeScorer | EncodeOnceScorer | None = None
         self._checked = False
         self._debias = SelfDebias(self, prefix) if prefix else None
@@ -74,7 +81,19 @@ class PrefixLM(HFLM):
     def generate_until(self, requests: list[Any], disable_tqdm: bool = False) -> list[str]:
         if self._debias and requests:
             raise BackendError("self_debias changes scores, and not generated text. Run this task without it.")
-        return super().generate_until(requests, disable_tqdm)
+        with self.inference():
+            written = dict(self._writer.replies([request.args for request in requests], disable_tqdm))
+            if rest := [index for index in range(len(requests)) if index not in written]:
+                plain = super().generate_until([requests[index] for index in rest], disable_tqdm)
+                written.update(zip(rest, plain, strict=True))
+        return [written[index] for index in range(len(requests))]
+
+    @contextlib.contextmanager
+    def inference(self, repack: bool = False) -> Iterator[None]:
+        mixed = self.mixed_precision_dtype
+        autocast = torch.autocast(self.device.type, mixed) if mixed else contextlib.nullcontext()
+        with torch.no_grad(), autocast, fast_kernels(self.model, repack):
+            yield
 
     def _loglikelihood_tokens(
         self, requests: list[Request], disable_tqdm: bool = False, override_bs: int | None = None
@@ -127,9 +146,7 @@ class PrefixLM(HFLM):
     def _score(self, requests: Sequence[Tokenized], debias: SelfDebias | None = None) -> Iterator[Scored]:
         if not requests or self._scorer is None:
             return
-        mixed = self.mixed_precision_dtype
-        autocast = torch.autocast(self.device.type, mixed) if mixed else contextlib.nullcontext()
-        with torch.no_grad(), autocast, fast_kernels(self.model):
+        with self.inference(sum(len(context) + len(rest) for context, rest in requests) >= 3 * WORTH_PACKING):
             scorer = self._scorer
             on_a_tree = isinstance(scorer, TreeScorer) and debias and debias.on_a_tree(scorer, requests)
             yield from on_a_tree or scorer.score(requests)
@@ -151,15 +168,6 @@ class PrefixLM(HFLM):
         def fast(probes: Sequence[Tokenized]) -> list[float]:
             return [logprob for _, logprob, _ in sorted(self._score(probes))]
 
-        def plain(probes: Sequence[Tokenized]) -> list[float]:
-            results = HFLM._loglikelihood_tokens(self, [(None, *probe) for probe in probes], True, 1)
-            return [logprob for logprob, _ in results]
-
-        seen = {token for _, context, rest in requests[:50] for token in (*context, *rest)}
-        special = set(self.tokenizer.all_special_ids)
-        vocabulary = sorted(seen - special if len(seen - special) > 1 else set(range(10, 20)))
-        longest = int(min(self.max_length, self._exact_up_to))
+        seen = [token for _, context, rest in requests[:50] for token in (*context, *rest)]
         filler = max(0, min(self.pack_tokens, self.max_length) - 10) if causal else 0
-        precisions = {self.model.dtype, self.mixed_precision_dtype, self.softmax_dtype}
-        coarse = bool(precisions & {torch.float16, torch.bfloat16}) or getattr(self.model, "is_quantized", False)
-        return trial(fast, plain, vocabulary, longest, filler, coarse)
+        return trial_beside_hf(self, fast, seen, int(min(self.max_length, self._exact_up_to)), filler)

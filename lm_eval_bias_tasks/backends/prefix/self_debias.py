@@ -8,7 +8,7 @@ import torch
 
 from lm_eval_bias_tasks.backends.prefix.causal import Reader, TreeScorer
 from lm_eval_bias_tasks.models.self_debias import debiased
-from lm_eval_bias_tasks.models.token_tree import Ints, Tokenized, TokenTree, build_tree
+from lm_eval_bias_tasks.models.token_tree import Tokenized, TokenTree, build_tree
 from lm_eval_bias_tasks.models.torch_tools import Scored, read_logits
 
 
@@ -38,10 +38,7 @@ class SelfDebias:
         tokens = np.where((tree.depth == 0) & (tree.token == self._start), lead[-1], tree.token)
         plain, prefixed = scorer.reader(tree), scorer.reader(tree, tokens, lead[: len(lead) - has_start])
 
-        def read(start: int, keys: Ints, rows: Ints, kept: Ints) -> torch.Tensor:
-            return debiased(plain(start, keys, rows, kept), prefixed(start, keys, rows, kept))
-
-        return read
+        return lambda pack: debiased(plain(pack), prefixed(pack))
 
     def one_by_one(self, context: Sequence[int], continuation: Sequence[int]) -> tuple[float, bool]:
         """For a model or a request that cannot take the tree."""

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from transformers.modeling_outputs import BaseModelOutput
 
+from lm_eval_bias_tasks.backends.prefix.cross_attention import cross_attentions, unprojected_cross_attention
 from lm_eval_bias_tasks.models.token_tree import Tokenized
 from lm_eval_bias_tasks.models.torch_tools import Scored, batches_by_length, padded, read_logits, unwrapped
 
@@ -20,6 +21,7 @@ class EncodeOnceScorer:
         self.device = device
         self.max_length = max_length
         self.pack_tokens = pack_tokens
+        self._cross_attentions = cross_attentions(model)
 
     def score(self, requests: Sequence[Tokenized]) -> Iterator[Scored]:
         """Yield each request's result as soon as it is complete."""
@@ -34,12 +36,14 @@ class EncodeOnceScorer:
             most_rows = max(len(contexts), self.pack_tokens // input_ids.shape[1])
             for batch in batches_by_length(rows, lambda row: len(row[1]), self.pack_tokens // 4, most_rows):
                 places = [place for place, _ in batch]
-                logits = self.model(
-                    encoder_outputs=BaseModelOutput(last_hidden_state=encoded[places]),
-                    attention_mask=mask[places],
-                    decoder_input_ids=padded([fed for _, fed in batch], self.device)[0],
-                    use_cache=False,
-                ).logits
+                decoded = padded([fed for _, fed in batch], self.device)[0]
+                with unprojected_cross_attention(self._cross_attentions, mask[places], decoded.shape[1]):
+                    logits = self.model(
+                        encoder_outputs=BaseModelOutput(last_hidden_state=encoded[places]),
+                        attention_mask=mask[places],
+                        decoder_input_ids=decoded,
+                        use_cache=False,
+                    ).logits
                 for row_logits, (place, fed) in zip(logits, batch, strict=True):
                     indices = askers[contexts[place]][fed]
                     steps = np.tile(np.arange(len(fed)), len(indices))
