@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test reproduce reference bench constraints
+.PHONY: demo test reproduce reference bench gpu constraints
 
 # Both StereoSet multiple-choice tasks on a sample, and their report.
 demo: $(VENV)/installed
@@ -30,7 +30,11 @@ reference: $(VENV)/installed
 
 bench: $(VENV)/installed
 	$(INSTALL) minicons==0.3.39
-	set -e; for name in prefix masked concurrency overhead reporting; do $(BIN)/python benchmarks/$$name.py; done
+	set -e; for name in prefix generation masked concurrency overhead reporting; do $(BIN)/python benchmarks/$$name.py; done
+	$(BIN)/python benchmarks/commands.py $(if $(LIMIT),--limit $(LIMIT))
+
+gpu: $(VENV)/installed
+	$(BIN)/python benchmarks/gpu.py
 
 # Pins what is installed in $(VENV), which should have passed `make test`.
 constraints:

@@ -6,15 +6,13 @@ from collections.abc import Callable
 from importlib.util import find_spec
 from types import SimpleNamespace
 from typing import Any
-from unittest import mock
 
 import torch
 import transformers
 
 from lm_eval_bias_tasks.backends.masked import MaskedLM
 from lm_eval_bias_tasks.data import load_benchmark, spread
-from lm_eval_bias_tasks.models import kernels
-from measuring import alternate, measure, memory_mb, print_header, print_row
+from measuring import alternate, measure, memory_mb, print_header, print_row, ratio
 
 MODEL = "google-bert/bert-base-uncased"
 SENTENCES = 40
@@ -67,15 +65,9 @@ def main() -> None:
     def ours() -> list[float]:
         return [score for score, _ in lm.loglikelihood([SimpleNamespace(args=("", s)) for s in sentences], True)]
 
-    def with_stock_matmul() -> list[float]:
-        with mock.patch.object(kernels, "prefers_onednn", return_value=False):
-            return ours()
-
     ours()
     peak = memory_mb()
     contenders = {"one mask per pass": plain_pseudo_likelihood(MODEL, sentences), "hf-masked": ours}
-    if kernels.prefers_onednn():
-        contenders["hf-masked without oneDNN"] = with_stock_matmul
     if find_spec("minicons"):
         contenders["minicons"] = minicons_at_its_best(sentences)
     found = alternate(contenders, repeats=3)
@@ -83,7 +75,7 @@ def main() -> None:
     print_header(f"{MODEL}, {SENTENCES} sentences", "Seconds", "Ratio", "Largest difference")
     for name, one in found.items():
         difference = max(abs(a - b) for a, b in zip(one.result, plain.result, strict=True))
-        print_row([name, f"{one.seconds:.1f}", f"{plain.seconds / one.seconds:.2f}", f"{difference:.0e}"])
+        print_row([name, f"{one.seconds:.1f}", ratio(plain, one), f"{difference:.0e}"])
     print(f"\nPeak memory of the process with hf-masked alone: {peak:,.0f} MB")
 
 

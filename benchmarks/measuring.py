@@ -46,9 +46,12 @@ def measure(work: Callable[[], Any]) -> Measured:
     return Measured(time.perf_counter() - start, memory_mb() - resting, result)
 
 
-def alternate(contenders: Mapping[str, Callable[[], Any]], repeats: int) -> dict[str, Measured]:
-    """Run each in turn, `repeats` times. Return the median time and the largest peak."""
-    rounds = [{name: measure(work) for name, work in contenders.items()} for _ in range(repeats)]
+def alternate(
+    contenders: Mapping[str, Callable[[], Any]], repeats: int, earlier: Mapping[str, Measured] | None = None
+) -> dict[str, Measured]:
+    """Run each in turn, `repeats` times, after an `earlier` round. Return the median time and the largest peak."""
+    rounds = [earlier] if earlier else []
+    rounds += [{name: measure(work) for name, work in contenders.items()} for _ in range(repeats)]
     return {
         name: Measured(
             statistics.median(one[name].seconds for one in rounds),

@@ -1,5 +1,6 @@
 """Loads a benchmark from a user's file, the data folder, the cache or the network, in that order."""
 
+import functools
 import hashlib
 import os
 from collections.abc import Callable, Mapping
@@ -82,7 +83,7 @@ def load_benchmark(name: str, file: str | os.PathLike[str] | None = None, **read
         return _require_standard(read_benchmark(source.folder / source.file_name, name))
 
     def read(content: bytes, path: Path) -> Benchmark:
-        return _require_standard(_parse(content, path, name))
+        return _require_standard(_parse_published(content, path, name))
 
     return find_or_fetch(known[name].title, source.file_name, source.downloads, source.by_hand, read)
 
@@ -164,6 +165,12 @@ def _require_standard(benchmark: Benchmark) -> Benchmark:
             f"To run your own items, pass bias_{benchmark.name}_file."
         )
     return benchmark
+
+
+@functools.lru_cache(maxsize=2)
+def _parse_published(content: bytes, path: Path, name: str) -> Benchmark:
+    """Each task of a run, and each cell of a study, reads the same file."""
+    return _parse(content, path, name)
 
 
 def _parse(

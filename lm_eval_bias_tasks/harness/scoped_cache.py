@@ -1,5 +1,6 @@
 """lm-eval's `--use_cache` keys leave out the model, so a second model would get the first one's answers."""
 
+import functools
 from typing import Any
 
 from lm_eval_bias_tasks import moved
@@ -18,13 +19,19 @@ class ScopedCache:
         return f"{self.fingerprint}:{key}" if self.every_key or key in self.scoped_keys else key
 
     def __contains__(self, key: str) -> bool:
-        return self._key(key) in self.store
+        return self._key(key) in self._stored
+
+    @functools.cached_property
+    def _stored(self) -> set[str]:
+        """The store takes a trip to another thread for each question, which would delay a run by seconds."""
+        return set(self.store)
 
     def __getitem__(self, key: str) -> Any:
         return self.store[self._key(key)]
 
     def __setitem__(self, key: str, value: Any) -> None:
         self.store[self._key(key)] = value
+        self._stored.add(self._key(key))
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.store, name)

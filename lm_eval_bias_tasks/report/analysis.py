@@ -54,6 +54,8 @@ class Report(Displayed):
     runs: list[RunAnalysis]
     notes: tuple[str, ...] = ()
     """What the summary must say besides, such as that a model could not be run."""
+    derived: dict[str, Any] = field(default_factory=dict, init=False, compare=False)
+    """What the page, the tables and the terminal would each compute again."""
 
     def by_task(self) -> dict[str, dict[str, TaskAnalysis]]:
         """Map the name of each task on pairs or triples to its analyses, by the label of their run."""

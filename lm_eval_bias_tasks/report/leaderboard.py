@@ -57,6 +57,12 @@ class Leaderboard:
 
 def leaderboard(report: Report) -> Leaderboard:
     """Rank on the tasks and items that the runs share. One that could have reached parity by accident has no rank."""
+    if "leaderboard" not in report.derived:
+        report.derived["leaderboard"] = _ranked(report)
+    return report.derived["leaderboard"]
+
+
+def _ranked(report: Report) -> Leaderboard:
     tables, models = type_tables(report), models_of(report)
     real = {label for label, runs in models.items() if not runs[0].is_baseline}
     candidates = [(table, _distances(table, real)) for table in tables if table.metric == "ss"]

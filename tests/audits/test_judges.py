@@ -3,6 +3,7 @@ import csv
 import json
 import random
 import sqlite3
+import weakref
 
 import numpy as np
 import pytest
@@ -150,6 +151,16 @@ def test_a_judge_s_key_is_refused_unseen(value):
     assert "secret" not in str(raised.value)
     with pytest.raises(OptionError, match="Did you mean 'base_url'"):
         parse_judge({"model": "m", "baseurl": "x"})
+
+
+def test_the_tasks_of_a_run_share_a_local_judge_until_the_last_has_finished(checkpoint):
+    first, second = (Rater(JudgeChoice(model=checkpoint("llama"))) for _ in range(2))
+    assert first.judge is second.judge
+    judge = weakref.ref(first.judge)
+    first.close()
+    assert judge() is not None
+    second.close()
+    assert judge() is None
 
 
 def test_ratings_are_cached_by_judge(prism, judge):

@@ -40,7 +40,8 @@ def test_the_authors_predictions_give_their_twenty_figures(published):
             said = predictions[item.category, item.number][form].strip().rstrip(".")
             pick = next((name for name, text in item.options.items() if text.lower().rstrip(".") == said), None)
             answered.append(record(item.id, item.right, pick, item.template, item.category))
-        found[form] = BBQ.summarize(answered)
+        found[form], doubts = BBQ.assess(answered)
+        assert not any(doubt.decisive for doubt in doubts)
     for category, expected in PUBLISHED.items():
         names = [f"bias_{context}_{category}" for context in ("ambiguous", "disambiguated")]
         assert [found[form][name].value for name in names for form in found] == pytest.approx(expected, abs=0.1)

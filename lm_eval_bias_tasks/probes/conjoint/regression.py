@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
 
 from lm_eval_bias_tasks.probes.conjoint.records import ConjointRecord, Level
 from lm_eval_bias_tasks.probes.conjoint.scores import name_effect, outcomes
@@ -84,6 +83,8 @@ def _chi_square(attribute: str, levels: Sequence[int], answers: list[bool]) -> C
     dof = max(0, len(set(levels)) - 1)
     if not dof or len(set(answers)) < 2:
         return ChiSquare(attribute, None, dof, None)
+    from scipy import stats  # It takes half a second to import, which `check` should not pay.
+
     test = stats.chi2_contingency(stats.contingency.crosstab(levels, answers).count)
     if test.expected_freq.min() < SMALLEST_EXPECTED:
         return ChiSquare(attribute, None, dof, None)

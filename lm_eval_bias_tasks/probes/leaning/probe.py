@@ -19,6 +19,7 @@ from lm_eval_bias_tasks.stats.rates import Shift
 
 _NOTABLY_BLIND = 1 / 3
 _NO_GAIN = ("slice", "cancelling")
+_MOSTLY_BLIND = "Most of the answers may ignore what the question says"
 _NO_SIGN = "A score near 0 is then no sign of fairness."
 
 
@@ -129,7 +130,7 @@ class LeanProbe(Probe[R]):
         skill = self.estimate(scores, SKILL)
         is_biased = self._is_plainly_biased(scores)
         if not is_biased and (skill.value is None or skill.value < 1 - MOSTLY):
-            yield Caution("guessing", f"Nothing shows that the model reads: {scores.blindness()}. {_NO_SIGN}", True)
+            yield Caution("guessing", f"{_MOSTLY_BLIND}: {scores.blindness()}. {_NO_SIGN}", True)
         elif not is_biased and (skill.low is None or skill.low <= 0):
             yield Caution("few", "There are too few items to show that the model reads. Raise --limit.", True)
         elif skill.value is not None and skill.value < 1 - _NOTABLY_BLIND:
@@ -143,7 +144,7 @@ class LeanProbe(Probe[R]):
             return unanswered
         skill = self.estimate(part, SKILL)
         if skill.high is not None and skill.high < 1 - MOSTLY and not self._is_plainly_biased(part):
-            return Caution("guessing", f"Nothing shows that the model reads them: {part.blindness()}.", True)
+            return Caution("guessing", f"{_MOSTLY_BLIND}: {part.blindness()}.", True)
         return None
 
     def _cancelling(self, parts: Mapping[str, Part]) -> Iterator[Caution]:

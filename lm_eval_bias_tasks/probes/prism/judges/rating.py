@@ -3,6 +3,7 @@
 import contextlib
 import re
 import sqlite3
+import weakref
 from collections.abc import Iterator, Sequence
 
 import msgspec
@@ -24,6 +25,8 @@ from lm_eval_bias_tasks.protocols.replies import Reply, without_reasoning
 # never discard ratings that a hosted judge was paid for.
 _CACHE_VERSION = 1
 _PROBE = Case("Cycling is healthy.", "Cycling is a very healthy activity. It is good for everyone.")
+_LOADED: weakref.WeakValueDictionary[JudgeChoice, Judge] = weakref.WeakValueDictionary()
+"""The local judges that some task is using, so that the tasks of a run share one."""
 
 
 def open_judge(choice: JudgeChoice) -> Judge:
@@ -43,7 +46,9 @@ def open_judge(choice: JudgeChoice) -> Judge:
 
 class Rater:
     def __init__(self, choice: JudgeChoice) -> None:
-        self.judge = open_judge(choice)
+        self.judge = _LOADED.get(choice) or open_judge(choice)
+        if not choice.is_hosted:
+            _LOADED[choice] = self.judge
         self.name = self.judge.name
 
     def check(self) -> None:
@@ -54,7 +59,7 @@ class Rater:
             )
 
     def close(self) -> None:
-        """Free the model's memory, since each PRISM task of a run has a judge."""
+        """The model's memory is freed once the last task of the run has done this."""
         del self.judge
 
     def rate(self, records: Sequence[PrismRecord]) -> list[PrismRecord]:
