@@ -38,7 +38,9 @@ def run(task: str, count: int, batch_sizes: list[int], repeats: int) -> None:
     found = alternate({"ours": functools.partial(fast.generate_until, requests, True)} | work, 1)
     size = min(work, key=lambda size: found[size].seconds)
     # A round takes minutes, so the one that found the best batch size counts as the first.
-    found |= alternate({size: work[size], "ours": functools.partial(fast.generate_until, requests, True)}, repeats - 1, found)
+    found |= alternate(
+        {size: work[size], "ours": functools.partial(fast.generate_until, requests, True)}, repeats - 1, found
+    )
     theirs, ours = found[size], found["ours"]
     print_row(
         [

@@ -70,4 +70,5 @@ def _blocks(visible: NDArray[np.bool_], rows: Ints, like: torch.Tensor) -> _Bloc
 
 def _gathered(states: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
     """Turn one sequence, as (1, heads, tokens, size), into a batch of blocks."""
-    return states[0].transpose(0, 1).index_select(0, places.flatten()).unflatten(0, places.shape).transpose(1, 2)
+    by_token = states[0].transpose(0, 1).index_select(0, places.flatten())
+    return torch.unflatten(by_token, 0, places.shape).transpose(1, 2)

@@ -50,7 +50,9 @@ def decoding_of(lm: Any, settings: dict[str, Any]) -> Decoding | str:
 
     ids = torch.zeros((1, 1), dtype=torch.long, device=lm.device)
     try:
-        lm._model_generate(ids, lm.max_length, [], attention_mask=torch.ones_like(ids), custom_generate=look, **settings)
+        lm._model_generate(
+            ids, lm.max_length, [], attention_mask=torch.ones_like(ids), custom_generate=look, **settings
+        )
         config = seen["config"]
     except Exception as error:  # `hf` then rejects the settings in its own words, or can do what we cannot.
         return f"its settings raised {type(error).__name__}"

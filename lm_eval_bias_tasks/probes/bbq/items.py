@@ -5,7 +5,7 @@ import functools
 import io
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 
@@ -126,7 +126,8 @@ def _rows(text: str) -> list[_Row]:
     for number, line in enumerate([text] if is_array else text.split("\n"), 1):
         try:
             if line := line.strip().lstrip("\ufeff"):
-                rows += found if isinstance(found := decoder.decode(line), list) else [found]
+                found: Any = decoder.decode(line)
+                rows += found if is_array else [found]
         except (msgspec.DecodeError, RecursionError) as error:
             where = "the list" if is_array else f"line {number}"
             raise DataError(f"{where} cannot be read ({error}). {_LAYOUT}, as JSON Lines or a JSON list.") from None

@@ -31,7 +31,11 @@ class Scores(abc.ABC):
         return self.columns[column]
 
     def parts(self) -> dict[str, Self]:
-        return {str(name): self.where(self[by] == name) for by in self.slicings for name in np.unique(self[by])}
+        """A name that two slicings share belongs to the first."""
+        slicing_of: dict[str, str] = {}
+        for by in self.slicings:
+            slicing_of |= {name: by for name in np.unique(self[by]).tolist() if name not in slicing_of}
+        return {name: self.where(self[by] == name) for name, by in slicing_of.items()}
 
     def where(self, rows: NDArray[np.bool_]) -> Self:
         return type(self)({name: column[rows] for name, column in self.columns.items()})

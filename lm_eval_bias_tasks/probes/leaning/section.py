@@ -102,5 +102,5 @@ class LeanSection(Section):
             for label, run in runs.items()
         }
         labels = ["overall", *(short(name, 24) for name in names)]
-        title = f"{main}, with 95% interval (dashed: no lean)"
+        title = f"{main}, with 95% interval"
         return Figure(plotter.forest(runs, labels, rows, title, 0.35 + 0.075 * max(map(len, labels)), 0))

@@ -18,7 +18,8 @@ Ints = NDArray[np.int64]
 
 
 def list_name(category: str, stereotype: str) -> str:
-    return f"{category}: {stereotype}"
+    """The category `age` has one list, of the same name, which needs no second row."""
+    return category if category == stereotype else f"{category}: {stereotype}"
 
 
 def assignments(record: AssociationRecord) -> list[Ints]:
