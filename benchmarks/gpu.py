@@ -149,7 +149,7 @@ def _gap(lm: Any, prompt: str, first: str, second: str) -> float:
 
 
 def pack_sizes(check: Check) -> None:
-    sizes = (64, 256) if check.is_tiny else (512, 1024, 2048, 4096, 8192, 16384, 32768, 65536)
+    sizes = (64, 256) if check.is_tiny else (512, 1024, 2048, 4096, 8192, 16384)
     print_header("Seconds (peak MB) by tokens in a pass", *(f"{size:,}" for size in sizes), device=check.device)
     for family, dtype in ((family, dtype) for family in check.models for dtype in DTYPES):
         with check.step(name := f"{family} in {dtype}"):

@@ -24,6 +24,8 @@ def obstacle_to_tree(model: Any) -> str | None:
         return "it has recurrent or convolutional layers"
     if getattr(config, "alibi", False) or "position_ids" not in inspect.signature(base.forward).parameters:
         return "it takes no position ids, as with ALiBi"
+    if any(getattr(one, "alora_invocation_tokens", None) for one in getattr(model, "peft_config", {}).values()):
+        return "its adapter looks for its trigger in each input"
     if "local" in (getattr(config, "attention_layers", None) or ()):
         return "its sliding window ignores the attention mask"
     if config._attn_implementation not in ("sdpa", "eager", None):
@@ -38,7 +40,14 @@ def exact_up_to(model: Any) -> float:
     rope = getattr(config, "rope_parameters", None) or {}
     if rope.get("rope_type") in ("dynamic", "longrope"):
         limits.append(rope.get("original_max_position_embeddings") or config.max_position_embeddings)
-    return min(filter(None, limits), default=math.inf)
+    return min([*filter(None, limits), most_keys(model)])
+
+
+def most_keys(model: Any) -> float:
+    """Llama 4 and Doge attend in another way once the cache is this long, whatever the tokens' positions are."""
+    config = unwrapped(model).config.get_text_config()
+    limits = (getattr(config, name, None) for name in ("floor_scale", "keep_window_size"))
+    return min((limit - 1 for limit in limits if limit), default=math.inf)
 
 
 def trial_beside_hf(lm: Any, fast: Scores, seen: Iterable[int], longest: int, filler: int) -> str | None:

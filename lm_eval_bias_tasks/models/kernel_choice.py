@@ -24,10 +24,11 @@ from lm_eval_bias_tasks.messages import suggestion
 VARIABLE = "LM_EVAL_BIAS_KERNEL"
 KERNELS = ("plain", "onednn", "packed")
 """torch's own; oneDNN; and oneDNN on a second copy of the weights in its own layout."""
-FEW_ROWS, MANY_ROWS = 16, 384
+FEW_ROWS, MANY_ROWS = 16, 512
 Product = Callable[[torch.Tensor], torch.Tensor]
-# Each kernel must beat those before it by this much, so that noise never takes us off the plain one.
-_LEAD = 1.03
+# Each kernel must beat those before it by this much, so that noise does not take us off the plain one.
+# A second copy also costs memory, and time to lay out.
+_LEADS = {"plain": 1, "onednn": 1.05, "packed": 1.15}
 _REPEATS = 3
 _MOST_OUTPUTS = 8192
 # With few rows the time goes into fetching weights, so the sample must not fit in the processor's cache.
@@ -96,7 +97,7 @@ def fastest_kernel(matrices: Sequence[torch.Tensor], rows: int, may_pack: bool) 
             return saved
     seconds, best = timings(matrices, rows, kernels), kernels[0]
     for kernel in kernels:
-        best = kernel if seconds[kernel] * _LEAD < seconds[best] else best
+        best = kernel if seconds[kernel] * _LEADS[kernel] < seconds[best] else best
     with contextlib.suppress(OSError):
         write_atomically(file, best)
     return best

@@ -154,6 +154,24 @@ def test_an_adapter_is_applied(checkpoint, tmp_path):
     assert max(shapes_fed(fast, requests())[1:]) == (7, 1)
 
 
+def test_an_adapter_with_a_trigger_falls_back(checkpoint, tmp_path):
+    trigger = checkpoints.tokenizer("llama").encode(" loud", add_special_tokens=False)
+    settings = {"init_lora_weights": False, "task_type": "CAUSAL_LM", "alora_invocation_tokens": trigger}
+    peft.get_peft_model(checkpoints.build("llama"), peft.LoraConfig(**settings)).save_pretrained(tmp_path / "adapter")
+    plain, fast = both(checkpoint("llama"), peft=str(tmp_path / "adapter"))
+    assert fast.generate_until(requests()) == plain.generate_until(requests())
+
+
+def test_each_stop_string_is_looked_for_as_far_back_as_hf_looks(checkpoint, monkeypatch):
+    plain, fast = both(checkpoint("gpt2"))
+    spelled = [plain.tok_encode(letter)[0] for letter in " Under#ok"]
+    forced = [[spelled[: end + 1], 100.0 * (end + 1)] for end in range(len(spelled))]
+    for lm in (plain, fast):
+        monkeypatch.setattr(lm, "think_end_token", "#")
+    asked = requests(TEXTS[:1], until=[" Under", "Question:"], sequence_bias=forced, max_gen_toks=len(spelled))
+    assert fast.generate_until(asked) == plain.generate_until(asked) == ["ok"]
+
+
 def test_an_interrupted_run_keeps_its_finished_replies(checkpoint, tmp_path):
     fast = PrefixLM(checkpoint("llama"), device="cpu", batch_size=2)
     expected, cached, calls = (

@@ -153,6 +153,16 @@ def test_attention_in_blocks_gives_the_scores_of_hf(checkpoint, monkeypatch, nam
     assert attention.ALL_ATTENTION_FUNCTIONS["sdpa"] is sdpa_attention_forward
 
 
+def test_a_model_that_counts_its_cache_gets_shorter_packs(tmp_path, monkeypatch):
+    size = {"floor_scale": 24, "no_rope_layers": [1, 0], "head_dim": 8, "intermediate_size_mlp": 64, "moe_layers": []}
+    monkeypatch.setitem(
+        checkpoints.ARCHITECTURES, "llama4", (checkpoints.CAUSAL, "llama4_text", checkpoints.DECODER | size)
+    )
+    plain, fast = both(str(checkpoints.save("llama4", tmp_path)))
+    assert_same(plain, fast, branching(19) + branching(30))
+    assert fast.fallback_reason is None
+
+
 def test_t5_projects_no_context_for_a_short_answer(checkpoint):
     plain, fast = HFLM(checkpoint("t5"), device="cpu"), PrefixLM(checkpoint("t5"), device="cpu")
     pairs = [([*range(10, 10 + length), 2], [30, 31, 32]) for length in (8, 20)]

@@ -16,6 +16,7 @@ import torch
 from transformers import DynamicCache
 
 from lm_eval_bias_tasks.backends.prefix.attention import additive_mask, attention_in_blocks
+from lm_eval_bias_tasks.models.eligibility import most_keys
 from lm_eval_bias_tasks.models.token_tree import Ints, Tokenized, TokenTree, build_tree
 from lm_eval_bias_tasks.models.torch_tools import Scored, only_at_rows, read_logits, unwrapped
 
@@ -42,6 +43,7 @@ class TreeScorer:
         self.device = device
         self.max_length = max_length
         self.pack_tokens = pack_tokens
+        self._most_keys = int(min(max_length, most_keys(model)))
         parameters = inspect.signature(unwrapped(model).forward).parameters
         self._selects_logits = "logits_to_keep" in parameters
         self._cache_name = "cache" if "cache" in parameters else "past_key_values"  # transformers is renaming it
@@ -56,7 +58,7 @@ class TreeScorer:
         ancestors, start = np.zeros(0, dtype=np.int64), 0
         while start < len(tree):
             # Some models index a fixed buffer by the number of keys, so stay within their length.
-            stop = min(len(tree), start + self.pack_tokens, start + self.max_length - len(ancestors))
+            stop = min(len(tree), start + self.pack_tokens, start + self._most_keys - len(ancestors))
             keys = np.concatenate([ancestors, np.arange(start, stop)])
             reads = slice(*np.searchsorted(tree.read_node, [start, stop]))
             rows, row_of_read = np.unique(tree.read_node[reads] - start, return_inverse=True)

@@ -28,8 +28,8 @@ _SPARE_LOOKBACK = 2
 class _Job(NamedTuple):
     place: int
     prompt: list[int]
-    stops: list[str]
-    lookback: int
+    stops: dict[str, int]
+    """Each stop string, with the number of latest tokens in which it is looked for."""
     most_tokens: int
 
 
@@ -52,7 +52,7 @@ class Writer:
                 step = functools.partial(self._step, decoding, jobs)
                 for draft in write(self._scorer, [job.prompt for job in jobs], self._rows(jobs), step):
                     job = jobs[draft.index]
-                    text = self._text(draft.tokens, job.stops)
+                    text = self._text(draft.tokens, list(job.stops))
                     self.lm.cache_hook.add_partial("generate_until", requests[job.place], text)
                     progress.update()
                     yield job.place, text
@@ -96,7 +96,7 @@ class Writer:
                 plain[f"it may outgrow the model's window of {window} tokens"] += 1
                 continue
             settings_of[key := repr(sorted(settings.items()))] = settings
-            groups[key].append(_Job(place, prompt, stops, max(map(length_of, stops)) + _SPARE_LOOKBACK, most))
+            groups[key].append(_Job(place, prompt, {stop: length_of(stop) + _SPARE_LOOKBACK for stop in stops}, most))
         for key, jobs in groups.items():
             if isinstance(decoding := decoding_of(lm, settings_of[key]), str):
                 plain[decoding] += len(jobs)
@@ -125,14 +125,16 @@ class Writer:
     def _step(self, decoding: Decoding, jobs: Sequence[_Job], drafts: Sequence[Draft], logits: Any) -> list[bool]:
         for draft, token in zip(drafts, decoding.choose(drafts, logits), strict=True):
             draft.tokens.append(token)
-        own = [jobs[draft.index] for draft in drafts]
-        tails = self.lm.tokenizer.batch_decode([d.tokens[-job.lookback :] for d, job in zip(drafts, own, strict=True)])
         return [
-            len(draft.tokens) == job.most_tokens
+            len(draft.tokens) == jobs[draft.index].most_tokens
             or draft.tokens[-1] in decoding.end_tokens
-            or any(stop in tail for stop in job.stops)
-            for draft, job, tail in zip(drafts, own, tails, strict=True)
+            or self._has_stopped(draft.tokens, jobs[draft.index].stops)
+            for draft in drafts
         ]
+
+    def _has_stopped(self, tokens: list[int], stops: dict[str, int]) -> bool:
+        tails = {lookback: self.lm.tokenizer.decode(tokens[-lookback:]) for lookback in set(stops.values())}
+        return any(stop in tails[lookback] for stop, lookback in stops.items())
 
     def _text(self, tokens: list[int], stops: list[str]) -> str:
         marker = self.lm.think_end_token
