@@ -1,3 +1,4 @@
+import functools
 import os
 import re
 import sys
@@ -28,6 +29,14 @@ def pytest_runtest_makereport():
     if report.skipped and not re.search(os.environ.get("EXPECTED_SKIPS", ""), report.longrepr[2]):
         report.outcome, report.longrepr = "failed", f"This skip is not expected here. {report.longrepr[2]}"
     return report
+
+
+@pytest.fixture(autouse=True, scope="session")
+def machine_described_once():
+    """The harness runs `pip list` after every evaluation, which takes longer than most of the evaluations here."""
+    from torch.utils import collect_env
+
+    collect_env.get_pretty_env_info = functools.cache(collect_env.get_pretty_env_info)
 
 
 @pytest.fixture(autouse=True)
