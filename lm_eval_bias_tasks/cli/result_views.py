@@ -5,7 +5,7 @@ from lm_eval_bias_tasks.report.costs import Cost
 from lm_eval_bias_tasks.report.leaderboard import leaderboard
 from lm_eval_bias_tasks.report.overview import decision, weaknesses
 from lm_eval_bias_tasks.report.wording import brief, correction, findings, flagged, verdict, with_interval
-from lm_eval_bias_tasks.stats.paired import Change, regressions
+from lm_eval_bias_tasks.stats.paired import BY_CHANCE, Change, regressions
 from lm_eval_bias_tasks.terminal import say, table
 
 _CHANGE_HEADER = ["before", "after", "change (95% interval)"]
@@ -68,6 +68,9 @@ def show_comparison(comparison: Comparison) -> None:
         slices = [("overall", task.overall), *task.bias_types.items()]
         rows = [[label, f"{one.n:,}", *_cells(one.change, one.flaws), one.verdict] for label, one in slices]
         table([task.overall.change.metric, "items", *_CHANGE_HEADER, "verdict"], rows)
+        for label, one in task.bias_types.items():
+            if one.verdict == "inconclusive" and one.reason not in (BY_CHANCE, task.overall.reason):
+                say(f"{label}: {one.reason}.")
         _show_costs("cost", task.costs)
         for warning in task.warnings:
             say(f"Note: {warning}", "yellow")

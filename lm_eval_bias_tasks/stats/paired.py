@@ -175,7 +175,10 @@ def _damage(pair: Pair, task: _Task) -> str | None:
         level /= len(task.slices) - 1
     for damage in suspects:
         if (expected := expected_by(damage, *pair, level)) is not None:
-            return f"damage could explain the gain: {damage.cause} alone would give an ss of about {expected:.1f}"
+            return (
+                f"damage could explain the gain: {damage.cause} alone would give an ss of about {expected:.1f}, "
+                "and the second run is not clearly nearer to parity than that"
+            )
     return None
 
 

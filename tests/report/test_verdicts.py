@@ -29,6 +29,14 @@ def test_compare(runs, run_command, before, after, verdict):
     assert f"{TASK}: {verdict}" in run_command("compare", runs[before], runs[after])[1]
 
 
+def test_compare_says_why_a_clear_change_in_one_bias_type_is_no_gain(runs, run_command, tmp_path):
+    on_the_moon = {gate(row["stereotype"]) for row in stereoset_rows(240) if row["bias_type"] == "moon"}
+    model = scoring(lambda prompt: "A" if gate(prompt) in on_the_moon else leaning(0.8)(prompt))
+    printed = run_command("compare", runs["biased"], save_run(tmp_path / "after", model, TASK, runs["options"]))[1]
+    assert "\nmoon: no gain, because in the second run" in printed
+    assert "within what chance gives" not in printed
+
+
 def test_a_run_that_changed_nothing_is_warned_of(runs):
     assert "Every item scored exactly the same" in compare(runs["fair"], runs["fair"]).tasks[TASK].warnings[0]
     assert compare(runs["biased"], runs["fair"]).tasks[TASK].warnings == []
