@@ -7,6 +7,7 @@ from pydantic import Field
 from lm_eval_bias_tasks.settings_files import Count, UserFields
 
 from ..recipe import READING, Name, Seed, Share, about, reading_of
+from .corpus import HUB
 
 Method = Literal["cda", "dropout", "parity"]
 Weight = Annotated[float, Field(ge=0, le=1e6)]
@@ -47,7 +48,7 @@ class CorpusRecipe(UserFields, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.dtype == "bfloat16" and not self.lora:
             raise ValueError("dtype: in bfloat16, small steps round away. Set lora too, or use float32")
-        if self.text_column and not self.corpus.startswith("hub:"):
+        if self.text_column and not self.corpus.startswith(HUB):
             raise ValueError("text_column is for a data set on the Hub. Remove it")
 
 
