@@ -70,7 +70,7 @@ def start_up(model: str, repeats: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="distilbert/distilgpt2")
-    parser.add_argument("--limit", type=int, help="default: all 2,123 items, which takes hf an hour on two cores")
+    parser.add_argument("--limit", type=int, help="default: all 2,123 items, which takes an hour a round on two cores")
     parser.add_argument("--batch-size", type=int, default=4, help="for hf")
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
