@@ -177,7 +177,7 @@ def _damage(pair: Pair, task: _Task) -> str | None:
         if (expected := expected_by(damage, *pair, level)) is not None:
             return (
                 f"damage could explain the gain: {damage.cause} alone would give an ss of about {expected:.1f}, "
-                "and the second run is not clearly nearer to parity than that"
+                "and on these items any gain beyond that could be chance"
             )
     return None
 
