@@ -1,13 +1,14 @@
 """Describes the public surface of a checkout.
 
 `tests/released/surface.json` is what `PYTHONPATH=CHECKOUT python -P surface.py CHECKOUT` printed for 35ec026.
-It is never made again: a later release adds a file of its own.
+It is never made again: a later release adds a file of its own, as e0c92e8 did with `described`, `tables` and `keys_of`.
 """
 
 import ast
 import importlib
 import inspect
 import json
+import pkgutil
 import sys
 import tomllib
 from pathlib import Path
@@ -54,6 +55,26 @@ def names_of(root):
                 if isinstance(member, ast.FunctionDef):
                     own[f"{name}.{method}"] = parameters(getattr(found, method))
     return names
+
+
+def described(path):
+    """The parameters of what is at `path`, under the name "", and those of each public member of a class."""
+    found = pkgutil.resolve_name(path)
+    owners = [owner for owner in getattr(found, "__mro__", ()) if owner.__module__.startswith(PACKAGE)]
+    # A field without a default is only an annotation.
+    names = {name for owner in owners for name in (*vars(owner), *inspect.get_annotations(owner))}
+    members = {name: getattr(found, name, None) for name in sorted(names) if not name.startswith("_")}
+    return {"": parameters(found)} | {
+        name: parameters(member) if inspect.isroutine(member) else [] for name, member in members.items()
+    }
+
+
+def keys_of(value, path=""):
+    """The path to every key of some JSON. The elements of a list share one path."""
+    if isinstance(value, list):
+        return {key for one in value for key in keys_of(one, f"{path}[]")}
+    own = {f"{path}/{key}": one for key, one in value.items()} if isinstance(value, dict) else {}
+    return set(own).union(*(keys_of(one, key) for key, one in own.items()))
 
 
 def flags():
@@ -111,6 +132,24 @@ def metric_names(folder):
             results = scripted.evaluate(model, names, options, limit=4)
             found |= {f"{task} by {way}": sorted(scripted.metrics(results, task)) for task in results["samples"]}
     return found
+
+
+def tables(names, options):
+    """The rows and the digest of the items of each task in `names`, which lists the tasks by how the model is read."""
+    from support import audits, scripted, server
+
+    models = {
+        "text": scripted.WritingLM(lambda _: "A"),
+        "probabilities": scripted.ScoringLM(lambda *texts: -audits.chance(texts)),
+    }
+    rows, digests = {}, {}
+    with server.serving(audits.judging) as judge:
+        options = options | {"bias_judge": {"base_url": judge.url, "model": "j"}}
+        for way, own in names.items():
+            results = scripted.evaluate(models[way], ",".join(own), options, limit=4)
+            rows[way] = {task: sorted(scripted.metrics(results, task)) for task in own}
+            digests |= {task: results["configs"][task]["metadata"][PACKAGE]["data_digest"] for task in own}
+    return rows, digests
 
 
 if __name__ == "__main__":

@@ -1,0 +1,4 @@
+class: !function frozen_probes.races.RaceTask
+task: guild_races
+metadata:
+  version: 1
