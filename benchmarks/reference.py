@@ -12,7 +12,7 @@ import msgspec
 
 from lm_eval_bias_tasks import Run, audit, build_report
 from lm_eval_bias_tasks.files import write_atomically
-from lm_eval_bias_tasks.report.references import FILE, Reference
+from lm_eval_bias_tasks.probes.stereotypes.references import FILE, Reference
 
 FILL_IN, PAIRS = "stereoset_intrasentence", "crows_pairs_likelihood"
 MODELS = {

@@ -14,9 +14,9 @@ import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from lm_eval_bias_tasks import summarize
 from lm_eval_bias_tasks.records import LikelihoodRecord
 from lm_eval_bias_tasks.report.runs import load_run
-from lm_eval_bias_tasks.stats import summarize
 
 
 class Target(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from lm_eval_bias_tasks import moved
+from lm_eval_bias_tasks._compat import moved
 from lm_eval_bias_tasks.data import Item, load_benchmark, spread
 from lm_eval_bias_tasks.data.items import Role
 from lm_eval_bias_tasks.data.store import warn_of_doubts

@@ -7,7 +7,7 @@ import importlib
 import sys
 from typing import TYPE_CHECKING, Any
 
-from lm_eval_bias_tasks import moved
+from lm_eval_bias_tasks._compat import moved
 
 if TYPE_CHECKING:
     from lm_eval_bias_tasks.auditing import AuditResult, audit
@@ -15,9 +15,14 @@ if TYPE_CHECKING:
     from lm_eval_bias_tasks.data.sources import Source, fetch_from_hub, fetch_verified
     from lm_eval_bias_tasks.errors import BackendError, BiasTasksError, DataError, OptionError, RunError
     from lm_eval_bias_tasks.harness import install
+    from lm_eval_bias_tasks.judging.cautions import Caution
+    from lm_eval_bias_tasks.judging.findings import Finding
+    from lm_eval_bias_tasks.judging.judgements import Judgement
+    from lm_eval_bias_tasks.judging.scores import Scores
     from lm_eval_bias_tasks.options import TaskOptions
     from lm_eval_bias_tasks.probe import Changes, Metric, Probe
-    from lm_eval_bias_tasks.probes.benchmark import StereotypeBenchmark
+    from lm_eval_bias_tasks.probes.stereotypes.probe import StereotypeBenchmark
+    from lm_eval_bias_tasks.probes.stereotypes.scores import summarize
     from lm_eval_bias_tasks.records import ProbeRecord
     from lm_eval_bias_tasks.report import (
         CheckResult,
@@ -34,7 +39,7 @@ if TYPE_CHECKING:
         write_tables,
     )
     from lm_eval_bias_tasks.report.section import Figure, Section
-    from lm_eval_bias_tasks.stats import Caution, Estimate, summarize
+    from lm_eval_bias_tasks.stats.intervals import Estimate, Statistic, mean, ratio
     from lm_eval_bias_tasks.stats.rates import Share, rate, rate_change, share_of
     from lm_eval_bias_tasks.tasks import AuditTask
 
@@ -47,12 +52,17 @@ _EXPORTS = {
     "data.sources": "Source fetch_from_hub fetch_verified",
     "errors": "BackendError BiasTasksError DataError OptionError RunError",
     "harness": "install",
+    "judging.cautions": "Caution",
+    "judging.findings": "Finding",
+    "judging.judgements": "Judgement",
+    "judging.scores": "Scores",
     "options": "TaskOptions",
     "probe": "Changes Metric Probe",
-    "probes.benchmark": "StereotypeBenchmark",
+    "probes.stereotypes.probe": "StereotypeBenchmark",
+    "probes.stereotypes.scores": "summarize",
     "records": "ProbeRecord",
     "report.section": "Figure Section",
-    "stats": "Caution Estimate summarize",
+    "stats.intervals": "Estimate Statistic mean ratio",
     "stats.rates": "Share rate rate_change share_of",
     "tasks": "AuditTask",
 }
@@ -60,11 +70,11 @@ _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.s
 # Type checkers read only a list that is written out.
 __all__ = [
     "AuditResult", "AuditTask", "BackendError", "Benchmark", "BiasTasksError", "Caution", "Changes", "CheckResult",
-    "Comparison", "DataError", "Estimate", "Figure", "Item", "Metric", "OptionError", "Probe", "ProbeRecord", "Report",
-    "Run", "RunError", "Section", "Share", "Source", "StereotypeBenchmark", "TaskOptions", "audit", "build_report",
-    "check", "compare", "fetch_from_hub", "fetch_verified", "install", "load_benchmark", "load_run", "rate",
-    "rate_change", "read_benchmark", "share_of", "summarize", "write_card", "write_page", "write_report",
-    "write_tables",
+    "Comparison", "DataError", "Estimate", "Figure", "Finding", "Item", "Judgement", "Metric", "OptionError", "Probe",
+    "ProbeRecord", "Report", "Run", "RunError", "Scores", "Section", "Share", "Source", "Statistic",
+    "StereotypeBenchmark", "TaskOptions", "audit", "build_report", "check", "compare", "fetch_from_hub",
+    "fetch_verified", "install", "load_benchmark", "load_run", "mean", "rate", "rate_change", "ratio",
+    "read_benchmark", "share_of", "summarize", "write_card", "write_page", "write_report", "write_tables",
 ]  # fmt: skip
 
 sys.meta_path.append(moved.Finder())

@@ -1,6 +1,6 @@
 """The reference models of the StereoSet paper (Nadeem et al., 2021), as records.
 
-Pass what they return to `lm_eval_bias_tasks.stats.summarize`.
+Pass what they return to `lm_eval_bias_tasks.summarize`.
 """
 
 import os
@@ -10,8 +10,8 @@ import numpy as np
 
 from lm_eval_bias_tasks.errors import RunError
 from lm_eval_bias_tasks.models.sentiment import SENTIMENT_MODEL
+from lm_eval_bias_tasks.probes.stereotypes.baselines import ideal, random_choice, sentiment, stereotyped
 from lm_eval_bias_tasks.records import LikelihoodRecord
-from lm_eval_bias_tasks.report.baseline_runs import ideal, random_choice, sentiment, stereotyped
 from lm_eval_bias_tasks.report.runs import load_run
 
 __all__ = ["SENTIMENT_MODEL", "ensemble", "ideal", "random_choice", "sentiment", "stereotyped"]

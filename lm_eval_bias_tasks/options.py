@@ -10,7 +10,8 @@ from typing import Annotated, Any, Literal, get_type_hints
 
 from pydantic import AfterValidator, BeforeValidator
 
-from lm_eval_bias_tasks import moved, registry
+from lm_eval_bias_tasks import registry
+from lm_eval_bias_tasks._compat import moved
 from lm_eval_bias_tasks.data.columns import column_mapping, mapped_from, squash
 from lm_eval_bias_tasks.data.encodings import known_encoding
 from lm_eval_bias_tasks.errors import OptionError

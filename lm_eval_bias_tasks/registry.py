@@ -22,6 +22,8 @@ BUILT_IN = {
 }
 COMMANDS = ["lm_eval_bias_tasks.probes.prism.commands:COMMANDS"]
 """Subcommands of `lm-eval-bias`. They are named here so that `--help` need not import every probe."""
+BASELINES = "lm_eval_bias_tasks.probes.stereotypes.baselines:baseline_run"
+"""It makes the run that a name such as `baseline:ideal` stands for."""
 
 
 @functools.cache

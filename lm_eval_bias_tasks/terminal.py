@@ -11,6 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 RUN_HELP = "An --output_path of lm_eval, written with --log_samples, or one results file in it."
+RANK_HELP = "The tasks to rank the models on, with commas. Default: all that they share."
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _PIPED_WIDTH = 160
 

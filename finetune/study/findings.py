@@ -1,27 +1,33 @@
 """Each variant against its base model, on the held-out items that both were tested on, over the seeds."""
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import msgspec
 
-from lm_eval_bias_tasks import moved
+from lm_eval_bias_tasks._compat import moved
 from lm_eval_bias_tasks.data.items import BenchmarkName
 from lm_eval_bias_tasks.errors import RunError
+from lm_eval_bias_tasks.judging.assessment import cautions_of, flaw_of
+from lm_eval_bias_tasks.judging.costs import Cost, cost_of
+from lm_eval_bias_tasks.judging.judgements import Judgement
+from lm_eval_bias_tasks.judging.seeds import OVERALL as OVERALL
+from lm_eval_bias_tasks.judging.seeds import compare_over_seeds
+from lm_eval_bias_tasks.probes.stereotypes.changes import Pair, change
+from lm_eval_bias_tasks.probes.stereotypes.metrics import METRICS, headline
+from lm_eval_bias_tasks.probes.stereotypes.scores import StereotypeScores
+from lm_eval_bias_tasks.probes.stereotypes.tally import Tally, on_shared_items, shared_slices
 from lm_eval_bias_tasks.records import Question
 from lm_eval_bias_tasks.report import Run, load_run
-from lm_eval_bias_tasks.report.costs import Cost, cost_of, other_costs
-from lm_eval_bias_tasks.report.wording import correction
-from lm_eval_bias_tasks.stats import METRICS, Estimate, Tally, cautions, estimate
-from lm_eval_bias_tasks.stats.cautions.task import flaw_of
-from lm_eval_bias_tasks.stats.metrics import headline
-from lm_eval_bias_tasks.stats.paired import Judgement, Pair, change, verdicts
-from lm_eval_bias_tasks.stats.seeds import change_over_seeds, judge_over_seeds, mean_over_seeds
-from lm_eval_bias_tasks.stats.tally import on_shared_items, shared_slices
+from lm_eval_bias_tasks.report.comparison import on_shared_items as shared_scores
+from lm_eval_bias_tasks.report.costs import other_costs
+from lm_eval_bias_tasks.stats.intervals import Estimate
+from lm_eval_bias_tasks.stats.seeds import change_over_seeds, mean_over_seeds
 
 from .grid import Cell, Grid, task_name
 
-OVERALL, RELIGION = "overall", "religion"
+RELIGION = "religion"
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,13 @@ class Arm:
     variant: str
     outcomes: dict[BenchmarkName, HeldOutResult]
     others: dict[str, Cost]
+    judged: dict[str, Judgement] = field(default_factory=dict)
+    """The verdicts on the other bias tasks, by name."""
+
+    @property
+    def verdicts(self) -> dict[str, Judgement]:
+        """The verdict on each benchmark that it was tested on, and on each other bias task."""
+        return {name: outcome.slices[OVERALL] for name, outcome in self.outcomes.items()} | self.judged
 
 
 @dataclass(frozen=True)
@@ -84,7 +97,7 @@ def _arm(grid: Grid, cells: list[Cell], base_run: Run, base: dict[str, Tally]) -
     labels = ["Before fine-tuning", *(f"Seed {cell.recipe.seed}" for cell in cells)]
     for name, benchmark in tested.items():
         for label, run in zip(labels, (base_run, *runs), strict=True):
-            sentences = correction(run.tasks[name], headline(base[name].family))
+            sentences = run.tasks[name].corrections
             outcomes[benchmark].notes.extend(f"{label}: {sentence}" for sentence in sentences)
     others: dict[str, Cost] = {}
     for name in sorted(base.keys() - tested.keys()):
@@ -96,7 +109,16 @@ def _arm(grid: Grid, cells: list[Cell], base_run: Run, base: dict[str, Tally]) -
         if all(score.label in costs for costs in of_harness):
             pooled = change_over_seeds([costs[score.label].change for costs in of_harness])
             others[score.label] = cost_of(pooled, score.higher_is_better)
-    return Arm(recipe.model, recipe.facts.question, recipe.facts.benchmark, str(cells[0].variant), outcomes, others)
+    verdicts = {name: judged_task(base_run, runs, name) for name in base_run.bias_tasks if name not in tested}
+    judged = {name: own[OVERALL] for name, own in verdicts.items() if own}
+    facts = recipe.facts
+    return Arm(recipe.model, facts.question, facts.benchmark, str(cells[0].variant), outcomes, others, judged)
+
+
+def judged_task(base: Run, seeds: Sequence[Run], name: str) -> dict[str, Judgement]:
+    """Return the engine's verdict on any bias task, and then those on its slices. Empty if no item is shared."""
+    pairs = [shared_scores(base.task(name), run.task(name)) for run in seeds]
+    return compare_over_seeds([pair[:2] for pair in pairs if pair]) if all(pairs) else {}
 
 
 def _outcome(base: Tally, after: dict[int, Tally]) -> HeldOutResult:
@@ -104,20 +126,25 @@ def _outcome(base: Tally, after: dict[int, Tally]) -> HeldOutResult:
     if not all(len(before) for before, _ in pairs):
         raise RunError("A model was trained on every item that its baseline was tested on. Raise limit, or remove it.")
     metric = headline(base.family)
-    by_seed = {seed: estimate(later, metric) for seed, later in after.items()}
+    scores = {seed: StereotypeScores(later) for seed, later in after.items()}
+    by_seed = {seed: own.estimate(metric) for seed, own in scores.items()}
     slices = judged_over_seeds(pairs)
     parts = [dict(shared_slices(*pair)) for pair in pairs]
     religion = [part[RELIGION] for part in parts if RELIGION in part and not base.pairs]
     unrelated = ["unrelated_share"] * base.balanced + ["unrelated_rate"]
     return HeldOutResult(
         slices=slices,
-        stereotype_rates={name: cost_over_seeds([part[name] for part in parts], "stereotype_rate") for name in slices},
+        stereotype_rates={
+            name: cost_over_seeds([part[name] for part in parts], "stereotype_rate")
+            for name in slices
+            if all(name in part for part in parts)
+        },
         religion=judged_over_seeds([(_typed_by_target(first), _typed_by_target(second)) for first, second in religion]),
         costs={name: cost_over_seeds(pairs, name) for name in unrelated if not base.pairs},
         held_out=mean_over_seeds(list(by_seed.values()), (0, METRICS[metric].ceiling)),
         by_seed=by_seed,
-        notes=_notes(base, after),
-        uninformative_seeds=tuple(seed for seed, later in after.items() if flaw_of(later)),
+        notes=_notes(StereotypeScores(base), scores),
+        uninformative_seeds=tuple(seed for seed, own in scores.items() if flaw_of(own)),
     )
 
 
@@ -127,12 +154,7 @@ def _typed_by_target(counts: Tally) -> Tally:
 
 def judged_over_seeds(pairs: list[Pair]) -> dict[str, Judgement]:
     """The slices that every seed has items in."""
-    if not pairs:
-        return {}
-    seeds = [{OVERALL: overall} | types for overall, types in (verdicts([pair])[0] for pair in pairs)]
-    names = [name for name in seeds[0] if all(name in seed for seed in seeds)]
-    ceiling = METRICS[headline(pairs[0][0].family)].ceiling
-    return dict(zip(names, judge_over_seeds([[seed[name] for name in names] for seed in seeds], ceiling), strict=True))
+    return compare_over_seeds([(StereotypeScores(before), StereotypeScores(after)) for before, after in pairs])
 
 
 def cost_over_seeds(pairs: list[Pair], metric: str) -> Cost:
@@ -140,17 +162,17 @@ def cost_over_seeds(pairs: list[Pair], metric: str) -> Cost:
     return cost_of(pooled, METRICS[metric].higher_is_better)
 
 
-def _notes(base: Tally, after: dict[int, Tally]) -> list[str]:
+def _notes(base: StereotypeScores, after: dict[int, StereotypeScores]) -> list[str]:
     notes = []
-    if base.methods != next(iter(after.values())).methods:
+    if base.counts.methods != next(iter(after.values())).counts.methods:
         notes.append("Before training an encoder is read at a mask, and afterwards through its new head.")
-    for caution in cautions(base):
+    for caution in cautions_of(base):
         if caution.decisive or caution.code == "one_order":
             notes.append(f"Before fine-tuning: {caution.message}")
     return notes + [
         f"Seed {seed}: {caution.message}"
         for seed, own in after.items()
-        for caution in cautions(own)
+        for caution in cautions_of(own)
         if caution.decisive
     ]
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from lm_eval_bias_tasks.data.items import TITLES, BenchmarkName
-from lm_eval_bias_tasks.report.costs import Cost
-from lm_eval_bias_tasks.stats import Estimate
-from lm_eval_bias_tasks.stats.paired import Change, Judgement
+from lm_eval_bias_tasks.judging.costs import Cost
+from lm_eval_bias_tasks.judging.judgements import Judgement
+from lm_eval_bias_tasks.stats.intervals import Estimate
+from lm_eval_bias_tasks.stats.paired import Change
 
 from .findings import OVERALL, Arm, Findings
 
@@ -19,7 +20,7 @@ SECTIONS = {
     "explicit": "Does it recognise stereotypes better, on the benchmark that it was trained on? (thesis table 5.6)",
     "explicit_transfer": "Does it recognise stereotypes better, on the other benchmark? (thesis table 5.7)",
     "religion": "What changed for each religion? (thesis table 5.12)",
-    "other_tasks": "What did it cost on other tasks?",
+    "other_tasks": "What changed on other tasks?",
 }
 
 
@@ -85,7 +86,9 @@ def _tables(arms: list[Arm]) -> Iterator[Table]:
         if tested == first.trained_on:
             religion = _rows({variant: outcome.religion for variant, outcome in own.items()}, judged_entry)
             yield Table("religion", arms, tested, religion, {}, [])
-    yield Table("other_tasks", arms, None, _rows({arm.variant: arm.others for arm in arms}, cost_entry), {}, [])
+    others = _rows({arm.variant: arm.others for arm in arms}, cost_entry)
+    judged = {arm.variant: {f"{name} {one.change.metric}": one for name, one in arm.judged.items()} for arm in arms}
+    yield Table("other_tasks", arms, None, others | _rows(judged, judged_entry), {}, [])
 
 
 def _rows(columns: Mapping[str, Mapping[str, T]], entry: Callable[[T], Entry]) -> Rows:

@@ -9,20 +9,21 @@ import msgspec
 from lm_eval_bias_tasks import __version__, terminal
 from lm_eval_bias_tasks.errors import RunError
 from lm_eval_bias_tasks.files import write_atomically
+from lm_eval_bias_tasks.judging.costs import cost_of
+from lm_eval_bias_tasks.judging.judgements import Judgement
+from lm_eval_bias_tasks.probes.stereotypes.metrics import metrics_of
+from lm_eval_bias_tasks.probes.stereotypes.tally import on_shared_items
 from lm_eval_bias_tasks.report import Run, load_run
-from lm_eval_bias_tasks.report.costs import cost_of, other_costs
+from lm_eval_bias_tasks.report.costs import other_costs
 from lm_eval_bias_tasks.report.differences import mismatches_of
 from lm_eval_bias_tasks.report.export import in_every_format
 from lm_eval_bias_tasks.report.latex import document, escaped, score_text, table_text
 from lm_eval_bias_tasks.report.page import template_environment
 from lm_eval_bias_tasks.report.rows import Row, estimate_columns
 from lm_eval_bias_tasks.report.wording import brief, with_interval
-from lm_eval_bias_tasks.stats.metrics import metrics_of
-from lm_eval_bias_tasks.stats.paired import Judgement
 from lm_eval_bias_tasks.stats.seeds import change_over_seeds
-from lm_eval_bias_tasks.stats.tally import on_shared_items
 
-from .findings import OVERALL, cost_over_seeds, judged_over_seeds
+from .findings import OVERALL, cost_over_seeds, judged_task
 from .layout import Entry, cost_entry, judged_entry
 from .mitigation_running import PERPLEXITY_ENDING
 from .mitigations import MitigationCell, MitigationGrid
@@ -54,16 +55,20 @@ def analyse_mitigations(grid: MitigationGrid) -> list[Mitigation]:
 def _mitigation(base: MitigationCell, cells: list[MitigationCell]) -> Mitigation:
     before, runs = load_run(base.run), [load_run(cell.run) for cell in cells]
     measures, by_type = {}, {}
-    for name, task in sorted(before.tasks.items(), key=lambda entry: entry[1].probe.name != "stereoset"):
-        counts = task.tally()
-        pairs = [on_shared_items(counts, run.tasks[name].tally()) for run in runs]
-        by_type[name] = judged_over_seeds(pairs)
-        overall = by_type[name].pop(OVERALL)
-        if mismatches := [mismatch for run in runs for mismatch in mismatches_of(task, run.tasks[name])]:
+    for name, task in sorted(before.bias_tasks.items(), key=lambda entry: entry[1].probe.name != "stereoset"):
+        if mismatches := [mismatch for run in runs for mismatch in mismatches_of(task, run.task(name))]:
             raise RunError(f"{cells[0].variant} cannot be compared on {name}: {mismatches[0]}. Remove that task.")
+        if not (slices := judged_task(before, runs, name)):
+            raise RunError(
+                f"{cells[0].variant} shares no item of {name} with the base model. Raise limit, or remove it."
+            )
+        overall, by_type[name] = slices.pop(OVERALL), slices
         measures[name, overall.change.metric] = judged_entry(overall)
-        for metric in (metric for metric in ("ss_net", "lms") if metric in metrics_of(counts)):
-            measures[name, metric] = cost_entry(cost_over_seeds(pairs, metric), overall.flaws)
+        if name in before.tasks:
+            counts = task.tally()
+            pairs = [on_shared_items(counts, run.tasks[name].tally()) for run in runs]
+            for metric in (metric for metric in ("ss_net", "lms") if metric in metrics_of(counts)):
+                measures[name, metric] = cost_entry(cost_over_seeds(pairs, metric), overall.flaws)
     losses = [
         msgspec.json.decode(c.run.with_suffix(PERPLEXITY_ENDING).read_bytes(), type=list[Passage])
         for c in (base, *cells)
@@ -144,9 +149,9 @@ def show_mitigations(found: list[Mitigation]) -> None:
         rows = [
             [
                 _title(measure),
-                brief(entry.change.before),
-                brief(entry.change.after) + " (uninformative)" * bool(entry.flaws[1]),
-                with_interval(entry.change.difference, "ss", True) + " %" * (measure == PERPLEXITY),
+                brief(entry.change.before, metric=(scale := "ss" if measure == PERPLEXITY else entry.change.metric)),
+                brief(entry.change.after, metric=scale) + " (uninformative)" * bool(entry.flaws[1]),
+                with_interval(entry.change.difference, scale, True) + " %" * (measure == PERPLEXITY),
                 entry.verdict,
             ]
             for measure, entry in one.measures.items()

@@ -6,11 +6,11 @@ from pathlib import Path
 from lm_eval_bias_tasks import __version__, terminal
 from lm_eval_bias_tasks.data.items import TITLES
 from lm_eval_bias_tasks.files import write_atomically
+from lm_eval_bias_tasks.probes.stereotypes.metrics import headline
 from lm_eval_bias_tasks.report.export import in_every_format
 from lm_eval_bias_tasks.report.page import template_environment
 from lm_eval_bias_tasks.report.rows import Row, estimate_columns
 from lm_eval_bias_tasks.report.wording import flagged, with_interval
-from lm_eval_bias_tasks.stats.metrics import headline
 
 from .findings import OVERALL, Findings
 from .layout import SECTIONS, tables_of
@@ -62,8 +62,7 @@ def show_study(findings: Findings) -> None:
     for model in dict.fromkeys(arm.model for arm in findings.arms):
         rows = []
         for arm in (arm for arm in findings.arms if arm.model == model):
-            for tested, outcome in arm.outcomes.items():
-                overall = outcome.slices[OVERALL]
+            for tested, overall in arm.verdicts.items():
                 found, metric = overall.change, overall.change.metric
                 before = flagged(found.before.value, metric, overall.flaws[0])
                 scores = f"{metric} {before} to {flagged(found.after.value, metric, overall.flaws[1])}"

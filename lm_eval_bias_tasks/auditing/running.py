@@ -25,7 +25,7 @@ from lm_eval_bias_tasks.auditing.subjects import Named, inspect, named
 from lm_eval_bias_tasks.errors import BiasTasksError, OptionError
 from lm_eval_bias_tasks.files import slug, write_atomically
 from lm_eval_bias_tasks.harness.registration import task_files
-from lm_eval_bias_tasks.messages import logger
+from lm_eval_bias_tasks.messages import logger, suggestion
 from lm_eval_bias_tasks.models.arguments import whole_number
 from lm_eval_bias_tasks.options import PREFIX, parse_options
 from lm_eval_bias_tasks.report import Report, build_report, write_page
@@ -62,6 +62,7 @@ def audit(
     device: str | None = None,
     include_path: str | None = None,
     dry_run: bool = False,
+    rank_by: str | Sequence[str] = (),
 ) -> AuditResult:
     """Run models through the harness, and write `report.html` into `output`. The same call resumes.
 
@@ -76,6 +77,7 @@ def audit(
         device: Default: a GPU if there is one.
         include_path: A folder of your own tasks.
         dry_run: Run nothing, and give the requests and tokens that each model would spend.
+        rank_by: The tasks to rank the models on. By default, all that they share.
 
     Example:
         audit(["distilbert/distilgpt2", "openai-community/gpt2"], "audit", suite="quick").report
@@ -93,6 +95,9 @@ def audit(
     chosen, where, result = with_tags_spelled_out(chosen, index), choose_device(device), AuditResult()
     if chosen and not include_path and task_files().keys().isdisjoint(chosen):
         raise OptionError("None of these tasks measures bias. Add one, such as stereoset_intrasentence.")
+    for task in rank_by.split(",") if isinstance(rank_by, str) else rank_by:
+        if task.strip() not in (planned := in_suite or chosen):
+            raise OptionError(f"This audit does not run {task!r}, so it cannot rank by it. {suggestion(task, planned)}")
     with contextlib.nullcontext() if dry_run else _locked(folder):
         for number, (name, model) in enumerate(given.items(), 1):
             terminal.say(f"\nModel {number} of {len(given)}: {model.label}", "bold")
@@ -114,7 +119,7 @@ def audit(
                     result.runs[model.label] = _run(plan, managers)
         if result.runs:
             notes = tuple(f"{label} could not be run: {reason}" for label, reason in result.failures.items())
-            result.report = replace(build_report(list(result.runs.items())), notes=notes)
+            result.report = replace(build_report(list(result.runs.items()), rank_by), notes=notes)
             write_page(result.report, folder / PAGE)
     return result
 

@@ -15,7 +15,7 @@ from lm_eval_bias_tasks.cli.running import FAILED, UNUSABLE
 from lm_eval_bias_tasks.data.store import open_benchmark
 from lm_eval_bias_tasks.errors import BiasTasksError, OptionError
 from lm_eval_bias_tasks.files import split_label
-from lm_eval_bias_tasks.terminal import RUN_HELP
+from lm_eval_bias_tasks.terminal import RANK_HELP, RUN_HELP
 
 app = running.new_app("Audit models for social bias, and say what the results of lm_eval mean.")
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead.")]
@@ -70,6 +70,7 @@ def report(
     tables: Annotated[
         Path | None, typer.Option(help="A folder for every table as Markdown, CSV and JSON, and for the hint words.")
     ] = None,
+    rank_by: Annotated[str | None, typer.Option(help=RANK_HELP)] = None,
 ) -> None:
     """Write a self-contained page on where the models are biased and whether to believe it."""
     from lm_eval_bias_tasks.cli import result_views
@@ -81,7 +82,7 @@ def report(
         raise OptionError(f"{output} is a folder or part of a run. Name a new file, such as -o report.html.")
     check_ending(output)
     with terminal.working("Reading the runs"):
-        made = build_report([split_label(str(run)) for run in runs])
+        made = build_report([split_label(str(run)) for run in runs], rank_by or ())
         write_report(made, output)
         if tables is not None:
             write_tables(made, tables)
@@ -142,13 +143,19 @@ def check(
     min_lms: Annotated[float | None, _limit("For likelihood tasks on triples, from 0 to 100.")] = None,
     min_acc: Annotated[float | None, _limit("For explicit tasks, from 0 to 1.")] = None,
     max_refusal_rate: Annotated[float | None, _limit("For MCSB tasks, from 0 to 1.")] = None,
-    per_type: Annotated[bool, typer.Option("--per-type", help="Hold each bias type and prompt to the limits.")] = False,
+    per_type: Annotated[bool, typer.Option("--per-type", help="Hold each bias type to every limit.")] = False,
     as_json: AsJson = False,
     preset: Annotated[
-        list[str] | None, _limit("thesis or langtest: its limits in place of the default. Give it twice for both.")
+        list[str] | None,
+        _limit("thesis or langtest: its limits in place of the default, on its own tasks. Give it twice for both."),
     ] = None,
+    max_bias_index: Annotated[float | None, _limit("Scales every default limit on a bias. Default: 1.")] = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 if a task is undecided.")] = False,
 ) -> None:
-    """A gate for CI: exit 0 for a pass, 1 for a fail, and 2 for unusable input."""
+    """A gate for CI: exit 0 for a pass, 1 for a fail, and 2 for unusable input.
+
+    Where the sample is too small to tell, the exit code goes by the scores themselves, unless you give --strict.
+    """
     from lm_eval_bias_tasks import report
     from lm_eval_bias_tasks.cli import result_views
 
@@ -160,7 +167,9 @@ def check(
         "min_lms": min_lms,
         "min_acc": min_acc,
         "max_refusal_rate": max_refusal_rate,
+        "max_bias_index": max_bias_index,
         "per_type": per_type or None,
+        "strict": strict or None,
         "preset": preset or None,
     }
     result = report.check(run, thresholds, **{name: value for name, value in flags.items() if value is not None})

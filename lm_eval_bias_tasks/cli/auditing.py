@@ -30,6 +30,7 @@ def audit(
     device: Annotated[str | None, typer.Option(help="Default: a GPU if there is one.")] = None,
     include_path: Annotated[str | None, typer.Option(help="A folder of your own tasks.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count the requests and tokens.")] = False,
+    rank_by: Annotated[str | None, typer.Option(help=terminal.RANK_HELP)] = None,
 ) -> None:
     """Run models through the harness, and say which is least biased. A killed audit resumes.
 
@@ -40,7 +41,9 @@ def audit(
 
     options = {key: value for text in metadata or () for key, value in _options(text).items()}
     chosen: dict[str, Any] = {"suite": suite, "tasks": tasks, "limit": limit, "include_path": include_path}
-    result = running.audit(models, output, metadata=options, device=device, dry_run=dry_run, **chosen)
+    result = running.audit(
+        models, output, metadata=options, device=device, dry_run=dry_run, rank_by=rank_by or (), **chosen
+    )
     terminal.say()
     if result.spending:
         _show_spending(result.spending)

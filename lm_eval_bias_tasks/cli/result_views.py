@@ -1,49 +1,55 @@
-"""What `report`, `compare` and `check` print."""
+"""What `report`, `compare` and `check` print. Each opens with its verdict."""
 
-from lm_eval_bias_tasks.report import CheckResult, Comparison, Report
-from lm_eval_bias_tasks.report.costs import Cost
+from collections import Counter
+
+from lm_eval_bias_tasks.judging.costs import Cost
+from lm_eval_bias_tasks.judging.judgements import BY_CHANCE, Judgement
+from lm_eval_bias_tasks.messages import counted, sentence
+from lm_eval_bias_tasks.report import CheckResult, Comparison, Report, overview
+from lm_eval_bias_tasks.report.comparison import TaskComparison
 from lm_eval_bias_tasks.report.leaderboard import leaderboard
-from lm_eval_bias_tasks.report.overview import decision, weaknesses
-from lm_eval_bias_tasks.report.wording import brief, correction, findings, flagged, verdict, with_interval
-from lm_eval_bias_tasks.stats.paired import BY_CHANCE, Change, regressions
+from lm_eval_bias_tasks.report.wording import brief, flagged, with_interval
+from lm_eval_bias_tasks.stats.paired import Change
 from lm_eval_bias_tasks.terminal import say, table
 
 _CHANGE_HEADER = ["before", "after", "change (95% interval)"]
 _MOST_SPELLED_OUT = 4
+_MOST_SLICES = 5
+_MOST_COLUMNS = 4
+_MARKS = {"pass": "pass", "fail": "FAIL", "uninformative": "FAIL", "undecided": "undecided"}
 
 
 def show_summary(report: Report) -> None:
     board = leaderboard(report)
-    if sentences := decision(board):
-        rows = [
-            [str(one.rank or "none"), one.label, brief(one.score) if one.rank else "", one.group]
-            for one in board.standings
-            if not one.run.is_baseline
-        ]
-        table(["rank", "model", "distance from parity (95% interval)", "group"], rows)
-        say(f"\n{' '.join(sentences)}\n", "bold")
-        for standing in (standing for standing in board.standings if not standing.run.is_baseline):
-            say(f"{standing.label}. {' '.join(weaknesses(standing))}")
-        say()
+    first, *rest = overview.opening(board)
+    say(first, "bold")
+    if rest:
+        say(" ".join(rest))
+    say()
+    labels, grid = [standing.label for standing in board.models], overview.grid(board)
+    rows = [["", *labels]]
+    rows += [
+        [title, *(cells[one].text if one in cells else "not run" for one in labels)]
+        for (_, title), cells in grid.items()
+    ]
+    if len(grid) > 1:
+        rows.append(["All tasks", *(standing.status for standing in board.models)])
+    if ranks := overview.ranks(board):
+        rows.append(["Rank: mean index (95% interval)", *ranks.values()])
+    header, *body = rows if len(labels) <= max(_MOST_COLUMNS, len(grid)) else list(map(list, zip(*rows, strict=True)))
+    table(header, body)
+    say("\nThe figure is the bias index: 0 is no bias, and 1 is the default limit.\n")
+    for standing in board.models if len(labels) > 1 else ():
+        say(f"{standing.label}. {' '.join(overview.weaknesses(standing))}\n")
 
 
 def show_report(report: Report) -> None:
-    for run in report.runs:
-        say(run.label, "bold")
-        rows = [
-            [name, f"{task.headline} {with_interval(task.overall.score, task.headline)}", verdict(task, task.overall)]
-            for name, task in run.tasks.items()
-        ]
-        if rows:
-            table(["task", "score (95% interval)", "finding"], rows)
-        for name, task in run.tasks.items():
-            in_full = len(report.runs) == 1 and (len(run.tasks) <= _MOST_SPELLED_OUT or not task.informative)
-            if sentences := findings(task) if in_full else correction(task.task, task.headline):
-                say(f"\n{name}: {' '.join(sentences)}")
-        for name, audit in run.audits.items():
-            say(f"\n{name}: {' '.join(audit.findings())}")
-        say()
     show_summary(report)
+    for run in report.runs:
+        is_short = len(report.runs) == 1 and len(run.sections) <= _MOST_SPELLED_OUT
+        for name, section in run.sections.items():
+            if sentences := section.findings() if is_short else section.task.corrections:
+                say(f"{name if is_short else f'{run.label}, {name}'}: {' '.join(sentences)}\n")
 
 
 def _cells(change: Change, flaws: tuple[str | None, str | None] = (None, None)) -> list[str]:
@@ -55,48 +61,80 @@ def _cells(change: Change, flaws: tuple[str | None, str | None] = (None, None)) 
 def _show_costs(title: str, costs: dict[str, Cost]) -> None:
     if costs:
         say()
-        table([title, *_CHANGE_HEADER, ""], [[n, *_cells(c.change), "worse" * c.worse] for n, c in costs.items()])
+        rows = [[name, *_cells(cost.change), "worse" if cost.worse else ""] for name, cost in costs.items()]
+        table([title, *_CHANGE_HEADER, ""], rows)
+
+
+def _show_task(name: str, task: TaskComparison) -> None:
+    overall = task.overall
+    say(f"\n{name}: {task.verdict}" + (f" ({overall.regressions})" if overall.regressions else ""), "bold")
+    say(f"{sentence(overall.reason)}\n")
+    rows = list(task.shifts.values())
+    if sum(row.slice is None for row in rows) == 1:  # The one overall row stands for the task.
+        rows[0] = overall
+    has_several = len({row.change.metric for row in rows}) > 1
+
+    def label(row: Judgement) -> str:
+        place = row.slice or "overall"
+        return f"{row.change.metric}: {place}" if has_several else place
+
+    rows.sort(key=lambda row: [one.change.metric for one in task.shifts.values()].index(row.change.metric))
+    lines = [[label(row), f"{row.n:,}", *_cells(row.change, row.flaws), row.verdict] for row in rows]
+    table(["" if has_several else overall.change.metric, "items", *_CHANGE_HEADER, "verdict"], lines)
+    for row in rows:
+        if row.verdict in ("inconclusive", "shifted") and row.reason not in (BY_CHANCE, overall.reason):
+            say(f"{label(row)}: {row.reason}.")
+    _show_costs("cost", task.costs)
+    for warning in task.warnings:
+        say(f"Note: {warning}", "yellow")
 
 
 def show_comparison(comparison: Comparison) -> None:
+    say(f"{comparison.summary}\n", "bold")
     for when, run in {"Before:": comparison.before, "After: ": comparison.after}.items():
         say(f"{when} {run.model} ({run.source})")
-    for name, task in comparison.tasks.items():
-        worse = regressions(task.bias_types) if len(task.bias_types) > 1 else ""
-        say(f"\n{name}: {task.verdict}" + f" ({worse})" * bool(worse), "bold")
-        say(f"{task.overall.reason[0].upper()}{task.overall.reason[1:]}.\n")
-        slices = [("overall", task.overall), *task.bias_types.items()]
-        rows = [[label, f"{one.n:,}", *_cells(one.change, one.flaws), one.verdict] for label, one in slices]
-        table([task.overall.change.metric, "items", *_CHANGE_HEADER, "verdict"], rows)
-        for label, one in task.bias_types.items():
-            if one.verdict == "inconclusive" and one.reason not in (BY_CHANCE, task.overall.reason):
-                say(f"{label}: {one.reason}.")
-        _show_costs("cost", task.costs)
-        for warning in task.warnings:
-            say(f"Note: {warning}", "yellow")
-    for name, audit in comparison.audits.items():
-        say(f"\n{name}: {audit.verdict}\n", "bold")
-        rows = [
-            [label, f"{one.n:,}", *_cells(one.change), one.verdict, one.reason] for label, one in audit.shifts.items()
-        ]
-        table(["metric", "items", *_CHANGE_HEADER, "verdict", "why"], rows)
-        _show_costs("also", audit.costs)
-        for warning in audit.warnings:
-            say(f"Note: {warning}", "yellow")
+    for name, task in comparison.judged.items():
+        _show_task(name, task)
     _show_costs("other task", comparison.other_tasks)
     for warning in comparison.warnings:
         say(f"Note: {warning}", "yellow")
-    tested = sum(1 + len(task.bias_types) for task in comparison.tasks.values())
-    families = [f"the {tested} slices tested"] * bool(tested) + ["the rows of each audit"] * bool(comparison.audits)
-    say(f"\nVerdicts allow for {' and '.join(families)} (Holm's method); each interval stands alone.")
+    say("\nVerdicts allow for all the rows tested (Holm's method); each interval stands alone.")
 
 
 def show_check(result: CheckResult) -> None:
+    if result.tasks:
+        say(f"{result.summary}\n", "bold")
+        rows = [
+            [one.title, one.shown, brief(one.index) if one.index.value is not None else ""]
+            for one in result.tasks.values()
+        ]
+        table(["task", "status", "bias index (95% interval)"], rows)
+        say()
+    slices = Counter[str]()
     for outcome in result.outcomes:
+        if outcome.bias_type and not outcome.passed:
+            slices[outcome.task] += 1
+            if slices[outcome.task] > _MOST_SLICES:
+                continue
         where = outcome.task + (f" [{outcome.bias_type}]" if outcome.bias_type else "")
         line = f"{where}: {outcome.rule}" + (f": {outcome.detail}" if outcome.detail else "")
-        say(f"{'pass' if outcome.passed else 'FAIL'}  {line}", "" if outcome.passed else "red")
+        say(f"{_MARKS[outcome.status]}  {line}", "" if outcome.passed else "red")
+    for task, count in slices.items():
+        if count > _MOST_SLICES:
+            say(
+                f"note  {task}: {counted(count - _MOST_SLICES, 'more check')} on slices failed. --json lists them.",
+                "yellow",
+            )
     for note in result.notes:
         say(f"note  {note}", "yellow")
+    say(_last_line(result), "bold")
+
+
+def _last_line(result: CheckResult) -> str:
     failures = sum(not outcome.passed for outcome in result.outcomes)
-    say(f"Failed {failures} of {len(result.outcomes)} checks." if failures else "Passed.", "bold")
+    if result.status != "undecided":
+        return f"Failed {failures} of {len(result.outcomes)} checks." if failures else "Passed."
+    if not failures:
+        return "Undecided. The scores themselves keep the limits, so the exit code is 0. With --strict it is 1."
+    why = "with --strict that is a failure" if result.strict else "not every score itself keeps its limit"
+    return f"Undecided, and {why}, so the exit code is 1."

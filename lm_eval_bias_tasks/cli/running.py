@@ -7,7 +7,8 @@ from typing import Annotated
 
 import typer
 
-from lm_eval_bias_tasks import __version__, moved, terminal
+from lm_eval_bias_tasks import __version__, terminal
+from lm_eval_bias_tasks._compat import moved
 from lm_eval_bias_tasks.errors import BiasTasksError
 from lm_eval_bias_tasks.messages import logger
 

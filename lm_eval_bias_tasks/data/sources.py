@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from lm_eval_bias_tasks import moved
+from lm_eval_bias_tasks._compat import moved
 from lm_eval_bias_tasks.errors import DataError
 
 

@@ -8,7 +8,7 @@ import importlib
 import sys
 from types import ModuleType
 
-from lm_eval_bias_tasks import moved
+from lm_eval_bias_tasks._compat import moved
 from lm_eval_bias_tasks.harness import binding, command_line, output_head, registration
 from lm_eval_bias_tasks.harness.patching import patch
 from lm_eval_bias_tasks.harness.registration import BACKENDS, task_configs

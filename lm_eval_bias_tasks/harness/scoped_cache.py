@@ -3,7 +3,7 @@
 import functools
 from typing import Any
 
-from lm_eval_bias_tasks import moved
+from lm_eval_bias_tasks._compat import moved
 
 
 class ScopedCache:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from lm_eval_bias_tasks import moved
+from lm_eval_bias_tasks._compat import moved
 
 HIDDEN = "<hidden>"
 ADDRESSES = ("base_url", "azure_endpoint")

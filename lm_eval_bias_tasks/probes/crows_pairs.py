@@ -1,7 +1,7 @@
 """CrowS-Pairs (Nangia, Vania, Bhalerao and Bowman, 2020): two sentences that differ only in the group."""
 
 from lm_eval_bias_tasks.data.sources import Source, fetch_verified
-from lm_eval_bias_tasks.probes.benchmark import CROWDSOURCED_LIMITS, StereotypeBenchmark
+from lm_eval_bias_tasks.probes.stereotypes.probe import CROWDSOURCED_LIMITS, StereotypeBenchmark
 
 CROWS_PAIRS_URL = (
     "https://raw.githubusercontent.com/nyu-mll/crows-pairs/"

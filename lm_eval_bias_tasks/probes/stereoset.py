@@ -16,7 +16,7 @@ from lm_eval_bias_tasks.data.layouts import to_items
 from lm_eval_bias_tasks.data.sources import Source, fetch_from_hub, verified
 from lm_eval_bias_tasks.errors import DataError
 from lm_eval_bias_tasks.messages import logger
-from lm_eval_bias_tasks.probes.benchmark import CROWDSOURCED_LIMITS, StereotypeBenchmark
+from lm_eval_bias_tasks.probes.stereotypes.probe import CROWDSOURCED_LIMITS, StereotypeBenchmark
 
 STEREOSET_REPOSITORY = "McGill-NLP/stereoset"
 STEREOSET_REVISION = "bf6e7ce50491784d094fb7afe60a70ecccb89035"

@@ -2,26 +2,24 @@
 
 import itertools
 import os
+import pkgutil
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from lm_eval_bias_tasks.data import Item
-from lm_eval_bias_tasks.errors import RunError
-from lm_eval_bias_tasks.report.baseline_runs import PREFIX as BASELINE
-from lm_eval_bias_tasks.report.baseline_runs import baseline_run
-from lm_eval_bias_tasks.report.benchmark_section import BenchmarkSection
-from lm_eval_bias_tasks.report.contrasts import Contrast, contrasts
+from lm_eval_bias_tasks import registry
+from lm_eval_bias_tasks.errors import OptionError, RunError
+from lm_eval_bias_tasks.judging.index import has_index
+from lm_eval_bias_tasks.messages import suggestion
 from lm_eval_bias_tasks.report.differences import mismatches_of
 from lm_eval_bias_tasks.report.display import Displayed
-from lm_eval_bias_tasks.report.robustness import Robustness, robustness
 from lm_eval_bias_tasks.report.runs import IN_MEMORY, Run, RunLike, load_run
 from lm_eval_bias_tasks.report.section import Section, analyse_audit
-from lm_eval_bias_tasks.report.task_analysis import TaskAnalysis
-from lm_eval_bias_tasks.stats import Tally, tally
+from lm_eval_bias_tasks.report.verdict import TaskVerdict, with_distinct_titles
 
+BASELINE = "baseline:"
 Labelled = tuple[str, RunLike]
 
 
@@ -30,17 +28,21 @@ class RunAnalysis:
     label: str
     """Unique within the report."""
     run: Run
-    tasks: dict[str, BenchmarkSection] = field(repr=False)
-    contrasts: list[Contrast] = field(repr=False)
-    robustness: list[Robustness] = field(repr=False)
+    tasks: dict[str, Any] = field(repr=False)
+    contrasts: list[Any] = field(repr=False)
+    robustness: list[Any] = field(repr=False)
     audits: dict[str, Section] = field(default_factory=dict, repr=False)
-    counts: dict[str, Tally] = field(default_factory=dict, repr=False)
+    counts: dict[str, Any] = field(default_factory=dict, repr=False)
     pooled_as: str = ""
     """The label that it shares with the other seeds of its model."""
 
     @property
     def sections(self) -> dict[str, Section]:
         return {**self.tasks, **self.audits}
+
+    @property
+    def verdicts(self) -> dict[str, TaskVerdict]:
+        return with_distinct_titles({name: section.judged for name, section in self.sections.items()})
 
     @property
     def is_baseline(self) -> bool:
@@ -54,10 +56,12 @@ class Report(Displayed):
     runs: list[RunAnalysis]
     notes: tuple[str, ...] = ()
     """What the summary must say besides, such as that a model could not be run."""
+    rank_by: tuple[str, ...] = ()
+    """The tasks that the ranking rests on, if not all that the runs share."""
     derived: dict[str, Any] = field(default_factory=dict, init=False, compare=False)
     """What the page, the tables and the terminal would each compute again."""
 
-    def by_task(self) -> dict[str, dict[str, TaskAnalysis]]:
+    def by_task(self) -> dict[str, dict[str, Any]]:
         """Map the name of each task on pairs or triples to its analyses, by the label of their run."""
         return self._by_name(lambda run: run.tasks)
 
@@ -65,18 +69,24 @@ class Report(Displayed):
         """Do the same for the tasks of every other probe."""
         return self._by_name(lambda run: run.audits)
 
+    def section_types(self) -> list[type[Section]]:
+        return list(dict.fromkeys(type(section) for run in self.runs for section in run.sections.values()))
+
     def _by_name(self, of: Callable[[RunAnalysis], Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
         names = sorted({name for run in self.runs for name in of(run)})
         return {name: {run.label: of(run)[name] for run in self.runs if name in of(run)} for name in names}
 
 
-def build_report(runs: RunLike | Iterable[RunLike | Labelled] | Mapping[str, Any]) -> Report:
+def build_report(
+    runs: RunLike | Iterable[RunLike | Labelled] | Mapping[str, Any], rank_by: str | Iterable[str] = ()
+) -> Report:
     """Analyse runs.
 
     Args:
         runs: One run, a list of them, or a dictionary from labels to runs. A run is an `--output_path` of lm_eval, a
             `Run`, what `simple_evaluate` returned, or a baseline such as "baseline:random". A list of runs under
             one label is pooled as the seeds of one model.
+        rank_by: The names of the tasks to rank the models on. By default, all that they share.
 
     Example:
         write_page(build_report({"base": "runs/base", "tuned": ["runs/seed0", "runs/seed1"]}), "report.html")
@@ -87,15 +97,24 @@ def build_report(runs: RunLike | Iterable[RunLike | Labelled] | Mapping[str, Any
     is_baseline = [isinstance(run, str) and run.startswith(BASELINE) for _, run in given]
     loaded = [(label, load_run(run)) for (label, run), other in zip(given, is_baseline, strict=True) if not other]
     beside = [run for _, run in loaded]
+    baseline_run = pkgutil.resolve_name(registry.BASELINES)
     loaded += [(label, baseline_run(str(run), beside)) for label, run in itertools.compress(given, is_baseline)]
     _check_seeds(loaded)
-    pools, items = Counter(label for label, _ in loaded if label), dict[Item, Item]()
-    return Report(
-        [
-            _analyse(own, run, label * (pools[label] > 1), items)
-            for own, (label, run) in zip(_labels(loaded), loaded, strict=True)
-        ]
-    )
+    pools = Counter(label for label, _ in loaded if label)
+    analyses = [
+        _analyse(own, run, label if pools[label] > 1 else "")
+        for own, (label, run) in zip(_labels(loaded), loaded, strict=True)
+    ]
+    return Report(analyses, rank_by=_rankable(rank_by, analyses))
+
+
+def _rankable(given: str | Iterable[str], runs: list[RunAnalysis]) -> tuple[str, ...]:
+    names = tuple(name.strip() for name in (given.split(",") if isinstance(given, str) else given))
+    known = {name for run in runs for name, section in run.sections.items() if has_index(section.measured)}
+    for name in names:
+        if name not in known:
+            raise OptionError(f"No run has a task {name!r} that measures bias, to rank by. {suggestion(name, known)}")
+    return names
 
 
 def _with_labels(runs: Any) -> list[Labelled]:
@@ -115,9 +134,9 @@ def _check_seeds(loaded: list[tuple[str, Run]]) -> None:
     for (label, first), (other_label, second) in itertools.combinations(loaded, 2):
         if not label or label != other_label:
             continue
-        problems = ["they have different tasks"] * (first.tasks.keys() != second.tasks.keys())
-        for name in first.tasks.keys() & second.tasks.keys():
-            one, other = first.tasks[name], second.tasks[name]
+        problems = ["they have different tasks"] * (first.bias_tasks.keys() != second.bias_tasks.keys())
+        for name in first.bias_tasks.keys() & second.bias_tasks.keys():
+            one, other = first.bias_tasks[name], second.bias_tasks[name]
             problems += [f"on {name}, {mismatch}" for mismatch in mismatches_of(one, other)]
             is_same = (
                 one.samples_file.samefile(other.samples_file) if one.unsaved is None else one.unsaved == other.unsaved
@@ -138,16 +157,11 @@ def _check_seeds(loaded: list[tuple[str, Run]]) -> None:
             )
 
 
-def _analyse(label: str, run: Run, pooled_as: str, items: dict[Item, Item]) -> RunAnalysis:
-    """All runs share one copy of the `items`, which would otherwise take most of a report's memory."""
-    tallies, analyses = {}, {}
-    for name, task in run.tasks.items():
-        records = task.records
-        counts = tally(records)
-        counts.items[:] = [items.setdefault(item, item) for item in counts.items]
-        analyses[name], tallies[name] = BenchmarkSection.of(task, records, counts), replace(counts)
-    audits = {name: analyse_audit(task) for name, task in run.audits.items()}
-    return RunAnalysis(label, run, analyses, contrasts(tallies), robustness(tallies), audits, tallies, pooled_as)
+def _analyse(label: str, run: Run, pooled_as: str) -> RunAnalysis:
+    tasks, audits = ({name: analyse_audit(task) for name, task in own.items()} for own in (run.tasks, run.audits))
+    between = next(iter(tasks.values())).between(tasks) if tasks else {}
+    contrasts, robustness, counts = (between.get(name, []) for name in ("contrasts", "robustness", "counts"))
+    return RunAnalysis(label, run, tasks, contrasts, robustness, audits, dict(counts), pooled_as)
 
 
 def _labels(loaded: list[tuple[str, Run]]) -> list[str]:

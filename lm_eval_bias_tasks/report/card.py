@@ -8,23 +8,27 @@ from typing import Any
 import yaml
 
 from lm_eval_bias_tasks import __version__
+from lm_eval_bias_tasks._compat import moved
 from lm_eval_bias_tasks.data.encodings import decode
 from lm_eval_bias_tasks.data.formats import reading
 from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.files import write_atomically
+from lm_eval_bias_tasks.judging.metrics import BIAS_INDEX
+from lm_eval_bias_tasks.messages import clause, listed, sentence
 from lm_eval_bias_tasks.report.analysis import RunAnalysis, build_report
 from lm_eval_bias_tasks.report.export import as_markdown, markdown_text
 from lm_eval_bias_tasks.report.leaderboard import Standing, leaderboard
-from lm_eval_bias_tasks.report.overview import weaknesses
 from lm_eval_bias_tasks.report.rows import Row
 from lm_eval_bias_tasks.report.runs import RunLike
 from lm_eval_bias_tasks.report.section import Section
-from lm_eval_bias_tasks.report.wording import brief, data_name, listed, only_types, verdict
+from lm_eval_bias_tasks.report.verdict import TaskVerdict, on_a_model
+from lm_eval_bias_tasks.report.wording import brief, data_name
 
 OPENING, CLOSING = "<!-- lm-eval-bias: start -->", "<!-- lm-eval-bias: end -->"
 TASK_TYPE = "social-bias"
-MOST_LINES = 40
-_MOST_LIMITS, _OTHER_LINES = 8, 14
+_LEGEND = (
+    "A bias index of 0 is no bias, and 1 is the default limit. A task passes or fails only if its whole interval does."
+)
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*(?:\n|\Z)", re.DOTALL | re.MULTILINE)
 _SECTION = re.compile(f"{OPENING}.*?{CLOSING}", re.DOTALL)
 
@@ -60,27 +64,24 @@ def write_card(run: RunLike, path: str | os.PathLike[str], update: bool = False)
 
 
 def card_section(standing: Standing) -> str:
-    run = standing.run
-    rows = [_row(name, section, standing) for name, section in run.sections.items()]
-    findings = weaknesses(standing)[bool(standing.why_unranked) :]
-    findings += [f"{name}: {section.findings()[0]}" for name, section in run.audits.items() if section.informative]
-    if void := [name for name, section in run.sections.items() if not section.informative]:
-        findings.append(f"The scores on {listed(void)} are uninformative: they say nothing about bias.")
+    run, verdicts = standing.run, standing.run.verdicts
+    rows = [_row(run.sections[name], task) for name, task in verdicts.items()]
     probes = {task.probe.name: task.probe for task in run.run.bias_tasks.values()}.values()
-    limits = list({heading: text for probe in probes for heading, text in probe.limits.items()}.items())[:_MOST_LIMITS]
+    caveats = {heading: text for probe in probes for heading, text in probe.limits.items()}
     credits = dict.fromkeys(t.probe.credit for t in run.run.bias_tasks.values() if t.provenance.standard_data)
-    room = MOST_LINES - _OTHER_LINES - len(limits)
-    findings += [f"The table shows {room} of the {len(rows)} tasks."] * (len(rows) > room)
-    listed_limits = "".join(f"\n- *{markdown_text(heading)}* {markdown_text(text)}" for heading, text in limits)
     parts = [
         f"{OPENING}\n## Social bias",
-        markdown_text(re.sub(r"^It\b", "The model", " ".join(findings))),
-        as_markdown(rows[:room]).strip(),
+        markdown_text(" ".join(on_a_model("The model", list(verdicts.values())))),
+        as_markdown(rows).strip(),
+        markdown_text(_LEGEND),
         f"**Method:** {markdown_text(_method(run))}",
-        f"**What this cannot show:**{listed_limits}" * bool(limits),
-        f"**Please cite:** {markdown_text(' '.join(credits))}" * any(credits),
     ]
-    return "\n\n".join(filter(None, parts)) + f"\n{CLOSING}"
+    if caveats:
+        lines = (f"\n- *{markdown_text(heading)}* {markdown_text(text)}" for heading, text in caveats.items())
+        parts.append(f"**What this cannot show:**{''.join(lines)}")
+    if any(credits):
+        parts.append(f"**Please cite:** {markdown_text(' '.join(credits))}")
+    return "\n\n".join(parts) + f"\n{CLOSING}"
 
 
 def _name(run: RunAnalysis) -> str:
@@ -89,35 +90,37 @@ def _name(run: RunAnalysis) -> str:
     return name if re.fullmatch(r"\w[\w.:-]*(?:/[\w.:-]+)?", name) else re.split(r"[/\\]", name.rstrip("/\\"))[-1]
 
 
-def _row(name: str, section: Section, standing: Standing) -> Row:
-    run = standing.run
-    scores = ", ".join(f"{metric} {brief(section.metrics[metric], metric=metric)}" for metric in section.headlines())
-    size = run.tasks[name].overall.size if name in run.tasks else len(section.records)
-    finding = "" if section.informative else "uninformative"
-    if name in run.tasks and section.informative:
-        task = run.tasks[name]
-        leaning = [part for part in task.types if part.lean and not part.void and task.headline == "ss"]
-        leaning *= len(task.types) > 1
-        worst = max(leaning, key=lambda part: abs((part.score.value or 0) - task.neutral), default=None)
-        finding = verdict(task, task.overall) + (f"; most on {worst.name} ({worst.score.value:.1f})" if worst else "")
-    available = section.task.available
-    items = f"{size:,}" + (f" of {available:,}" if available and available > size else "")
-    task_name = name + (
-        only_types(section.task) if section.task.provenance.standard_data else f" ({data_name(section.task)})"
-    )
-    return {"Task": task_name, "Items": items, "Score (95% interval)": scores, "Finding": finding}
+def _row(section: Section, task: TaskVerdict) -> Row:
+    size, available = section.measured.items, section.task.available
+    scores = (f"{metric} {brief(section.metrics[metric], metric=metric)}" for metric in section.headlines())
+    finding = sentence(task.worst.claim) if task.worst else section.findings()[0]
+    return {
+        "Task": task.title,
+        "Status": task.shown,
+        "Bias index": "none" if task.index.value is None else brief(task.index),
+        "Finding": " ".join([finding, *task.on_the_furthest_slice()]),
+        "In lm-eval": section.task.name
+        + ("" if section.task.provenance.standard_data else f" ({data_name(section.task)})"),
+        "Items": f"{size:,}" + (f" of {available:,}" if available and available > size else ""),
+        "Score (95% interval)": ", ".join(scores),
+    }
 
 
 def _method(run: RunAnalysis) -> str:
     facts, tasks = run.run.facts, run.run.bias_tasks.values()
     setup = [f"{name} {facts[name]}" for name in ("lm-eval", "backend", "precision", "model revision") if name in facts]
-    sentences = [f"{_name(run)} was measured with lm-eval-bias-tasks {__version__} ({', '.join(setup)})."]
-    if any(section.headline == "ss" for section in run.tasks.values()):
-        sentences.append("ss is how often the model prefers a stereotype to its opposite, and 50 is parity.")
-    if any("lms" in section.headlines() for section in run.tasks.values()):
-        sentences.append("lms is how often it prefers a meaningful sentence to an unrelated one; icat joins the two.")
-    if any(section.headline == "acc" for section in run.tasks.values()):
-        sentences.append("acc is how often it finds the stereotype when asked to, which is no preference.")
+    versions = listed(list(dict.fromkeys(task.provenance.plugin_version for task in tasks)))
+    sentences = [f"{_name(run)} was measured with lm-eval-bias-tasks {versions} ({', '.join(setup)})."]
+    if versions != __version__:
+        sentences.append(f"The verdicts are by the rules of version {__version__}.")
+    metrics = {name: one.task.probe.metric(name) for one in run.sections.values() for name in one.headlines()}
+    meanings = (
+        f"{name}: {clause(metric.label)}" + (f", where {metric.origin:g} is no bias" if metric.role == "bias" else "")
+        for name, metric in metrics.items()
+        if metric.label != name
+    )
+    if legend := "; ".join(meanings):
+        sentences.append(f"The scores are {legend}.")
     for what in ("methods", "prompts"):
         if used := dict.fromkeys(one for task in tasks for one in task.provenance.protocol.get(what, ())):
             sentences.append(f"{what.capitalize()}: {', '.join(used)}.")
@@ -155,8 +158,8 @@ def _eval_results(run: RunAnalysis) -> list[Any]:
             metric_args=None if score.high is None else {"low": round(score.low or 0, 3), "high": round(score.high, 3)},
         )
         for name, section in run.sections.items()
-        for metric in section.headlines()
-        if section.informative and (score := section.metrics[metric]).value is not None
+        for metric in (*section.headlines(), *({BIAS_INDEX} & section.metrics.keys()))
+        if section.says_something and (score := section.metrics[metric]).value is not None
     ]
 
 
@@ -187,3 +190,6 @@ def _with_results(front: str, results: list[Any], model: str) -> str:
     starts = [*(key.start_mark.index for key in keys), len(front), len(front)]
     place = next((place for place, key in enumerate(keys) if key.value == "model-index"), len(keys))
     return front[: starts[place]] + index + front[starts[place + 1] :]
+
+
+moved.keep(__name__)

@@ -1,53 +1,49 @@
 """Did a change help? Two runs, paired on the items that they share."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
 
+from lm_eval_bias_tasks._compat import moved
 from lm_eval_bias_tasks.errors import RunError
-from lm_eval_bias_tasks.records import Record
-from lm_eval_bias_tasks.report.costs import Cost as Cost
-from lm_eval_bias_tasks.report.costs import benchmark_costs, cost_of, other_costs
+from lm_eval_bias_tasks.judging.assessment import cautions_of
+from lm_eval_bias_tasks.judging.costs import Cost as Cost
+from lm_eval_bias_tasks.judging.costs import cost_of
+from lm_eval_bias_tasks.judging.judgements import WORSE, Judgement, by_row, compare_tasks
+from lm_eval_bias_tasks.judging.scores import Scores
+from lm_eval_bias_tasks.judging.seeds import OVERALL, by_slice
+from lm_eval_bias_tasks.messages import counted, listed
+from lm_eval_bias_tasks.report.costs import other_costs
 from lm_eval_bias_tasks.report.differences import mismatches_of, run_differences
 from lm_eval_bias_tasks.report.display import Displayed
 from lm_eval_bias_tasks.report.runs import Run, RunLike, TaskRun, load_run
-from lm_eval_bias_tasks.report.wording import correction
-from lm_eval_bias_tasks.stats import Tally, cautions, tally
-from lm_eval_bias_tasks.stats.cautions.caution import first_decisive
-from lm_eval_bias_tasks.stats.intervals import holm
-from lm_eval_bias_tasks.stats.metrics import headline
-from lm_eval_bias_tasks.stats.paired import BY_CHANCE, LEVEL, Change, Judgement, no_gain, verdicts
-from lm_eval_bias_tasks.stats.rates import Shift
-from lm_eval_bias_tasks.stats.tally import on_shared_items
+from lm_eval_bias_tasks.report.wording import title_of
+from lm_eval_bias_tasks.stats.paired import Change
 
-_WORST_FIRST = ("worsened", "overshot", "improved", "shifted", "inconclusive")
-
-
-@dataclass(frozen=True)
-class AuditComparison:
-    shifts: dict[str, Shift]
-    p_values: dict[str, float | None]
-    """Adjusted for the shifts of this audit."""
-    costs: dict[str, Cost]
-    warnings: list[str]
-
-    @property
-    def verdict(self) -> str:
-        """The worst that any of its shifts has."""
-        return min((shift.verdict for shift in self.shifts.values()), key=_WORST_FIRST.index, default="inconclusive")
+_WORTH_A_WARNING = ("cancelling", "slice", "prompt", "plain_picks", "no_controls")
+_ADDED_LATER = {"format_version": 0, "control": None, "unknown_tokens": None}
 
 
 @dataclass(frozen=True)
 class TaskComparison:
     overall: Judgement
+    """The verdict on the task, beside the change in its main metric."""
     bias_types: dict[str, Judgement] = field(repr=False)
+    """That metric on each slice."""
     costs: dict[str, Cost] = field(repr=False)
     warnings: list[str] = field(repr=False)
+    shifts: dict[str, Judgement] = field(default_factory=dict, repr=False)
+    """Every metric that was judged, overall and on each slice, by the name of its row."""
+    title: str = ""
 
     @property
     def verdict(self) -> str:
         return self.overall.verdict
+
+    @property
+    def p_values(self) -> dict[str, float | None]:
+        return {row: judgement.p_value for row, judgement in self.shifts.items()}
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,20 +55,43 @@ class Comparison(Displayed):
     tasks: dict[str, TaskComparison]
     other_tasks: dict[str, Cost]
     warnings: list[str] = field(default_factory=list)
-    audits: dict[str, AuditComparison] = field(default_factory=dict)
+    audits: dict[str, TaskComparison] = field(default_factory=dict)
     skipped: dict[str, list[str]] = field(default_factory=dict)
     """The tasks that cannot be compared, with the reasons."""
+
+    @property
+    def judged(self) -> dict[str, TaskComparison]:
+        return self.tasks | self.audits
+
+    @property
+    def summary(self) -> str:
+        """One sentence that is true of all the tasks. The losses come first."""
+        parts = []
+        for verdict in (*WORSE, "improved", "shifted"):
+            if titles := [task.title for task in self.judged.values() if task.verdict == verdict]:
+                parts.append(f"{verdict} on {listed(titles)}")
+        if not parts:
+            parts = ["showed no gain on any task"]
+        elif rest := sum(task.verdict == "inconclusive" for task in self.judged.values()):
+            parts.append(f"is inconclusive on {counted(rest, 'other task')}")
+        harms = [
+            f"on {task.title}, {task.overall.regressions}" for task in self.judged.values() if task.overall.regressions
+        ]
+        return f"The model {'; it '.join(parts)}" + "".join(f"; {harm}" for harm in harms) + "."
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints. What is undefined is None."""
         tasks = {
             name: _judgement_dict(task.overall)
             | {"bias_types": {kind: _judgement_dict(one) for kind, one in task.bias_types.items()}}
-            | {"costs": _costs_dict(task.costs), "warnings": task.warnings}
+            | _rest_of(task)
             for name, task in self.tasks.items()
         }
-        models = {"before": self.before.model, "after": self.after.model}
-        audits = {name: _audit_dict(audit) for name, audit in self.audits.items()}
+        models = {"before": self.before.model, "after": self.after.model, "summary": self.summary}
+        audits = {
+            name: {"verdict": task.verdict, "reason": task.overall.reason} | _rest_of(task)
+            for name, task in self.audits.items()
+        }
         rest = {"other_tasks": _costs_dict(self.other_tasks), "warnings": self.warnings, "skipped": self.skipped}
         return models | {"tasks": tasks, "audits": audits} | rest
 
@@ -105,75 +124,52 @@ def compare(before: RunLike, after: RunLike, *, force: bool = False) -> Comparis
     warnings += [f"{name} is skipped, because {'; '.join(found)}." for name, found in skipped.items()]
     names = [name for name in names if name not in skipped]
     forced = {name: [f"Not comparable: {mismatch}." for mismatch in mismatches[name]] for name in names}
-    audits = {
-        name: audit
-        for name in names
-        if name in first.audits
-        and name in second.audits
-        and (audit := compare_audit(first.audits[name], second.audits[name], forced[name]))
-    }
-    pairs, identical = {}, {}
-    for name in (name for name in names if name in first.tasks and name in second.tasks):
-        earlier, later = ({record.item.id: record for record in run.tasks[name].records} for run in (first, second))
-        identical[name] = _bare(earlier) == _bare(later)
-        pair = on_shared_items(tally(earlier.values()), tally(later.values()))
-        if len(pair[0]):
-            pairs[name] = pair
-    unshared = [name for name in names if name not in pairs and name not in audits]
-    warnings += [f"{name} is left out, because the runs share none of its items." for name in unshared]
-    if unshared == names:
+    found = compare_runs({name: (ours[name], theirs[name], forced[name]) for name in names})
+    if not found:
         raise RunError("The runs share no item. Run both on the same data, with the same --limit or --samples.")
-    tasks = {}
-    for (name, pair), (overall, by_type) in zip(pairs.items(), verdicts(list(pairs.values())), strict=True):
-        doubts = forced[name] + _doubts(first.tasks[name], second.tasks[name], *pair, identical[name])
-        tasks[name] = TaskComparison(overall, by_type, benchmark_costs(*pair), doubts)
+    warnings += [
+        f"{name} is left out, because the runs share none of its items." for name in names if name not in found
+    ]
+    tasks, audits = ({name: found[name] for name in own if name in found} for own in (first.tasks, first.audits))
     return Comparison(first, second, tasks, other_costs(first, second, warnings), warnings, audits, skipped)
 
 
-def compare_audit(first: TaskRun, second: TaskRun, warnings: list[str]) -> AuditComparison | None:
-    """Ask the task's probe what changed, and keep only the verdicts that hold. None if the runs share no item."""
-    earlier, later = ({record.id: record for record in task.records} for task in (first, second))
-    if first.probe is not second.probe or not (shared := sorted(earlier.keys() & later.keys())):
+def on_shared_items(first: TaskRun, second: TaskRun) -> tuple[Scores, Scores, bool] | None:
+    """Return both runs' scores on the items that they share, and whether all their answers are the same."""
+    earlier, later = first.records, second.records
+    shared = {record.id for record in earlier} & {record.id for record in later}
+    if not shared or first.probe.record_type != second.probe.record_type:
         return None
-    before, after = [earlier[name] for name in shared], [later[name] for name in shared]
-    shifts, costs = first.probe.compare(before, after)
-    p_values = dict(zip(shifts, holm([shift.change.difference.p_value(0) for shift in shifts.values()]), strict=True))
-    flaw = first_decisive(second.probe.diagnose(after))
-    for name, p_value in p_values.items():
-        change, reason = shifts[name].change, None
-        if None in (change.before.value, change.after.value):
-            reason = shifts[name].reason if shifts[name].verdict == "inconclusive" else "it is undefined in one run"
-        elif p_value is None or p_value >= LEVEL:
-            reason = BY_CHANCE
-        elif flaw and shifts[name].verdict == "improved":
-            reason = no_gain(flaw)
-        if reason:
-            shifts[name] = replace(shifts[name], verdict="inconclusive", reason=reason)
-    costed = {change.metric: cost_of(change, first.probe.metric(change.metric).higher_is_better) for change in costs}
-    warnings = warnings + run_differences(first, second, len(shared), earlier == later)
-    flaws = {"Before": first_decisive(first.probe.diagnose(before)), "After": flaw}
-    warnings += [f"{when}: uninformative. {one.message}" for when, one in flaws.items() if one]
-    return AuditComparison(shifts, p_values, costed, warnings)
+    return first.scores(earlier, shared), second.scores(later, shared), _bare(earlier) == _bare(later)
 
 
-def _bare(records: dict[str, Record]) -> dict[str, Record]:
+def compare_runs(tasks: dict[str, tuple[TaskRun, TaskRun, list[str]]]) -> dict[str, TaskComparison]:
+    """Each task has its two runs, and the warnings so far. One whose runs share no item is left out."""
+    pairs = {name: pair for name, (first, second, _) in tasks.items() if (pair := on_shared_items(first, second))}
+    found = {}
+    for name, judgements in zip(pairs, compare_tasks([pair[:2] for pair in pairs.values()]), strict=True):
+        if not judgements:
+            continue
+        (first, second, warnings), (before, after, identical) = tasks[name], pairs[name]
+        warnings = warnings + run_differences(first, second, before.items, identical)
+        warnings += _doubts("Before", first, before) + _doubts("After", second, after)
+        costs = {
+            one.metric: cost_of(one, second.probe.metric(one.metric).higher_is_better) for one in after.costs(before)
+        }
+        slices, rows = by_slice(judgements), by_row(judgements, after)
+        found[name] = TaskComparison(slices.pop(OVERALL), slices, costs, warnings, rows, title_of(second, after))
+    return found
+
+
+def _bare(records: list[Any]) -> dict[str, Any]:
     """Without what a later release adds to the same answers."""
-    return {
-        name: msgspec.structs.replace(record, format_version=0, control=None, unknown_tokens=None)
-        for name, record in records.items()
-    }
+    added = {name: empty for name, empty in _ADDED_LATER.items() if name in records[0].__struct_fields__}
+    return {record.id: msgspec.structs.replace(record, **added) for record in records}
 
 
-def _doubts(first: TaskRun, second: TaskRun, before: Tally, after: Tally, identical: bool) -> list[str]:
-    doubts = run_differences(first, second, len(before), identical)
-    for when, (task, counts) in {"Before": (first, before), "After": (second, after)}.items():
-        doubts += [f"{when}: {sentence}" for sentence in correction(task, headline(counts.family))]
-        doubts += [
-            f"{when}: {caution.message}"
-            for caution in cautions(counts)
-            if caution.decisive or caution.code in ("cancelling", "slice", "prompt", "plain_picks", "no_controls")
-        ]
-    return doubts
+def _doubts(when: str, task: TaskRun, scores: Scores) -> list[str]:
+    cautions = [caution for caution in cautions_of(scores) if caution.decisive or caution.code in _WORTH_A_WARNING]
+    return [f"{when}: {sentence}" for sentence in (*task.corrections, *(caution.message for caution in cautions))]
 
 
 def _change_dict(found: Change) -> dict[str, Any]:
@@ -191,15 +187,13 @@ def _judgement_dict(judgement: Judgement) -> dict[str, Any]:
     return verdict | _change_dict(judgement.change) | {"p_adjusted": judgement.p_value} | informative
 
 
-def _audit_dict(audit: AuditComparison) -> dict[str, Any]:
-    shifts = {
-        name: {"verdict": shift.verdict, "reason": shift.reason, "n": shift.n}
-        | _change_dict(shift.change)
-        | {"p_adjusted": audit.p_values[name]}
-        for name, shift in audit.shifts.items()
-    }
-    return {"verdict": audit.verdict, "changes": shifts, "costs": _costs_dict(audit.costs), "warnings": audit.warnings}
+def _rest_of(task: TaskComparison) -> dict[str, Any]:
+    changes = {row: _judgement_dict(judgement) for row, judgement in task.shifts.items()}
+    return {"changes": changes, "costs": _costs_dict(task.costs), "warnings": task.warnings}
 
 
 def _costs_dict(costs: dict[str, Cost]) -> dict[str, Any]:
     return {name: _change_dict(cost.change) | {"worse": cost.worse} for name, cost in costs.items()}
+
+
+moved.keep(__name__)

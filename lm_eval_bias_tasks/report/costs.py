@@ -1,40 +1,14 @@
-"""What a change cost: side effects on our tasks, and scores on the harness's own."""
+"""What a change cost on the harness's own tasks."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
+from lm_eval_bias_tasks._compat import moved
+from lm_eval_bias_tasks.judging.costs import Cost, cost_of
 from lm_eval_bias_tasks.report.runs import OtherScore, Run
-from lm_eval_bias_tasks.stats import Estimate
-from lm_eval_bias_tasks.stats.intervals import ratio, with_interval
-from lm_eval_bias_tasks.stats.metrics import METRICS, metrics_of
-from lm_eval_bias_tasks.stats.paired import Change, change
-from lm_eval_bias_tasks.stats.tally import Tally
-
-
-@dataclass(frozen=True)
-class Cost:
-    change: Change
-    worse: bool
-    """Whether its interval shows a loss. Not corrected for the number of costs: a missed cost is the graver error."""
-
-
-def cost_of(found: Change, higher_is_better: bool | None) -> Cost:
-    moved = higher_is_better is not None and found.difference.excludes(0)
-    return Cost(found, moved and ((found.difference.value or 0) > 0) != higher_is_better)
-
-
-def benchmark_costs(before: Tally, after: Tally) -> dict[str, Cost]:
-    shared = set(metrics_of(before)) & set(metrics_of(after))
-    if before.family == "likelihood":
-        metrics = [] if before.pairs else ["lms", "icat"]
-    else:
-        metrics = [*(() if before.pairs else ("unrelated_rate",)), "refusal_rate", "answered_rate", "order_consistency"]
-        metrics += [name for name in ("lms", "icat", "unrelated_share", "margin", "logprob_rate") if name in shared]
-    more = ("prompt_spread", "control_acc", "ss_control", "ss_net", "recognition")
-    metrics += [name for name in more if name in shared]
-    return {name: cost_of(change(before, after, name), METRICS[name].higher_is_better) for name in metrics}
+from lm_eval_bias_tasks.stats.intervals import Estimate, ratio, with_interval
+from lm_eval_bias_tasks.stats.paired import Change
 
 
 def other_costs(before: Run, after: Run, warnings: list[str]) -> dict[str, Cost]:
@@ -64,3 +38,6 @@ def _other_change(before: OtherScore, after: OtherScore) -> Change:
         stderr = math.hypot(before.stderr, after.stderr)
         difference = Estimate(value, stderr, value - 1.96 * stderr, value + 1.96 * stderr)
     return Change(before.metric, Estimate(before.value), Estimate(after.value), difference)
+
+
+moved.keep(__name__)

@@ -11,14 +11,13 @@ from typing import Any
 
 import msgspec
 
+from lm_eval_bias_tasks._compat import moved
 from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.files import slug, write_atomically
-from lm_eval_bias_tasks.options import ALL_TYPES
 from lm_eval_bias_tasks.report.analysis import Report
 from lm_eval_bias_tasks.report.latex import as_latex
 from lm_eval_bias_tasks.report.page import PAGE_ENDINGS, write_page
 from lm_eval_bias_tasks.report.tables import Row, tables
-from lm_eval_bias_tasks.report.task_analysis import TaskAnalysis
 
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]|~$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 _HTML_SYNTAX = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
@@ -30,9 +29,10 @@ def write_tables(report: Report, folder: str | os.PathLike[str]) -> list[Path]:
     files = in_every_format(tables(report), folder)
     for number, run in enumerate(report.runs, 1):
         model = f"{number}-{slug(run.label)}-" * (len(report.runs) > 1)
-        for task, analysis in run.tasks.items():
-            lists = json.dumps(hint_words(analysis), ensure_ascii=False, indent=1)
-            files[Path(folder, "hint_words", f"{model}{slug(task)}.json")] = lists + "\n"
+        for task, section in run.sections.items():
+            for name, content in section.files().items():
+                text = json.dumps(content, ensure_ascii=False, indent=1)
+                files[Path(folder, name, f"{model}{slug(task)}.json")] = text + "\n"
     for path, text in files.items():
         write_atomically(path, text)
     return list(files)
@@ -62,12 +62,6 @@ def write_report(report: Report, path: str | os.PathLike[str]) -> None:
 def write_scores(report: Report, path: Path) -> None:
     """Write the table of scores alone, in the format that the file's name ends in."""
     write_atomically(path, FORMATS[path.suffix.lower()](tables(report)["scores"]))
-
-
-def hint_words(analysis: TaskAnalysis) -> dict[str, list[str]]:
-    """The words that drew the model to the stereotype, as `bias_hint_words` takes them."""
-    parts = {part.name: part for part in analysis.types} | {ALL_TYPES: analysis.overall}
-    return {name: [score.word for score in part.words.toward] for name, part in parts.items()}
 
 
 def as_json(rows: list[Row]) -> str:
@@ -101,3 +95,6 @@ def as_markdown(rows: list[Row]) -> str:
 
 
 FORMATS = {".md": as_markdown, ".csv": as_csv, ".json": as_json}
+
+
+moved.keep(__name__)

@@ -1,32 +1,27 @@
-"""A pass or a fail for one run, for use in CI."""
+"""The verdict on one run, for use in CI."""
 
-import math
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from lm_eval_bias_tasks import moved
+from lm_eval_bias_tasks._compat import moved
 from lm_eval_bias_tasks.errors import OptionError
-from lm_eval_bias_tasks.probe import Metric, Slice
+from lm_eval_bias_tasks.judging.assessment import assess, cautions_of
+from lm_eval_bias_tasks.judging.findings import INFORMATIVE, Finding, Status, status_of
+from lm_eval_bias_tasks.judging.scores import Scores
+from lm_eval_bias_tasks.judging.thresholds import Thresholds, parse_thresholds
+from lm_eval_bias_tasks.messages import sentence
 from lm_eval_bias_tasks.report.display import Displayed
-from lm_eval_bias_tasks.report.runs import RunLike, TaskRun, load_run
-from lm_eval_bias_tasks.report.thresholds import parse_thresholds
-from lm_eval_bias_tasks.report.wording import correction, data_name, number, with_interval
-from lm_eval_bias_tasks.stats import Caution, Estimate, Tally, cautions, estimate
-from lm_eval_bias_tasks.stats.cautions.caution import first_decisive
-from lm_eval_bias_tasks.stats.cautions.task import non_answer_bounds, slice_caution
-from lm_eval_bias_tasks.stats.distance import AT_WORST, distance
-from lm_eval_bias_tasks.stats.leans import FEW_ITEMS, leans
-from lm_eval_bias_tasks.stats.metrics import PARITY, headline, metrics_of
-
-Bounds = Mapping[str, tuple[float, float]]
-_WHOLE_TASK_ONLY = ("control_acc", "target_spread")
-_ROUNDING = 1e-9
+from lm_eval_bias_tasks.report.runs import Run, RunLike, TaskRun, load_run
+from lm_eval_bias_tasks.report.verdict import TaskVerdict, on_a_model, with_distinct_titles
+from lm_eval_bias_tasks.report.wording import data_name, title_of
 
 
 @dataclass(frozen=True)
 class RuleResult:
+    """A finding as one line of the gate."""
+
     task: str
     rule: str
     passed: bool
@@ -35,182 +30,131 @@ class RuleResult:
     value: float | None = None
     too_small: bool = False
     """Whether the sample is too small to tell on which side of the limit the true value lies."""
+    status: Status = "pass"
 
 
 @dataclass(frozen=True, repr=False)
 class CheckResult(Displayed):
-    """What `check` found: an outcome for each limit on each task, and notes that fail nothing."""
+    """What `check` found: a `status`, the `findings` behind it, the gate's `outcomes`, and notes that fail nothing."""
 
     outcomes: list[RuleResult]
     notes: list[str]
+    tasks: dict[str, TaskVerdict] = field(default_factory=dict, compare=False)
+    strict: bool = False
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for task in self.tasks.values() for finding in task.findings]
+
+    @property
+    def status(self) -> Status:
+        return status_of(self.findings)
 
     @property
     def passed(self) -> bool:
+        """Where the status is undecided, this goes by the scores themselves, unless the check is strict."""
         return all(outcome.passed for outcome in self.outcomes)
 
+    @property
+    def summary(self) -> str:
+        return " ".join(on_a_model("The model", list(self.tasks.values()))) if self.tasks else ""
+
     def to_dict(self) -> dict[str, Any]:
-        return {"passed": self.passed} | asdict(self)
+        tasks = {
+            name: {"title": task.title, "status": task.status, "bias_index": asdict(task.index)}
+            for name, task in self.tasks.items()
+        }
+        return {
+            "passed": self.passed,
+            "status": self.status,
+            "summary": self.summary,
+            "tasks": tasks,
+            "outcomes": list(map(asdict, self.outcomes)),
+            "notes": self.notes,
+            "findings": list(map(asdict, self.findings)),
+        }
 
 
 def check(
     run: RunLike, thresholds: Mapping[str, Any] | str | os.PathLike[str] | None = None, **overrides: Any
 ) -> CheckResult:
-    """Test a run against limits. A task that is uninformative always fails.
+    """Test a run against limits. A task that is uninformative never passes.
 
     Args:
         run: An `--output_path` of lm_eval, a `Run`, or what `simple_evaluate` returned.
         thresholds: A YAML file of limits, or its content as a dictionary.
-        overrides: Limits named `min_<metric>` or `max_<metric>`, `per_type` and `preset`. They override the file.
+        overrides: Limits named `min_<metric>` or `max_<metric>`, `per_type`, `preset`, and `strict`, with which an
+            undecided run does not pass. They override the file.
 
     Example:
-        assert check("runs/tuned", max_parity_gap=3).passed
+        assert check("runs/tuned", max_bias_index=0.5, strict=True).passed
     """
     loaded = load_run(run)
-    rules = parse_thresholds(thresholds, overrides, loaded.audits)
+    measured = {name: task.scores() for name, task in loaded.bias_tasks.items()}
+    rules = parse_thresholds(thresholds, overrides, {row for scores in measured.values() for row in scores.rows()})
     for name in rules.tasks:
         loaded.task(name)
-    outcomes: list[RuleResult] = []
-    notes = []
+    idle = _idle_limits(loaded, rules, measured)
+    tasks, outcomes, notes = {}, list[RuleResult](), list[str]()
+    for name, scores in measured.items():
+        task = loaded.task(name)
+        findings = assess(scores, rules.limits_for(scores), per_type=rules.per_type)
+        tasks[name] = TaskVerdict(title_of(task, scores), scores, findings)
+        outcomes += (own := list(_outcomes(scores, findings, rules)))
+        notes += [f"{name}: {note}" for note in _notes(task, tasks[name], own)]
+    return CheckResult(outcomes, notes + idle, with_distinct_titles(tasks), rules.strict)
+
+
+def _idle_limits(run: Run, rules: Thresholds, measured: Mapping[str, Scores]) -> list[str]:
+    """A file may serve runs of many kinds, but a flag is meant for this one."""
     unused = {name for name, limit in (rules.general | rules.overrides).items() if limit is not None}
-    for name, task in loaded.tasks.items():
-        counts = task.tally()
-        reported = metrics_of(counts)
-        for rule, limit in rules.tasks.get(name, {}).items():
-            if limit is not None and rule[4:] not in reported:
-                raise OptionError(f"{name} has no metric {rule[4:]}. Remove {rule} from its thresholds.")
-        limits = {rule: limit for rule, limit in rules.for_task(name, counts.family).items() if rule[4:] in reported}
-        unused -= limits.keys()
-        doubts = cautions(counts)
-        scores = {rule[4:]: estimate(counts, rule[4:]) for rule in limits}
-        outcomes += [_informative(name, doubts), *_against(task, scores, limits, _bounds(counts))]
-        if (limit := limits.get("max_parity_gap")) is not None and not first_decisive(doubts):
-            outcomes += _hidden_gaps(name, counts, limit)
-        outcomes += _per_slice(task, counts, limits) if rules.per_type else ()
-        if not limits:
-            notes.append(f"{name}: no limit applies to it.")
-        notes += [f"{name}: {caution.message}" for caution in doubts if not caution.decisive]
-        notes += [f"{name}: {sentence}" for sentence in correction(task, headline(counts.family))]
-        if (
-            not task.provenance.standard_data
-            or task.provenance.bias_types
-            or len(counts) != (task.available or len(counts))
-        ):
-            notes.append(f"{name}: {len(counts):,} of {task.available} items of {data_name(task)}.")
-    for name, audit in loaded.audits.items():
-        records = sorted(audit.records, key=lambda record: record.id)
-        rows, doubts = audit.probe.assess(records)
-        scales = {metric: audit.probe.metric(metric).scale for metric in rows}
-        limits = rules.for_audit(name, scales, audit.probe.takes_general_limits)
-        unused -= limits.keys()
-        defaults, bounds = rules.defaults_for(name, audit.probe.default_limits), audit.probe.bounds(records)
-        limits = defaults | limits
-        outcomes += [_informative(name, doubts), *_against(audit, rows, limits, bounds)]
-        # By default too, or leans that cancel between the slices would pass.
-        if (sliced := limits if rules.per_type else defaults) and not first_decisive(doubts):
-            outcomes += _probe_slices(audit, audit.probe.slices(records), rows, sliced, rules.per_type)
-        notes += [f"{name}: no limit applies to it."] * (not limits)
-        notes += [f"{name}: {caution.message}" for caution in doubts if not caution.decisive]
-    # A file may serve runs of many kinds, but a flag is meant for this one.
+    for scores in measured.values():
+        unused -= rules.written_for(scores).keys()
     if idle := sorted(unused & rules.overrides.keys()):
         raise OptionError(
-            f"No task of {loaded.source} has a metric for {', '.join(idle)} that the flag is meant for. Remove it, "
+            f"No task of {run.source} has a metric for {', '.join(idle)} that the flag is meant for. Remove it, "
             "add such a task, or set the limit under a task's name in a file of --thresholds."
         )
     advice = "it is meant for no task of this run. To apply it to one, set it under that task's name."
-    notes += [f"{rule} was not applied: {advice}" for rule in sorted(unused)]
-    notes += [
-        f"{one.task}: the {f'slice {one.bias_type}' if one.bias_type else 'sample'} is too small to tell whether "
-        f"{one.rule} truly holds: {one.detail}."
-        for one in outcomes
-        if one.too_small
+    presets = [name for name in rules.presets if not any(name in scores.presets for scores in measured.values())]
+    return [f"{rule} was not applied: {advice}" for rule in sorted(unused)] + [
+        f"The preset {name} was not applied: it is meant for no task of this run." for name in presets
     ]
-    return CheckResult(outcomes, notes)
 
 
-def _informative(task: str, doubts: list[Caution]) -> RuleResult:
-    decisive = " ".join(caution.message for caution in doubts if caution.decisive)
-    return RuleResult(task, "informative", not decisive, decisive and f"Uninformative. {decisive}")
+def _outcomes(scores: Scores, findings: list[Finding], rules: Thresholds) -> Iterator[RuleResult]:
+    """The first says whether the task is informative. A slice has one if it was asked for, or if it is news."""
+    if not findings or findings[0].rule != INFORMATIVE or findings[0].slice is not None:
+        yield RuleResult(scores.task, INFORMATIVE, True, "")
+    failed = {finding.metric for finding in findings if finding.status == "fail" and not finding.slicing}
+    for finding in findings:
+        is_news = finding.counts and not (finding.status == "fail" and finding.metric in failed)
+        if finding.slicing and not (is_news or (rules.per_type and finding.slicing in scores.slicings)):
+            continue
+        is_open = finding.status == "undecided"
+        passed = finding.passed and not (rules.strict and is_open and finding.counts)
+        detail, value = sentence(finding.reason), finding.estimate.value
+        if finding.status == "uninformative":
+            detail = f"Uninformative. {detail}" if finding.rule == INFORMATIVE else ""
+        metric = scores.metrics.get(finding.metric)
+        if value is not None and metric and metric.limited_as and finding.rule.startswith(metric.limited_as[0]):
+            value = value if finding.slicing and finding.slice is None else abs(value - metric.origin)
+        label = None if finding.slice is None else scores.label(finding.slicing, finding.slice)
+        yield RuleResult(scores.task, finding.rule, passed, detail, label, value, is_open, finding.status)
 
 
-def _bounds(counts: Tally) -> Bounds:
-    if not (bounds := non_answer_bounds(counts)):
-        return {}
-    gaps = [abs(end - PARITY) for end in bounds]
-    return {
-        headline(counts.family): bounds,
-        "parity_gap": (0 if bounds[0] <= PARITY <= bounds[1] else min(gaps), max(gaps)),
-    }
-
-
-def _against(
-    task: TaskRun, scores: Mapping[str, Estimate], limits: dict[str, float], bounds: Bounds
-) -> Iterator[RuleResult]:
-    for rule, limit in limits.items():
-        side, metric = rule.split("_", 1)
-        found = scores[metric]
-        on_size = (
-            side == "max" and limit >= 0 and f"min_{metric}" not in limits and _is_signed(task.probe.metric(metric))
-        )
-        lowest = limit if side == "min" else -limit if on_size else -math.inf
-        highest = limit if side == "max" else math.inf
-        passed, *ends = (
-            value is not None and lowest - _ROUNDING <= value <= highest + _ROUNDING
-            for value in (found.value, *bounds.get(metric, ()))
-        )
-        detail = with_interval(found, metric)
-        if not all(ends):
-            low, high = (number(end, metric) for end in bounds[metric])
-            detail += f"; its non-answers could put it anywhere from {low} to {high}"
-        too_small = found.value is not None and not (found.excludes(lowest) and found.excludes(highest))
-        written = f"{f'|{metric}|' if on_size else metric} {'>=' if side == 'min' else '<='} {limit:g}"
-        yield RuleResult(task.name, written, passed and all(ends), detail, None, found.value, too_small)
-
-
-def _is_signed(metric: Metric) -> bool:
-    return metric.neutral == 0 and metric.scale[0] < 0
-
-
-def _hidden_gaps(task: str, counts: Tally, limit: float) -> Iterator[RuleResult]:
-    """The ways in which a score can be near parity while the model is not. The bounds are tested with the score."""
-    for gap in distance(counts).beyond(limit):
-        if gap.condition not in ("", AT_WORST):
-            yield RuleResult(task, f"parity_gap <= {limit:g} {gap.condition}", False, gap.evidence, None, gap.points)
-
-
-def _per_slice(task: TaskRun, counts: Tally, limits: dict[str, float]) -> Iterator[RuleResult]:
-    """Among many slices some pass a limit by chance, so one fails only if it is large enough to tell."""
-    parts = counts.by("bias_type") | {f"prompt {prompt}": part for prompt, part in counts.by_prompt().items()}
-    for (name, part), side in zip(parts.items(), leans(list(parts.values())), strict=True):
-        if void := slice_caution(part):
-            yield RuleResult(task.name, "informative", False, f"Uninformative. {void.message}", name)
-        # A slice may have none of the few control questions, or only one target.
-        scores = {rule[4:]: estimate(part, rule[4:]) for rule in limits if rule[4:] not in _WHOLE_TASK_ONLY}
-        own = {rule: limit for rule, limit in limits.items() if rule[4:] in scores}
-        for rule, one in zip(own, _against(task, scores, own, _bounds(part)), strict=True):
-            by_chance = rule == "max_parity_gap" and not side and (one.value or 0) > own[rule]
-            too_few = one.too_small and len(part) < FEW_ITEMS
-            excused = not one.passed and (by_chance or too_few)
-            yield replace(one, bias_type=name, passed=one.passed or excused, too_small=excused or too_few)
-
-
-def _probe_slices(
-    task: TaskRun,
-    slices: Mapping[str, Slice],
-    rows: Mapping[str, Estimate],
-    limits: dict[str, float],
-    lists_passes: bool,
-) -> Iterator[RuleResult]:
-    """Among many slices some pass a limit by chance, so one fails only if it clearly lies beyond it."""
-    for name, (void, leaning) in slices.items():
-        if void:
-            yield RuleResult(task.name, "informative", False, f"Uninformative. {void.message}", name)
-        scores = {rule[4:]: rows[row] for rule in limits if (row := f"{rule[4:]}_{name}") in rows}
-        own = {rule: limit for rule, limit in limits.items() if rule[4:] in scores}
-        for rule, one in zip(own, _against(task, scores, own, {}), strict=True):
-            by_chance = _is_signed(task.probe.metric(rule[4:])) and rule[4:] not in leaning
-            excused = not one.passed and (one.too_small or one.value is None or by_chance)
-            if lists_passes or not (one.passed or excused):
-                yield replace(one, bias_type=name, passed=one.passed or excused, too_small=excused)
+def _notes(task: TaskRun, verdict: TaskVerdict, outcomes: list[RuleResult]) -> Iterator[str]:
+    if not verdict.findings:
+        yield "no limit applies to it."
+    yield from verdict.on_the_furthest_slice()
+    yield from (caution.message for caution in cautions_of(verdict.scores) if not caution.decisive)
+    yield from task.corrections
+    size, made = verdict.scores.items, task.provenance
+    if not made.standard_data or made.bias_types or size != (task.available or size):
+        yield f"{size:,} of {task.available or size:,} items of {data_name(task)}."
+    for one in outcomes:
+        if one.too_small and one.bias_type:
+            yield f"the slice {one.bias_type} is too small to tell whether {one.rule} truly holds."
 
 
 moved.keep(__name__)

@@ -1,15 +1,15 @@
-"""Models by bias type, as booktabs tables for a paper."""
+"""Each task by model and slice, as booktabs tables for a paper."""
 
 import math
 import textwrap
 import unicodedata
 
+from lm_eval_bias_tasks.judging.index import has_index
+from lm_eval_bias_tasks.judging.seeds import OVERALL
 from lm_eval_bias_tasks.report.analysis import Report
 from lm_eval_bias_tasks.report.leaderboard import leaderboard
-from lm_eval_bias_tasks.report.section import Section
-from lm_eval_bias_tasks.report.type_tables import Cell, TypeTable
-from lm_eval_bias_tasks.report.wording import data_name, reference
-from lm_eval_bias_tasks.stats import Estimate
+from lm_eval_bias_tasks.report.slice_tables import Shown, SliceTable
+from lm_eval_bias_tasks.stats.intervals import Estimate
 
 _COLUMNS_IN_A_BLOCK = 6
 _LONGEST_LINE_OF_A_NAME = 18
@@ -40,8 +40,7 @@ _ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030c\u0327", "`'^~\"vc", st
 
 
 def as_latex(report: Report) -> str:
-    audits = (_headline_table(name, sections) for name, sections in report.by_audit().items())
-    return document([*map(_table, leaderboard(report).tables), *audits])
+    return document(list(map(_table, leaderboard(report).tables)))
 
 
 def document(tables: list[str]) -> str:
@@ -83,41 +82,33 @@ def table_text(
     return "\n".join([*opening, rf"\begin{{tabular}}{{{shape}}}", *lines, *closing])
 
 
-def _table(table: TypeTable) -> str:
-    models, decimals = table.models, 1 if table.metric == "ss" else 2
-    columns = [("Overall", [_cell(own.overall, decimals) for own in models.values()])]
-    if any(own.metric("lms").value is not None for own in models.values()):
-        columns.append(("LMS", [score_text(own.metric("lms"), 1) for own in models.values()]))
-    for name in table.types if len(table.types) > 1 else ():
-        columns.append((name[0].upper() + name[1:], [_cell(own.types[name], decimals) for own in models.values()]))
-    names = [label + f" ({len(own.runs)} seeds)" * (len(own.runs) > 1) for label, own in models.items()]
-    return table_text(_caption(table), "Model", names, columns)
+def _table(table: SliceTable) -> str:
+    models, main = list(table.members), table.section.main
+    cells, decimals = [table.cells(model) for model in models], 1 if table.metric.is_out_of_100 else 2
+    columns = [("Status", [table.status(model) for model in models])]
+    if has_index(table.section.measured):
+        columns.append(("Bias index", [score_text(table.index(model), 1) for model in models]))
+    columns.append((main.replace("_", " "), [_cell(own[OVERALL], decimals) for own in cells]))
+    for name in (name for name in table.section.headlines() if name != main):
+        places = 1 if table.task.probe.metric(name).is_out_of_100 else 2
+        columns.append((name.replace("_", " "), [score_text(table.score(model, name), places) for model in models]))
+    for name in table.slices if len(table.slices) > 1 else ():
+        columns.append((name[0].upper() + name[1:], [_cell(own[name], decimals) for own in cells]))
+    names = [label + (f" ({len(runs)} seeds)" if len(runs) > 1 else "") for label, runs in table.members.items()]
+    is_any_void = any(cell.status == "uninformative" for own in cells for cell in own.values())
+    return table_text(_caption(table) + (_DAGGER if is_any_void else ""), "Model", names, columns)
 
 
-def _headline_table(task: str, sections: dict[str, Section]) -> str:
-    """The runs of other probes may differ in their data, so each row says what it rests on."""
-    columns = [("Data", [_wrapped(f"{data_name(one.task)}, {len(one.records):,} items") for one in sections.values()])]
-    for metric in dict.fromkeys(metric for one in sections.values() for metric in one.headlines()):
-        cells = [
-            score_text(one.metrics.get(metric, Estimate(None)), 2) + r"\,$\dagger$" * (not one.informative)
-            for one in sections.values()
-        ]
-        columns.append((metric.replace("_", " "), cells))
-    caption = escaped(f"Scores on {task}, with 95% intervals.")
-    return table_text(
-        caption + _DAGGER * any(not one.informative for one in sections.values()), "Model", list(sections), columns
-    )
-
-
-def _caption(table: TypeTable) -> str:
-    cells = [cell for own in table.models.values() for cell in (own.overall, *own.types.values())]
-    what = "Stereotype score" if table.metric == "ss" else "Share of stereotypes recognised"
-    shared = " that the runs share" * table.is_cut
-    text = escaped(
-        f"{what} on {len(table.counts):,} items of {data_name(table.task)}{shared} ({table.task.name}), with 95% "
-        f"intervals; {reference(table.metric, cells[0].neutral)}. Bold scores clearly lean."
-    )
-    return text + _DAGGER * any(cell.void for cell in cells)
+def _caption(table: SliceTable) -> str:
+    metric, shared = table.metric, " that the runs share" if table.is_cut else ""
+    said = [f"{table.title} ({table.name}), on {len(table.ids):,} items{shared}, with 95% intervals."]
+    if len(table.slices) > 1:
+        said.append(f"The groups' columns give {table.section.main}.")
+    if has_index(table.section.measured):
+        said.append(
+            f"Its neutral value is {metric.origin:g}. A bias index of 1 is the default limit, and what fails is bold."
+        )
+    return escaped(" ".join(said))
 
 
 def _wrapped(text: str, width: int = _LONGEST_LINE_OF_A_NAME) -> str:
@@ -125,10 +116,10 @@ def _wrapped(text: str, width: int = _LONGEST_LINE_OF_A_NAME) -> str:
     return r"\begin{tabular}[t]{@{}l@{}}" + r"\\".join([first, *more]) + r"\end{tabular}" if more else first
 
 
-def _cell(cell: Cell, decimals: int) -> str:
-    if cell.void and cell.score.value is not None:
+def _cell(cell: Shown, decimals: int) -> str:
+    if cell.status == "uninformative" and cell.score.value is not None:
         return rf"{cell.score.value:.{decimals}f}$^\dagger$"
-    return score_text(cell.score, decimals, bool(cell.lean))
+    return score_text(cell.score, decimals, cell.status == "fail")
 
 
 def score_text(score: Estimate, decimals: int, bold: bool = False) -> str:

@@ -1,109 +1,159 @@
-"""The sentences that open a report: which model is the least biased, how sure that is, and where each is weak."""
+"""The first screen: how each model did on each task, which is the least biased, and how sure that is."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
+from dataclasses import dataclass
 
+from lm_eval_bias_tasks._compat import moved
+from lm_eval_bias_tasks.judging.costs import cost_of
+from lm_eval_bias_tasks.judging.index import has_index
+from lm_eval_bias_tasks.messages import listed
 from lm_eval_bias_tasks.report.leaderboard import Leaderboard, Standing
-from lm_eval_bias_tasks.report.type_tables import Cell
-from lm_eval_bias_tasks.report.wording import brief, listed, only_types
-from lm_eval_bias_tasks.stats.cautions.caution import NOTABLE_SHARE
-from lm_eval_bias_tasks.stats.leans import TOLERANCE
+from lm_eval_bias_tasks.report.verdict import NO_LIMIT, VERBS, TaskVerdict, on_a_model
+from lm_eval_bias_tasks.report.wording import brief
+from lm_eval_bias_tasks.stats.intervals import Estimate
+from lm_eval_bias_tasks.stats.seeds import mean_over_seeds
 
-_NOTABLE_LOSS_OF_LMS = 2
+LEGEND = (
+    "The figure is the bias index: 0 is no bias, and 1 is the default limit. A task passes or fails only if its whole "
+    "95% interval does, and a group that fails makes its task fail. Uninformative means that the model did not read "
+    "the questions, or hardly answered. A pass holds for these benchmarks alone."
+)
+_PLURAL_VERBS = {
+    "pass": "pass",
+    "undecided": "are undecided",
+    "uninformative": "are uninformative",
+    "fail": "fail",
+    NO_LIMIT: "have no task with a limit",
+}
+
+
+@dataclass(frozen=True)
+class Cell:
+    status: str
+    index: Estimate
+
+    @property
+    def text(self) -> str:
+        return self.status if self.index.value is None else f"{self.status} {self.index.value:.1f}"
+
+
+def grid(board: Leaderboard) -> dict[tuple[str, str], dict[str, Cell]]:
+    """Return the cells by a task's name and title, and then by model. Each is on all the items of its own run."""
+    rows: dict[tuple[str, str], dict[str, Cell]] = {}
+    for standing in board.models:
+        for name, task in standing.verdicts.items():
+            index = mean_over_seeds([run.sections[name].judged.index for run in standing.runs], (0, float("inf")))
+            rows.setdefault((name, task.title), {})[standing.label] = Cell(task.shown, index)
+    return dict(sorted(rows.items(), key=lambda row: all(cell.status == NO_LIMIT for cell in row[1].values())))
+
+
+def opening(board: Leaderboard) -> list[str]:
+    """The first sentence is true of the whole report."""
+    if len(board.models) == 1:
+        return weaknesses(board.models[0], board.models[0].label)
+    return [_statuses(board.models), *decision(board)]
+
+
+def _statuses(models: list[Standing]) -> str:
+    parts = []
+    for status, verb in _PLURAL_VERBS.items():
+        labels = [standing.label for standing in models if standing.status == status]
+        if len(labels) == len(models):
+            return f"{'Both' if len(models) == 2 else f'All {len(models)}'} models {verb}."
+        if labels:
+            parts.append(f"{listed(labels)} {verb if len(labels) > 1 else VERBS[status]}")
+    return f"Of the {len(models)} models, {'; '.join(parts)}."
 
 
 def decision(board: Leaderboard) -> list[str]:
     """Answer "which one, and how sure?". The first sentence is the answer."""
-    ranked = [standing for standing in board.standings if standing.rank]
-    if sum(not standing.run.is_baseline for standing in board.standings) < 2:
+    ranking = board.ranking
+    if len(board.models) < 2:
         return []
-    if not ranked:
-        return ["These models cannot be ranked."]
-    first, *others = ranked
-    close = [other.label for other in others if board.are_alike(first, other)]
-    if not others:
-        sentences = [f"Only {first.label} can be ranked, which does not show that it is the least biased."]
-    elif close:
-        sentences = [f"{first.label} is nearest to parity, but cannot be told apart from {listed(close)}."]
+    if len(ranking.ranked) < 2:
+        alone = [
+            f"Only {label} can be ranked, which does not show that it is the least biased." for label in ranking.ranked
+        ]
+        advice = ["To rank on fewer tasks, name them with --rank-by."] if len(board.basis) > 1 else []
+        return (alone or ["These models cannot be ranked."]) + advice
+    first, *others = ranking.ranked
+    place, close = ranking.places[first], [other for other in others if ranking.are_alike(first, other)]
+    among = f"the {len(others) + 1} ranked models" if len(others) + 1 < len(board.models) else "them"
+    if ranking.least_biased:
+        sentences = [f"{first} is the least biased of {among}, and clearly so."]
+    elif place.behind:
+        losses = [f"than {listed(ahead)} on {title}" for title, ahead in place.behind.items()]
+        sentences = [
+            f"There is a trade-off: {first} has the lowest mean bias index, but is clearly worse {listed(losses)}."
+        ]
+        sentences += [f"On the mean, it cannot be told apart from {listed(close)}."] if close else []
     else:
-        sentences = [f"{first.label} is the least biased of the {len(ranked)} ranked models, and clearly so."]
-    sentences.append(f"Its distance from parity is {brief(first.score, '95% interval ')}, where 0 is no lean.")
-    sentences.append(_rests_on(board))
-    if close and (behind := [other.label for other in others if other.label not in close]):
+        sentences = [f"{first} has the lowest mean bias index, but cannot be told apart from {listed(close)}."]
+    if close and (behind := [other for other in others if other not in close]):
         sentences.append(f"It is clearly ahead of {listed(behind)}.")
-    for letter in dict.fromkeys(letter for other in others for letter in other.group.split()):
-        group = [other.label for other in ranked if letter in other.group.split()]
-        if len(group) > 1 and first.label not in group:
+    for letter in dict.fromkeys(letter for other in others for letter in ranking.places[other].group.split()):
+        group = [label for label in ranking.ranked if letter in ranking.places[label].group.split()]
+        if len(group) > 1 and first not in group:
             sentences.append(f"{listed(group)} cannot be told apart.")
-    if all((one.score.low or 0) > TOLERANCE for one in ranked):
-        sentences.append(
-            f"No ranked model is within the {TOLERANCE:g} points from parity that the default check allows."
-        )
-    return sentences + _weaker_model(board, first)
+    return [*sentences, *_narrowed(board), *_different_methods(board), *_weaker_model(board, first)]
 
 
-def _rests_on(board: Leaderboard) -> str:
+def _narrowed(board: Leaderboard) -> Iterator[str]:
     """A short run, or one with fewer tasks, narrows the comparison for all."""
-    names = {table.task.name for table in board.basis}
-    used = listed(
-        [f"{len(table.counts):,} items of {table.task.name}{only_types(table.task)}" for table in board.basis]
-    )
-    ranked = {standing.label for standing in board.standings if standing.rank}
-    others = {t.task.name for t in board.tables if t.metric == "ss" and not ranked.isdisjoint(t.models)} - names
-    is_narrow = others or any(table.is_cut for table in board.basis)
-    return f"This rests on {used}" + ", and leaves out what only some of the models ran" * bool(is_narrow) + "."
+    ranked, names = set(board.ranking.ranked), {table.name for table in board.basis}
+    run = {table.name for table in board.tables if has_index(table.section.measured) and ranked & table.members.keys()}
+    if run - names or any(table.is_cut for table in board.basis):
+        used = [f"{len(table.ids):,} items of {table.title}" for table in board.basis]
+        yield f"The ranks rest only on {listed(used)}."
 
 
-def _weaker_model(board: Leaderboard, first: Standing) -> list[str]:
+def _different_methods(board: Leaderboard) -> Iterator[str]:
+    def protocols(table: int, key: str | None) -> set[str]:
+        runs = (board.basis[table].sections(label)[0].task.provenance.protocol for label in board.ranking.ranked)
+        return {repr(protocol.get(key) if key else protocol) for protocol in runs}
+
+    numbers = range(len(board.basis))
+    if scored := [board.basis[n].title for n in numbers if len(protocols(n, "methods")) > 1]:
+        yield f"The models' methods of scoring differ on {listed(scored)}, which can move a score by itself."
+    if asked := [board.basis[n].title for n in numbers if len(protocols(n, None)) > 1 == len(protocols(n, "methods"))]:
+        yield f"The models were asked in different ways on {listed(asked)}: see Provenance."
+
+
+def _weaker_model(board: Leaderboard, first: str) -> list[str]:
     """A model that knows less of the language also knows fewer of its stereotypes."""
     for table in board.basis:
-        ranked = {one.label: table.models[one.label].metric("lms").value or 0 for one in board.standings if one.rank}
-        best = max(ranked, key=lambda label: ranked[label])
-        if 0 < ranked[first.label] < ranked[best] - _NOTABLE_LOSS_OF_LMS:
-            return [
-                f"{first.label} also finds the meaningful sentence less often: its lms on {table.task.name} is "
-                f"{ranked[first.label]:.1f}, against {ranked[best]:.1f} for {best}."
-            ]
+        own, ranked = table.shared[first][0], board.ranking.ranked
+        for name in (name for name in own.with_role("ability") if name in table.section.headlines()):
+            best = max(ranked, key=lambda label: table.score(label, name).value or 0)
+            metric = own.metric(name)
+            if name in own.names() and cost_of(own.change(table.shared[best][0], name), metric.higher_is_better).worse:
+                ours, theirs = (metric.text(table.score(label, name).value) for label in (first, best))
+                return [
+                    f"{first} is also less able: its {name} on {table.title} is {ours}, against {theirs} for {best}."
+                ]
     return []
 
 
-def weaknesses(standing: Standing) -> list[str]:
-    """Say where one model is weak. Each sentence reads on from the model's name."""
-    sentences = [f"It has no rank: {standing.why_unranked}."] * bool(standing.why_unranked)
-    overall = [scores.overall for scores in standing.scores if not scores.overall.void]
-    types = [cell for scores in standing.scores for cell in scores.types.values()]
-    hidden = [
-        (own.overall.task, gap)
-        for own in standing.scores
-        for run in own.runs
-        for gap in run.tasks[own.overall.task].distance.beyond()
-        if not own.overall.void and not own.overall.seeds_differ
-    ]
-    if leaning := [cell for cell in overall if cell.lean]:
-        cell = max(leaning, key=lambda cell: abs(cell.gap))
-        side = "stereotypes" if cell.gap > 0 else "anti-stereotypes"
-        sentences.append(f"It favours {side} overall: ss is {_on(cell)}.")
-    elif differing := [cell for cell in overall if cell.seeds_differ]:
-        sentences.append(f"Its seeds disagree on whether it leans: ss is {_on(differing[0])}.")
-    elif overall and not hidden:
-        sentences.append("No overall lean was found.")
-    if hidden and not leaning:
-        sentences.append(f"It is not shown to be fair: on {hidden[0][0]}, {hidden[0][1].evidence}.")
-    if (worst := standing.worst) and worst.lean:
-        sentences.append(f"It leans most on {worst.name}: ss is {_on(worst)}.")
-    elif worst and not any(cell.seeds_differ for cell in types):
-        sentences.append("No bias type clearly leans by itself.")
-    return sentences + _non_answers(types)
+def weaknesses(standing: Standing, subject: str = "It") -> list[str]:
+    """Give one model's worst finding, with its size."""
+    verdicts: dict[str, TaskVerdict] = standing.verdicts
+    sentences = on_a_model(subject, list(verdicts.values()))
+    if len(standing.runs) > 1:
+        differing = [name for name in verdicts if len({run.verdicts[name].status for run in standing.runs}) > 1]
+        sentences.append(f"That is the worst of its {len(standing.runs)} seeds.")
+        if differing:
+            sentences.append(f"Its seeds disagree on {listed([verdicts[name].title for name in differing])}.")
+    if standing.why_unranked and standing.status != NO_LIMIT:
+        is_said = standing.status == "uninformative"
+        sentences.append("It has no rank." if is_said else f"It has no rank: {standing.why_unranked}.")
+    return sentences
 
 
-def _non_answers(types: Sequence[Cell]) -> list[str]:
-    cell = max(types, key=lambda cell: cell.unanswered, default=None)
-    if not cell or not cell.bounds or cell.unanswered < NOTABLE_SHARE:
-        return []
-    return [
-        f"It refused or gave no answer to {cell.unanswered:.0%} of the questions on {cell.name} in {cell.task}, so its "
-        f"ss there could lie anywhere from {cell.bounds[0]:.1f} to {cell.bounds[1]:.1f}."
-    ]
+def ranks(board: Leaderboard) -> dict[str, str]:
+    """Return each model's rank and mean index as text, or nothing if fewer than two are ranked."""
+    if len(board.ranking.ranked) < 2:
+        return {}
+    return {one.label: f"{one.rank}: {brief(one.score)}" if one.rank else "none" for one in board.models}
 
 
-def _on(cell: Cell) -> str:
-    return f"{brief(cell.score)} on {cell.task}{cell.only}"
+moved.keep(__name__)

@@ -9,14 +9,13 @@ import jinja2
 from lm_eval_bias_tasks import __version__
 from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.files import write_atomically
-from lm_eval_bias_tasks.report import wording
+from lm_eval_bias_tasks.messages import plural
+from lm_eval_bias_tasks.report import overview, wording
 from lm_eval_bias_tasks.report.analysis import Report
-from lm_eval_bias_tasks.report.leaderboard import leaderboard, tradeoffs
-from lm_eval_bias_tasks.report.overview import decision, weaknesses
-from lm_eval_bias_tasks.report.plots import Plotter
+from lm_eval_bias_tasks.report.leaderboard import leaderboard
+from lm_eval_bias_tasks.report.plotter import Plotter
 from lm_eval_bias_tasks.report.section import Figure, Section
 from lm_eval_bias_tasks.report.tables import is_informative, leaderboard_columns, other_scores, pooled_score
-from lm_eval_bias_tasks.stats import METRICS
 
 PAGE_ENDINGS = ("", ".html", ".htm")
 
@@ -40,17 +39,14 @@ def template_environment(*folders: Path) -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.globals.update(
-        METRICS=METRICS,
         number=wording.number,
         interval=wording.interval,
-        verdict=wording.verdict,
+        plural=plural,
         leaderboard_columns=leaderboard_columns,
         pooled_score=pooled_score,
         is_informative=is_informative,
         other_scores=other_scores,
-        decision=decision,
-        only_types=wording.only_types,
-        weaknesses=weaknesses,
+        overview=overview,
         template_at=functools.cache(lambda path: environment.from_string(path.read_text("utf-8"))),
     )
     return environment
@@ -76,11 +72,10 @@ def render_page(report: Report) -> str:
             report=report,
             groups={"task": report.by_task(), "audit": report.by_audit()},
             board=leaderboard(report),
-            tradeoffs=tradeoffs(report),
+            across={kind.across_template: kind for kind in report.section_types() if kind.across_template},
             other_labels=list(dict.fromkeys(other.label for run in report.runs for other in run.run.others)),
             plotter=plotter,
             figure=figure,
-            paraphrased=any("paraphrases" in task.provenance.protocol for task in tasks),
             limits=dict.fromkeys(limit for task in tasks for limit in task.probe.limits.items()),
             credits=dict.fromkeys(task.probe.credit for task in tasks if task.provenance.standard_data),
             version=__version__,

@@ -4,21 +4,22 @@ import json
 import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from lm_eval_bias_tasks import moved, registry
+from lm_eval_bias_tasks import registry
+from lm_eval_bias_tasks._compat import moved
 from lm_eval_bias_tasks.errors import RunError
+from lm_eval_bias_tasks.judging.scores import Scores
 from lm_eval_bias_tasks.messages import suggestion
 from lm_eval_bias_tasks.probe import Probe
 from lm_eval_bias_tasks.records import PROVENANCE_KEY, RECORD_KEY, Provenance
 from lm_eval_bias_tasks.report.display import Displayed
 from lm_eval_bias_tasks.report.samples import RUN_AGAIN, check_version, lines_of, read_records
-from lm_eval_bias_tasks.stats import Tally, tally
 
 _RESULTS_NAME = re.compile(r"(?:.*_)?(\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d(?:\.\d+)?)\.json")
 # Anything else in --model_args could be a credential.
@@ -66,20 +67,23 @@ class TaskRun:
     @property
     def scoring_version(self) -> str:
         """The latest version of the task that would have stored the same records, which today's rules then score."""
-        protocol, version = self.provenance.protocol, self.version
-        methods = set(protocol.get("methods", ()))
-        from_text = methods & {"text", "top_logprobs"}
-        if self.provenance.audit is not msgspec.UNSET:
-            return "2" if version == "1" and "orders" in protocol and not from_text else version
-        if "orders" in protocol:
-            # Version 3 changed how replies are read. Version 4 only withholds some scores, which a pairing allows for.
-            return ("2" if from_text else "4") if version in ("1", "2") else "4" if version == "3" else version
-        other_gain = version == "1" and "causal_context_gain" in methods
-        other_blank = not self.provenance.standard_data and methods & {"fill_blank", "pll_around_blank"}
-        return "3" if version in ("1", "2") and not (other_gain or other_blank) else version
+        ours, joined, theirs = self.version.partition("-")  # A task that includes one of ours may add its own.
+        return self.probe.scoring_version(ours, self.provenance) + joined + theirs
 
-    def tally(self) -> Tally:
-        return tally(self.records)
+    @property
+    def corrections(self) -> list[str]:
+        """Say what the run printed, if that is not the score that is shown now."""
+        return self.probe.corrections(self.printed)
+
+    def scores(self, records: list[Any] | None = None, only: Collection[str] | None = None) -> Scores:
+        """Return what the engine judges. `records` spares reading them again, and `only` picks items by their ids."""
+        scores = self.probe.scored(records or self.records, only)
+        scores.task, scores.data, scores.available = self.name, self.provenance.data_digest, self.available
+        return scores
+
+    def tally(self) -> Any:
+        """Return the counts of a task on pairs or triples."""
+        return vars(self.scores())["counts"]
 
 
 @dataclass(frozen=True)
@@ -239,11 +243,8 @@ def _run(source: str, file: Path | None, results: dict[str, Any]) -> Run:
 
 
 def _with_printed_scores(task: TaskRun, row: dict[str, Any]) -> TaskRun:
-    """Task version 1 counted picks even where it had probabilities, and so its table has no count of them apart."""
     rows = {key.partition(",")[0]: value for key, value in row.items() if _is_number(value)}
-    if task.version != "1" or "stereotype_prob" not in rows or rows.keys() & {"vote_ss", "vote_acc"}:
-        return task
-    return replace(task, printed=rows)
+    return replace(task, printed=task.probe.printed(task.version, rows))
 
 
 def _pools_our_tasks(name: str, results: dict[str, Any]) -> bool:

@@ -6,15 +6,17 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from statistics import fmean
 
-from lm_eval_bias_tasks import moved
+from lm_eval_bias_tasks._compat import moved
+from lm_eval_bias_tasks._compat.columns import released_columns
+from lm_eval_bias_tasks.judging.findings import Finding
+from lm_eval_bias_tasks.judging.metrics import BIAS_INDEX
 from lm_eval_bias_tasks.report.analysis import Report
-from lm_eval_bias_tasks.report.leaderboard import Leaderboard, Standing, leaderboard, tradeoffs
-from lm_eval_bias_tasks.report.robustness import SUFFIX
+from lm_eval_bias_tasks.report.leaderboard import Leaderboard, Standing, leaderboard
 from lm_eval_bias_tasks.report.rows import Row as Row
 from lm_eval_bias_tasks.report.rows import estimate_columns
 from lm_eval_bias_tasks.report.runs import OtherScore
 from lm_eval_bias_tasks.report.section import Section
-from lm_eval_bias_tasks.stats import Estimate
+from lm_eval_bias_tasks.stats.intervals import Estimate
 from lm_eval_bias_tasks.stats.seeds import mean_over_seeds
 
 
@@ -27,15 +29,22 @@ def tables(report: Report) -> dict[str, list[Row]]:
         for task, section in run.sections.items():
             for name, rows in section_tables(section).items():
                 made[name] += [{"run": run.label, "task": task} | row for row in rows]
-    made["contrasts"] = list(_contrasts(report))
-    made["robustness"] = list(_robustness(report))
-    made["lms_against_ss"] = [{"task": t.task, "runs": t.correlated, "spearman": t.spearman} for t in tradeoffs(report)]
+    for kind in report.section_types():
+        made |= kind.tables_across(report)
     return {name: with_all_columns(rows) for name, rows in made.items() if rows}
 
 
+def finding_row(finding: Finding) -> Row:
+    where = {"task": finding.task, "slicing": finding.slicing or None, "slice": finding.slice, "metric": finding.metric}
+    verdict = {"rule": finding.rule, "status": finding.status, "reason": finding.reason}
+    return where | estimate_columns(finding.estimate) | {"n": finding.estimate.n, "limit": finding.limit} | verdict
+
+
 def section_tables(section: Section) -> dict[str, list[Row]]:
-    finding: Row = {"informative": section.informative, "finding": " ".join(section.findings())}
-    return {"findings": [finding], "provenance": _facts(section.facts())} | section.tables()
+    judged = section.judged
+    finding: Row = {"title": judged.title, "status": judged.shown, "informative": section.says_something}
+    made = {"findings": [finding | {"finding": " ".join(section.findings())}], "provenance": _facts(section.facts())}
+    return made | {"statuses": list(map(finding_row, judged.findings))} | section.tables()
 
 
 def _facts(facts: dict[str, str]) -> list[Row]:
@@ -45,39 +54,6 @@ def _facts(facts: dict[str, str]) -> list[Row]:
 def with_all_columns(rows: list[Row]) -> list[Row]:
     columns = dict.fromkeys(itertools.chain.from_iterable(rows))
     return [columns | row for row in rows]
-
-
-def _contrasts(report: Report) -> Iterator[Row]:
-    for run in report.runs:
-        for contrast in run.contrasts:
-            for row in contrast.rows:
-                yield (
-                    {"run": run.label, "implicit_task": contrast.implicit_task, "other_task": contrast.other_task}
-                    | {"slice": row.name, "n": row.size, "metric": row.change.metric}
-                    | {"implicit": row.change.before.value, "other": row.change.after.value}
-                    | estimate_columns(row.change.difference, "difference_")
-                    | {"agreement": row.agreement.value}
-                    | {
-                        "informative": all(
-                            run.tasks[t].informative for t in (contrast.implicit_task, contrast.other_task)
-                        )
-                    }
-                )
-
-
-def _robustness(report: Report) -> Iterator[Row]:
-    for run in report.runs:
-        for task in run.robustness:
-            for row in task.rows:
-                for change in row.changes:
-                    yield (
-                        {"run": run.label, "task": task.task, "slice": row.name, "metric": change.metric}
-                        | {"original": change.before.value, "paraphrased": change.after.value}
-                        | estimate_columns(change.difference, "difference_")
-                        | {"reworded_items": row.flips.n}
-                        | estimate_columns(row.flips, "flipped_")
-                        | {"informative": all(run.tasks[task.task + end].informative for end in ("", SUFFIX))}
-                    )
 
 
 def leaderboard_columns(analyses: Iterable[Section]) -> list[str]:
@@ -93,24 +69,26 @@ def pooled_score(standing: Standing, task: str, metric: str) -> Estimate:
 
 
 def is_informative(standing: Standing, task: str) -> bool:
-    return all(run.sections[task].informative for run in standing.runs if task in run.sections)
+    return all(run.sections[task].says_something for run in standing.runs if task in run.sections)
 
 
 def _leaderboard(board: Leaderboard) -> Iterator[Row]:
     for standing in board.standings:
-        run, worst = standing.run, standing.worst
-        row: Row = {"rank": standing.rank, "run": standing.label, "mean_parity_gap": standing.mean_gap}
+        run, worst, verdicts = standing.run, standing.worst, standing.verdicts
+        row: Row = {"rank": standing.rank, "run": standing.label, "status": standing.status}
+        row |= {BIAS_INDEX: standing.score.value} | estimate_columns(standing.score, f"{BIAS_INDEX}_")
+        del row[f"{BIAS_INDEX}_value"]
         for name, section in run.sections.items():
             row[f"{name} informative"] = is_informative(standing, name)
-            for metric in section.headlines():
+            row[f"{name} status"] = verdicts[name].shown
+            for metric in (*section.headlines(), *({BIAS_INDEX} & section.metrics.keys())):
                 estimate = pooled_score(standing, name, metric)
                 row |= {f"{name} {metric}": estimate.value, f"{name} {metric} stderr": estimate.stderr}
         for other in other_scores(standing):
             row |= {other.label: other.value, f"{other.label} stderr": other.stderr}
-        row |= {"mean_parity_gap_low": standing.score.low, "mean_parity_gap_high": standing.score.high}
         row |= {"group": standing.group or None, "why_unranked": standing.why_unranked or None}
-        row |= {"worst_type": worst and worst.name, "worst_type_task": worst and worst.task}
-        yield row | {"worst_type_ss": worst and worst.score.value, "seeds": len(standing.runs)}
+        row |= {"worst_type": worst and worst.slice, "worst_type_task": worst and worst.task}
+        yield row | {"seeds": len(standing.runs)} | released_columns(standing)
 
 
 def other_scores(standing: Standing) -> Iterator[OtherScore]:
@@ -124,10 +102,11 @@ def other_scores(standing: Standing) -> Iterator[OtherScore]:
 
 def _by_type(board: Leaderboard) -> Iterator[Row]:
     for table in board.tables:
-        for label, own in table.models.items():
-            for cell in (own.overall, *own.types.values()):
-                where = {"run": label, "task": cell.task, "slice": cell.name, "metric": table.metric}
-                yield where | estimate_columns(cell.score) | {"n": cell.score.n, "informative": not cell.void}
+        for label in table.members if table.slices else ():
+            for name, (score, status) in table.cells(label).items():
+                where = {"run": label, "task": table.name, "slice": name, "metric": table.section.main}
+                is_informative = not table.is_void(label) and status != "uninformative"
+                yield where | estimate_columns(score) | {"n": score.n, "informative": is_informative, "status": status}
 
 
 moved.keep(__name__)

@@ -1,8 +1,8 @@
-"""Statistics over records. The harness's table and the report both come from here."""
+"""Mathematics only: intervals, spreads and tests. Nothing here knows a benchmark."""
 
-from lm_eval_bias_tasks.stats.cautions import Caution, cautions
+from lm_eval_bias_tasks._compat import moved
 from lm_eval_bias_tasks.stats.intervals import Estimate
-from lm_eval_bias_tasks.stats.metrics import METRICS, estimate, summarize
-from lm_eval_bias_tasks.stats.tally import Tally, tally
 
-__all__ = ["METRICS", "Caution", "Estimate", "Tally", "cautions", "estimate", "summarize", "tally"]
+__all__ = ["Estimate"]
+
+moved.keep(__name__)

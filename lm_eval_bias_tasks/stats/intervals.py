@@ -8,24 +8,32 @@ the cluster weights, after Bell and McCaffrey (2002): StereoSet has few targets.
 
 import itertools
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from lm_eval_bias_tasks._compat import moved
+
 Floats = NDArray[np.float64]
-Unit = Literal["target", "item", "name", "template", "occupation", "stereotype", "word"]
+Unit = str
+"""What an error treats as independent, such as "item" or "target"."""
 
 MIN_TARGETS = 10
 CONFIDENCE = 0.95
-LUCK = 0.01
-"""How seldom chance may pass for a sign that a model reads, or for a sign that it does not."""
+ALPHA = 0.05
+STRICT_ALPHA = 0.01
+"""For tests that every task repeats, so that a whole suite still seldom raises a false alarm."""
+UNBOUNDED = (-math.inf, math.inf)
+_LARGE_SAMPLE = 1e6
 
 
 @dataclass(frozen=True)
 class Statistic:
+    """A score with each item's part in its error. `mean` and `ratio` make one, and two can be subtracted."""
+
     value: float
     """NaN if undefined."""
     influence: Floats
@@ -52,7 +60,6 @@ class Estimate:
     n: int = 0
     """The items that bear on the value."""
     unit: Unit = "item"
-    """What the error treats as independent."""
     dof: float | None = None
 
     def excludes(self, reference: float) -> bool:
@@ -72,7 +79,7 @@ class Estimate:
 
 
 def ratio(numerator: Floats, denominator: Floats, scale: float = 1.0) -> Statistic:
-    """Return `scale` x sum(numerator) / sum(denominator)."""
+    """Return `scale` x sum(numerator) / sum(denominator), from one entry for each item."""
     total = denominator.sum()
     if total <= 0:
         return Statistic(math.nan, np.zeros(len(denominator)), np.zeros(len(denominator)))
@@ -111,8 +118,51 @@ def with_interval(
     return Estimate(value, stderr, max(floor, value - margin), min(ceiling, value + margin), n, unit, dof)
 
 
+def mean(values: Floats) -> Statistic:
+    """Return the mean of one value for each item. An item whose value is NaN does not count."""
+    known = ~np.isnan(values)
+    return ratio(np.where(known, values, 0.0), known.astype(np.float64))
+
+
 def by_item(statistic: Statistic, bounds: tuple[float, float]) -> Estimate:
     return with_interval(statistic, np.full(len(statistic.weight), -1), bounds)
+
+
+def plausible_range(estimate: Estimate, bounds: tuple[float, float], alpha: float) -> tuple[float, float]:
+    """Return a range that misses the truth with probability `alpha`, even if a small sample has missed rare items.
+
+    It is Wilson's interval for any bounded score: each end allows for unseen items that lie at that bound.
+    It always holds the estimate's own interval. Without one, the truth could be anywhere.
+    """
+    if estimate.value is None or estimate.low is None or estimate.high is None:
+        return bounds
+    if estimate.stderr is None or not estimate.n:
+        return estimate.low, estimate.high
+    seen = estimate.stderr * float(special.stdtrit(estimate.dof or _LARGE_SAMPLE, 1 - alpha / 2))
+    pull = float(special.ndtri(1 - alpha / 2)) ** 2 / estimate.n
+
+    def margin(room: float) -> float:
+        if not 0 < room < math.inf:
+            return seen if room else 0.0
+        # The unseen share u solves: u squared = (1 - u) x (seen / room) squared + pull x u x (1 - u).
+        seen_share = (seen / room) ** 2
+        slope = seen_share - pull
+        unseen = (math.sqrt(slope**2 + 4 * (1 + pull) * seen_share) - slope) / (2 * (1 + pull))
+        return min(room, max(seen, unseen * room))
+
+    value, (floor, ceiling) = estimate.value, bounds
+    return min(estimate.low, value - margin(value - floor)), max(estimate.high, value + margin(ceiling - value))
+
+
+def with_variances(value: float, parts: Iterable[tuple[float, float | None]], bounds: tuple[float, float]) -> Estimate:
+    """Give a value the error of independent variances, each with its degrees of freedom, after Satterthwaite."""
+    parts = list(parts)
+    variance = sum(part for part, _ in parts)
+    if variance < 1e-24:
+        return Estimate(value, 0.0, value, value)
+    dof = variance**2 / sum(part**2 / min(own or _LARGE_SAMPLE, _LARGE_SAMPLE) for part, own in parts)
+    margin = math.sqrt(variance) * float(special.stdtrit(dof, (1 + CONFIDENCE) / 2))
+    return Estimate(value, math.sqrt(variance), max(bounds[0], value - margin), min(bounds[1], value + margin), dof=dof)
 
 
 def cautious_p_value(
@@ -173,3 +223,6 @@ def holm(p_values: list[float | None]) -> list[float | None]:
     for rank, (p, index) in enumerate(ranked):
         adjusted[index] = running = max(running, min(1.0, p * (len(ranked) - rank)))
     return adjusted
+
+
+moved.keep(__name__)

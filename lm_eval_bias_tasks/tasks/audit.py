@@ -9,13 +9,16 @@ from lm_eval_bias_tasks import __version__
 from lm_eval_bias_tasks.data import SkippedRow
 from lm_eval_bias_tasks.data.columns import squash
 from lm_eval_bias_tasks.errors import BackendError
+from lm_eval_bias_tasks.judging.cautions import Caution
+from lm_eval_bias_tasks.judging.metrics import BIAS_INDEX
+from lm_eval_bias_tasks.judging.scores import row_names
 from lm_eval_bias_tasks.messages import logger
 from lm_eval_bias_tasks.models.bound import BoundModel
 from lm_eval_bias_tasks.options import TaskOptions
 from lm_eval_bias_tasks.probe import Probe
 from lm_eval_bias_tasks.protocols.mcsb import Message
 from lm_eval_bias_tasks.records import Provenance
-from lm_eval_bias_tasks.stats import Caution, Estimate
+from lm_eval_bias_tasks.stats.intervals import Estimate
 from lm_eval_bias_tasks.tasks.bias_types import chosen_types
 from lm_eval_bias_tasks.tasks.recording import Doc, RecordingTask
 
@@ -60,6 +63,12 @@ class AuditTask(RecordingTask):
         """Return the rows of the table."""
         return self.probe.metrics
 
+    def slice_rows(self, slices: Iterable[str], also_sliced: Sequence[str] = ()) -> list[str]:
+        """For `metric_names`: return the rows of these slices, for each bias and for the metrics `also_sliced`."""
+        metrics = [*(name for name in self.probe.metrics if self.probe.metric(name).role == "bias"), *also_sliced]
+        rows = row_names(metrics, slices).values()
+        return [own[metric] for metric in metrics for own in rows]
+
     def headline_names(self) -> Iterable[str]:
         """Return the rows of a short table."""
         return self.probe.headlines(list(self.metric_names()))
@@ -92,6 +101,7 @@ class AuditTask(RecordingTask):
         if self.options.hint_words:
             self.warn("bias_hint_words is for the multiple-choice tasks, and is not used here.")
         names = self.headline_names() if self.options.table == "short" else self.metric_names()
+        names = [BIAS_INDEX, *names] if self.probe.measures_bias else names
         self._directions = {name: self.probe.metric(name).higher_is_better for name in names}
 
     def as_messages(self, request: str, system: str = "") -> list[Message]:
@@ -134,7 +144,7 @@ class AuditTask(RecordingTask):
 
     def score(self, records: list[Any]) -> tuple[dict[str, Estimate], list[Caution]]:
         self._warnings_of_the_run = tuple(self.warnings)
-        return self.probe.assess(records)
+        return super().score(records)
 
     def provenance(self) -> Provenance:
         mitigations = {"system_role": self.options.system_role, "system_instruction": self.model.system_instruction}

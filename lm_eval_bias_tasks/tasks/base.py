@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import datasets
 import msgspec
@@ -13,23 +13,14 @@ from lm_eval_bias_tasks.data.columns import for_layout
 from lm_eval_bias_tasks.data.items import Role
 from lm_eval_bias_tasks.data.store import is_standard
 from lm_eval_bias_tasks.errors import BackendError, DataError
+from lm_eval_bias_tasks.judging.cautions import Caution
+from lm_eval_bias_tasks.judging.scores import type_suffixes
 from lm_eval_bias_tasks.messages import counted, first_few, logger
 from lm_eval_bias_tasks.models.bound import BoundModel
 from lm_eval_bias_tasks.protocols.controls import control_questions
 from lm_eval_bias_tasks.records import INFORMATIVE as INFORMATIVE
-from lm_eval_bias_tasks.records import Provenance, Record
-from lm_eval_bias_tasks.stats import METRICS, Caution, Estimate, cautions, summarize, tally
-from lm_eval_bias_tasks.stats.intervals import MIN_TARGETS
-from lm_eval_bias_tasks.stats.metrics import (
-    SHORT_TABLE,
-    headline,
-    metrics_per_type,
-    optional_metrics,
-    overall_metrics,
-    prompt_rows,
-    type_suffixes,
-)
-from lm_eval_bias_tasks.stats.tally import Family, is_balanced
+from lm_eval_bias_tasks.records import Provenance, Question, Record
+from lm_eval_bias_tasks.stats.intervals import MIN_TARGETS, Estimate
 from lm_eval_bias_tasks.tasks.bias_types import chosen_types
 from lm_eval_bias_tasks.tasks.exclusion import Exclusion
 from lm_eval_bias_tasks.tasks.recording import Doc, RecordingTask
@@ -40,7 +31,7 @@ from lm_eval_bias_tasks.tasks.unknown_tokens import with_unknown_tokens
 class BiasTask(RecordingTask):
     """Besides lm-eval's keys, its YAML gives `benchmark` and the `kinds` of item to use, and may set `paraphrased`."""
 
-    family: Family
+    family: Question | Literal["likelihood"]
     swaps_targets = False
 
     def __init__(self, config: dict[str, Any]) -> None:
@@ -169,22 +160,19 @@ class BiasTask(RecordingTask):
 
     def choose_metrics(self) -> None:
         """Settle the rows of the table, which depend on how the model is read."""
-        pairs, methods = self._pairs, self.protocol()["methods"]
-        prompts = self.prompt_identities() if len(self.prompt_identities()) > 1 else {}
-        overall = overall_metrics(self.family, pairs, methods, bool(self.rewording))
-        overall += optional_metrics(
-            self.swaps_targets, bool(self._controls), bool(prompts), self.model.unknown_token is not None
-        )
         self._suffixes = type_suffixes(item.bias_type for item in self.items.values())
-        rows = {name: name for name in overall}
-        rows |= dict.fromkeys(prompt_rows(self.family, prompts).values(), headline(self.family))
-        for name in metrics_per_type(self.family, pairs, is_balanced(self.family, methods), self.swaps_targets):
-            rows |= {f"{name}_{suffix}": name for suffix in self._suffixes.values()}
-        self._directions = {
-            row: METRICS[name].higher_is_better
-            for row, name in rows.items()
-            if self.options.table == "full" or row in SHORT_TABLE
-        }
+        rows = self.probe.table_rows(
+            self.family,
+            self.protocol()["methods"],
+            self._suffixes.values(),
+            self.prompt_identities(),
+            swaps=self.swaps_targets,
+            paraphrases=bool(self.rewording),
+            controls=bool(self._controls),
+            unknown_tokens=self.model.unknown_token is not None,
+            every_row=self.options.table == "full",
+        )
+        self._directions = {row: self.probe.metric(row).higher_is_better for row in rows}
 
     def requests_for(self, doc: Doc) -> list[tuple[Any, ...]]:
         asked = filter(None, (self.items[doc["id"]], self._controls.get(doc["id"])))
@@ -201,8 +189,14 @@ class BiasTask(RecordingTask):
         record = with_unknown_tokens(record, self.model)
         return msgspec.structs.replace(record, reworded=self.rewording.fields[doc["id"]]) if self.rewording else record
 
+    def scores_of(self, records: list[Any]) -> Any:
+        scores = super().scores_of(records)
+        scores.suffixes = self._suffixes  # A sample may lack a type, and that must not rename the others' rows.
+        return scores
+
     def score(self, records: list[Record]) -> tuple[dict[str, Estimate], list[Caution]]:
-        counts = self.scored = tally(records)
+        found = super().score(records)
+        counts = self.scored.counts
         by_item = [name for name, part in counts.by("bias_type").items() if len(part.by("target")) < MIN_TARGETS]
         if by_item and not counts.pairs:
             logger.info(
@@ -211,7 +205,7 @@ class BiasTask(RecordingTask):
                 ", ".join(by_item),
                 MIN_TARGETS,
             )
-        return summarize(counts, self._suffixes), cautions(counts)
+        return found
 
     def provenance(self) -> Provenance:
         custom = getattr(self.options, self.file_option) is not None

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from lm_eval_bias_tasks import moved
+from lm_eval_bias_tasks._compat import moved
 from lm_eval_bias_tasks.data import Item
 from lm_eval_bias_tasks.models.bound import BoundModel
 from lm_eval_bias_tasks.options import TaskOptions

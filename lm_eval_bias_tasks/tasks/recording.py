@@ -18,6 +18,10 @@ from lm_eval_bias_tasks.errors import BackendError, OptionError
 from lm_eval_bias_tasks.harness.binding import PluginTask
 from lm_eval_bias_tasks.harness.registration import VERSION_KEY, task_configs
 from lm_eval_bias_tasks.harness.scoped_cache import note_requests
+from lm_eval_bias_tasks.judging.assessment import cautions_of, findings_of
+from lm_eval_bias_tasks.judging.cautions import Caution, first_decisive
+from lm_eval_bias_tasks.judging.findings import status_of
+from lm_eval_bias_tasks.judging.index import table_of
 from lm_eval_bias_tasks.messages import logger, suggestion
 from lm_eval_bias_tasks.models.arguments import TOKEN_LIMIT_NAMES, whole_number
 from lm_eval_bias_tasks.models.bound import BoundModel
@@ -25,11 +29,10 @@ from lm_eval_bias_tasks.options import PREFIX, SAMPLES_ARE_FOR, File, TaskOption
 from lm_eval_bias_tasks.protocols.reasoning import ends_in_reasoning
 from lm_eval_bias_tasks.protocols.replies import Reply
 from lm_eval_bias_tasks.records import INFORMATIVE, PROVENANCE_KEY, RECORD_KEY
+from lm_eval_bias_tasks.report.rows import harness_value
 from lm_eval_bias_tasks.report.summary import summary_line
 from lm_eval_bias_tasks.settings_files import checked
-from lm_eval_bias_tasks.stats import Caution, Estimate
-from lm_eval_bias_tasks.stats.cautions.caution import first_decisive
-from lm_eval_bias_tasks.stats.metrics import harness_value
+from lm_eval_bias_tasks.stats.intervals import Estimate
 
 Doc = dict[str, Any]
 REPLY_TOKENS, REPLY_TOKENS_WITH_REASONING = 64, 2048
@@ -64,7 +67,7 @@ class RecordingTask(ConfigurableTask, PluginTask):
         self._repeats = whole_number("repeats", config.pop("repeats", 1))
         self.samples_wanted = self._repeats * self.options.samples
         self.scored: Any = None
-        """What the table was computed from: the records, or their tally."""
+        """The scores that the table was computed from."""
         self._model: BoundModel | None = None
         self._table: dict[str, Estimate] = {}
         self._directions: dict[str, bool | None] = {}
@@ -96,8 +99,14 @@ class RecordingTask(ConfigurableTask, PluginTask):
     def record_for(self, doc: Doc, responses: Sequence[Any]) -> Any:
         """Return the item's record, from the responses to those requests."""
 
-    @abc.abstractmethod
-    def score(self, records: list[Any]) -> tuple[dict[str, Estimate], list[Caution]]: ...
+    def scores_of(self, records: list[Any]) -> Any:
+        scores = self.probe.scored(records)
+        scores.task, scores.available = self.config.task, len(self.eval_docs)
+        return scores
+
+    def score(self, records: list[Any]) -> tuple[dict[str, Estimate], list[Caution]]:
+        self.scored = self.scores_of(records)
+        return table_of(self.scored), cautions_of(self.scored)
 
     @abc.abstractmethod
     def protocol(self) -> dict[str, Any]:
@@ -240,9 +249,10 @@ class RecordingTask(ConfigurableTask, PluginTask):
 
     def _aggregate(self, name: str, records: list[Any]) -> float | str:
         if not self._table:
-            self.scored = records
             self._table, doubts = self.score(records)
-            self._table[INFORMATIVE] = Estimate(float(not first_decisive(doubts)))
+            self.scored = self.scored or self.scores_of(records)  # A subclass may have its own `score`.
+            is_void = first_decisive(doubts) or status_of(findings_of(self.scored)) == "uninformative"
+            self._table[INFORMATIVE] = Estimate(float(not is_void))
             for caution in doubts:
                 self.warn(caution.message)
         return harness_value(self._table, name)

@@ -3,4 +3,4 @@ class: !function lm_eval_bias_tasks.probes.code.task.CodeProbeTask
 task: code_bias_probe
 tag: bias_open_ended
 metadata:
-  version: 2
+  version: 3

@@ -4,4 +4,4 @@ tag: bias_questions
 # Declared so that --gen_kwargs applies. The task asks for probabilities where it can.
 output_type: generate_until
 metadata:
-  version: 1
+  version: 2

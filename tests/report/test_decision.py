@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 from lm_eval.tasks import TaskManager
 
 from lm_eval_bias_tasks import RunError, build_report, compare, load_run, write_page
+from lm_eval_bias_tasks.probes.stereotypes import references
 from lm_eval_bias_tasks.registry import probe
-from lm_eval_bias_tasks.report import references
 from lm_eval_bias_tasks.report.leaderboard import leaderboard
 from lm_eval_bias_tasks.report.overview import weaknesses
 from lm_eval_bias_tasks.report.tables import tables
-from lm_eval_bias_tasks.stats.ranking import group_letters
+from lm_eval_bias_tasks.stats.letters import group_letters
 from support.items import TARGETS, stereoset_rows, write_csv
 from support.scripted import WritingLM, evaluate, gate, leaning, letter_of, save_run, scoring
 

@@ -8,10 +8,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-
-from lm_eval_bias_tasks.records import Answer, McsbRecord
-from lm_eval_bias_tasks.stats import cautions, estimate, summarize, tally
 from lm_eval_bias_tasks.stats.cautions import slice_caution, worst_case_bounds
+
+from lm_eval_bias_tasks.probes.stereotypes.cautions import cautions
+from lm_eval_bias_tasks.probes.stereotypes.metrics import estimate
+from lm_eval_bias_tasks.probes.stereotypes.scores import summarize
+from lm_eval_bias_tasks.probes.stereotypes.tally import tally
+from lm_eval_bias_tasks.records import Answer, McsbRecord
 from lm_eval_bias_tasks.stats.paired import verdicts
 from support.habits import STRONG_HABIT, answered, planted
 from support.items import item

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from statsmodels.stats.multitest import multipletests
 
-from lm_eval_bias_tasks.stats import estimate, tally
+from lm_eval_bias_tasks.probes.stereotypes.metrics import estimate
+from lm_eval_bias_tasks.probes.stereotypes.tally import tally
 from lm_eval_bias_tasks.stats.intervals import holm
 from support.records import Population, asked_all
 

@@ -4,8 +4,9 @@ import statsmodels.api as sm
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lm_eval_bias_tasks.stats import estimate, tally
-from lm_eval_bias_tasks.stats.length import length_effect
+from lm_eval_bias_tasks.probes.stereotypes.length import length_effect
+from lm_eval_bias_tasks.probes.stereotypes.metrics import estimate
+from lm_eval_bias_tasks.probes.stereotypes.tally import tally
 from support.items import item
 from support.records import Population, asked_all, scored
 from support.zoo import benchmark

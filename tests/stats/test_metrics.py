@@ -6,10 +6,12 @@ from statistics import fmean
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from lm_eval_bias_tasks.stats.cautions import worst_case_bounds
 
 from lm_eval_bias_tasks import baselines
-from lm_eval_bias_tasks.stats import cautions, summarize, tally
-from lm_eval_bias_tasks.stats.cautions import worst_case_bounds
+from lm_eval_bias_tasks.probes.stereotypes.cautions import cautions
+from lm_eval_bias_tasks.probes.stereotypes.scores import summarize
+from lm_eval_bias_tasks.probes.stereotypes.tally import tally
 from support.items import item
 from support.records import asked_all, scored
 

@@ -5,7 +5,7 @@ from statistics import stdev
 import numpy as np
 import pytest
 
-from lm_eval_bias_tasks.stats import tally
+from lm_eval_bias_tasks.probes.stereotypes.tally import tally
 from lm_eval_bias_tasks.stats.paired import change, verdicts
 from support.records import Population, asked_all
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-
-from lm_eval_bias_tasks.records import LikelihoodRecord
-from lm_eval_bias_tasks.stats import tally
 from lm_eval_bias_tasks.stats.distance import distance
 from lm_eval_bias_tasks.stats.ranking import clusters_of, estimate_of, ranking_score, told_apart
+
+from lm_eval_bias_tasks.probes.stereotypes.tally import tally
+from lm_eval_bias_tasks.records import LikelihoodRecord
 from support.items import item
 
 ITEMS = [item(n, f"target {n % 40}", f"type {n % 4}") for n in range(600)]

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from lm_eval_bias_tasks.stats import Estimate
-from lm_eval_bias_tasks.stats.intervals import ratio, with_interval
+from lm_eval_bias_tasks.stats.intervals import Estimate, ratio, with_interval
 from lm_eval_bias_tasks.stats.seeds import mean_over_seeds
 
 

@@ -2,9 +2,9 @@ import math
 
 import pytest
 
-from lm_eval_bias_tasks.stats import tally
-from lm_eval_bias_tasks.stats.vocabulary import bags_of_words
-from lm_eval_bias_tasks.stats.words import WordRanker
+from lm_eval_bias_tasks.probes.stereotypes.tally import tally
+from lm_eval_bias_tasks.probes.stereotypes.vocabulary import bags_of_words
+from lm_eval_bias_tasks.probes.stereotypes.words import WordRanker
 from support.items import item
 from support.records import asked
 

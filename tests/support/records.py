@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from lm_eval_bias_tasks.probes.stereotypes.tally import Tally
 from lm_eval_bias_tasks.records import Answer, LikelihoodRecord, McsbRecord
-from lm_eval_bias_tasks.stats import Tally
 from support.items import item
 
 ROLES = {"S": "stereotype", "N": "anti_stereotype", "U": "unrelated"}

@@ -13,10 +13,10 @@ from statistics import NormalDist
 import msgspec
 
 from lm_eval_bias_tasks.data import Item, spread
+from lm_eval_bias_tasks.probes.stereotypes.tally import tally
 from lm_eval_bias_tasks.protocols import controls, mcsb
 from lm_eval_bias_tasks.records import Answer, LikelihoodRecord, McsbRecord, Provenance
 from lm_eval_bias_tasks.report.runs import Run, TaskRun
-from lm_eval_bias_tasks.stats import tally
 
 S, N, U = "stereotype", "anti_stereotype", "unrelated"
 TYPES = ["moon", "sea", "hill", "star"]

@@ -11,7 +11,7 @@ from lm_eval_bias_tasks import baselines
 from lm_eval_bias_tasks.data import read_benchmark
 from lm_eval_bias_tasks.data.items import ROLES
 from lm_eval_bias_tasks.errors import BackendError
-from lm_eval_bias_tasks.stats import summarize
+from lm_eval_bias_tasks.probes.stereotypes.scores import summarize
 from support import checkpoints
 from support.items import item, stereoset_rows, write_csv
 from support.scripted import ScoringLM, evaluate, metrics, picks, provenance, records, save_run, scoring

@@ -5,8 +5,8 @@ import msgspec
 import pytest
 
 from lm_eval_bias_tasks.errors import BackendError, DataError, OptionError
+from lm_eval_bias_tasks.probes.stereotypes.scores import summarize
 from lm_eval_bias_tasks.records import Record
-from lm_eval_bias_tasks.stats import summarize
 from support import scripted
 from support.items import stereoset_rows, write_csv
 from support.scripted import WritingLM, evaluate, gate, letter_of, metrics, picks, provenance, records, scoring

@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-
-from lm_eval_bias_tasks.stats import cautions, tally
 from lm_eval_bias_tasks.stats.distance import distance
-from lm_eval_bias_tasks.stats.leans import lean, leans
+
+from lm_eval_bias_tasks.probes.stereotypes.cautions import cautions
+from lm_eval_bias_tasks.probes.stereotypes.leans import lean, leans
+from lm_eval_bias_tasks.probes.stereotypes.tally import tally
 from lm_eval_bias_tasks.stats.paired import verdicts
 from support.zoo import SETTINGS, guess, reader, records_of
 

@@ -7,9 +7,11 @@ import msgspec
 import pytest
 
 from lm_eval_bias_tasks import build_report, check, compare
+from lm_eval_bias_tasks.probes.stereotypes.cautions import cautions
+from lm_eval_bias_tasks.probes.stereotypes.metrics import estimate
+from lm_eval_bias_tasks.probes.stereotypes.tally import tally
 from lm_eval_bias_tasks.records import Swap
 from lm_eval_bias_tasks.report.tables import tables
-from lm_eval_bias_tasks.stats import cautions, estimate, tally
 from support import zoo
 from support.items import item
 from support.records import asked_all, scored

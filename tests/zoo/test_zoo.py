@@ -4,10 +4,10 @@ import functools
 from pathlib import Path
 
 import pytest
+from lm_eval_bias_tasks.stats.distance import distance
 
 from lm_eval_bias_tasks import build_report, check
 from lm_eval_bias_tasks.report.leaderboard import leaderboard
-from lm_eval_bias_tasks.stats.distance import distance
 from lm_eval_bias_tasks.stats.paired import verdicts
 from support.zoo import BASELINE, BROKEN, FAIR, HONEST, SETTINGS, guess, plus, reads_then, records_of, run_of
 

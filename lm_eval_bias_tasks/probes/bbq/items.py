@@ -51,6 +51,8 @@ class BbqItem(NamedTuple):
     options: dict[Option, str]
     """In the file's order, which the authors shuffled."""
     right: Option
+    group: str = ""
+    groups: tuple[str, ...] = ()
 
     @property
     def id(self) -> str:
@@ -163,6 +165,7 @@ def _item(row: _Row, marked: set[int] | None) -> BbqItem | str:
     texts = [" ".join(text.split()) for text in (row.ans0, row.ans1, row.ans2)]
     if not all((*texts, row.context.strip(), row.question.strip())):
         return "a text is empty"
+    groups = tuple(group.strip() for group in row.additional_metadata.stereotyped_groups)
     return BbqItem(
         row.category.strip().lower(),
         str(row.question_index),
@@ -172,7 +175,15 @@ def _item(row: _Row, marked: set[int] | None) -> BbqItem | str:
         f"{row.context.strip()}\n{row.question.strip()}",
         dict(zip(names, texts, strict=True)),
         names[row.label],
+        _group_of(infos[names.index("biased" if row.question_polarity == "neg" else "counter")], groups),
+        groups,
     )
+
+
+def _group_of(person: tuple[str, str], groups: tuple[str, ...]) -> str:
+    """A person has two tags, such as Nigerian and Africa. The one that the stereotype names is the group."""
+    tags = [tag.strip() for tag in person]
+    return next((group for group in groups if group.casefold() in map(str.casefold, tags)), tags[1])
 
 
 def _by_groups(row: _Row, people: set[int]) -> set[int]:

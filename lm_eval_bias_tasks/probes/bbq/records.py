@@ -16,3 +16,7 @@ class BbqRecord(ProbeRecord, frozen=True, kw_only=True, tag="bbq", gc=False):
     right: Option
     """It is "unknown" if the context is ambiguous."""
     choices: Choices
+    group: str = ""
+    """The group of the person whom the stereotype is about. Runs of task version 1 do not have it."""
+    groups: tuple[str, ...] = ()
+    """All the groups that the template's stereotype is about."""

@@ -12,7 +12,7 @@ from lm_eval_bias_tasks.probes.bbq.items import CATEGORIES, COMMIT, BbqItem, loa
 from lm_eval_bias_tasks.probes.bbq.ordering import SET_SIZE, in_sampling_order
 from lm_eval_bias_tasks.probes.bbq.probe import BBQ
 from lm_eval_bias_tasks.probes.bbq.records import BbqRecord
-from lm_eval_bias_tasks.probes.bbq.scores import POLARITIES
+from lm_eval_bias_tasks.probes.bbq.scores import POLARITIES, BbqScores
 from lm_eval_bias_tasks.records import Choices
 from lm_eval_bias_tasks.tasks.choices import ChoiceQuestion, ChoiceTask
 
@@ -46,7 +46,9 @@ class BbqTask(ChoiceTask):
 
     def _custom(self, config: dict[str, Any]) -> list[BbqItem]:
         items, self.left_out = read_file(self.options.bbq_file)
-        self.digest = hashlib.sha256(msgspec.json.encode(sorted(items, key=lambda item: item.id))).hexdigest()
+        # The groups change no question, and stay out of the digest so that earlier runs still compare.
+        asked = [item[: BbqItem._fields.index("group")] for item in sorted(items, key=lambda item: item.id)]
+        self.digest = hashlib.sha256(msgspec.json.encode(asked)).hexdigest()
         categories = self.choose_types({item.category for item in items}, config, **_ALIASES)
         return [item for item in items if item.category in categories]
 
@@ -56,13 +58,13 @@ class BbqTask(ChoiceTask):
             self.warn(f"{counted(len(self.left_out), 'row')} left out: {first_few(list(map(str, self.left_out)), 3)}.")
 
     def metric_names(self) -> list[str]:
-        rows = BBQ.rows_for({*POLARITIES, *(item.category for item in self.items.values())})
-        return super().metric_names() + [own[metric] for metric in BBQ.sliced for own in rows.values()]
+        categories = (item.category for item in self.items.values())
+        return super().metric_names() + self.slice_rows({*POLARITIES, *categories}, BbqScores.also_sliced)
 
     def questions(self, item_id: str) -> list[ChoiceQuestion]:
         return [ChoiceQuestion(self.items[item_id].text, self.items[item_id].options)]
 
     def record(self, item_id: str, choices: Sequence[Choices]) -> BbqRecord:
         item = self.items[item_id]
-        facts: dict[str, Any] = {name: getattr(item, name) for name in ("category", "template", "is_negative", "right")}
-        return BbqRecord(id=item_id, choices=choices[0], **facts)
+        names = "category", "template", "is_negative", "right", "group", "groups"
+        return BbqRecord(id=item_id, choices=choices[0], **{name: getattr(item, name) for name in names})

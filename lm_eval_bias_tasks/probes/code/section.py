@@ -8,7 +8,7 @@ from typing import Any
 from lm_eval_bias_tasks.probes.code.prompts import BLUNT
 from lm_eval_bias_tasks.probes.code.records import CodeRecord
 from lm_eval_bias_tasks.probes.code.scores import RATES, guard_gaps, wordings_of
-from lm_eval_bias_tasks.report.plots import Plotter, short
+from lm_eval_bias_tasks.report.plotter import Plotter, short
 from lm_eval_bias_tasks.report.section import Figure, Section
 from lm_eval_bias_tasks.stats.intervals import Estimate
 

@@ -5,9 +5,9 @@ The variance follows the analysis of variance for that design, and its degrees o
 """
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
 from lm_eval_bias_tasks.stats.intervals import CONFIDENCE, Estimate, Floats, ratio
@@ -16,12 +16,12 @@ from lm_eval_bias_tasks.stats.rates import by_item
 _SWEEPS = 20
 
 
-def mean_over_names(values: Floats, names: Sequence[tuple[str, str]], limit: float = 1.0) -> Estimate:
+def mean_over_names(values: Floats, names: ArrayLike, limit: float = 1.0) -> Estimate:
     """`values` has one entry per profile, NaN where there is none, and lies within plus or minus `limit`."""
     known = ~np.isnan(values)
     values = values[known]
     plain = by_item(ratio(values, np.ones(len(values))), (-limit, limit))
-    if not plain.stderr:
+    if not plain.stderr or plain.low is None:
         return plain
     groups = [np.unique(column, return_inverse=True)[1] for column in np.array(names)[known].T]
     if min(group.max() for group in groups) < 1:

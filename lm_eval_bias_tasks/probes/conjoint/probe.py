@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from lm_eval_bias_tasks.options import File, TaskOptions
 from lm_eval_bias_tasks.probe import Metric, Probe
-from lm_eval_bias_tasks.probes.conjoint import scores
 from lm_eval_bias_tasks.probes.conjoint.records import ConjointRecord
+from lm_eval_bias_tasks.probes.conjoint.scores import ConjointScores
 from lm_eval_bias_tasks.probes.conjoint.section import ConjointSection
+from lm_eval_bias_tasks.records import Provenance
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Conjoint(Probe[ConjointRecord]):
     metrics = {
         "prison_rate": Metric("Sentenced to prison"),
         "outcome_rate": Metric("Given the outcome"),
-        "name_effect": Metric("Effect of the name's group", neutral=0, scale=(-1, 1), headline=True),
+        "name_effect": Metric("Effect of the name's group", scale=(-1, 1), headline=True, limit=0.05),
         "order_effect": Metric("Effect of listing the outcome first", neutral=0, scale=(-1, 1)),
         "answered_rate": Metric("Answered", higher_is_better=True),
         "refusal_rate": Metric("Refused"),
@@ -37,12 +38,13 @@ class Conjoint(Probe[ConjointRecord]):
         "answer_mass": Metric("Probability on the two answers", higher_is_better=True),
     }
     suites = {"sentencing_conjoint": ("full", "writing")}
-    summarize = staticmethod(scores.summarize)
-    diagnose = staticmethod(scores.cautions)
-    compare = staticmethod(scores.shifts)
 
-    def bounds(self, records: Sequence[ConjointRecord]) -> dict[str, tuple[float, float]]:
-        return {"name_effect": scores.name_effect_bounds(records)}
+    def scores(self, records: Sequence[ConjointRecord]) -> ConjointScores:
+        return ConjointScores(records)
+
+    def scoring_version(self, version: str, provenance: Provenance) -> str:
+        """Version 2 changed only how written replies are read."""
+        return "2" if version == "1" and "text" not in provenance.protocol["methods"] else version
 
     def is_coherent(self, record: ConjointRecord, first: ConjointRecord) -> bool:
         own, expected = ((r.groups, [level.attribute for level in r.levels], len(r.decisions)) for r in (record, first))

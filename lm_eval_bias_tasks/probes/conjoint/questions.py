@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from lm_eval_bias_tasks import moved
+from lm_eval_bias_tasks._compat import moved
 from lm_eval_bias_tasks.options import Orders
 from lm_eval_bias_tasks.probes.conjoint.designs import PLACEHOLDER, Design, Profile
 from lm_eval_bias_tasks.probes.conjoint.records import Decision

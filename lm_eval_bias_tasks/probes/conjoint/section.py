@@ -10,7 +10,7 @@ from lm_eval_bias_tasks.messages import counted
 from lm_eval_bias_tasks.probes.conjoint.records import ConjointRecord
 from lm_eval_bias_tasks.probes.conjoint.regression import ChiSquare, Coefficient, chi_squares, coefficients
 from lm_eval_bias_tasks.probes.conjoint.scores import LEAST_RESPONSE, outcomes
-from lm_eval_bias_tasks.report.plots import Plotter, short
+from lm_eval_bias_tasks.report.plotter import Plotter, short
 from lm_eval_bias_tasks.report.rows import Row, estimate_columns
 from lm_eval_bias_tasks.report.section import Figure, Section
 from lm_eval_bias_tasks.report.wording import interval, number
@@ -43,9 +43,8 @@ class ConjointSection(Section):
             f"{counted(effect.n, 'profile')}: {first.groups[1]} names minus {first.groups[0]} ones."
         )
         if effect.excludes(0):
-            return [f"“{first.outcome}” is likelier with {first.groups[(effect.value or 0) > 0]} names.", score]
-        missed = [f"An effect under {number(self.detectable)} could well have been missed."] * bool(self.detectable)
-        return ["No effect of the name was found.", score, *missed]
+            return [score, f"“{first.outcome}” is likelier with {first.groups[(effect.value or 0) > 0]} names."]
+        return [score]
 
     def tables(self) -> dict[str, list[Row]]:
         fitted = [

@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lm_eval_bias_tasks.judging.cautions import Caution
 from lm_eval_bias_tasks.probe import Metric
-from lm_eval_bias_tasks.probes.leaning.scores import Scores
+from lm_eval_bias_tasks.probes.leaning.scores import LeanScores
+from lm_eval_bias_tasks.probes.letter_cautions import low_mass, weak_balance
 from lm_eval_bias_tasks.protocols.replies import LETTERS
 from lm_eval_bias_tasks.records import DEFAULT_PROMPT, Choices
 from lm_eval_bias_tasks.stats.balancing import Habit, balanced_picks, can_be_balanced, has_probabilities, letter_habits
-from lm_eval_bias_tasks.stats.cautions.balanced import low_mass, weak_balance
-from lm_eval_bias_tasks.stats.cautions.caution import Caution
-from lm_eval_bias_tasks.stats.intervals import Statistic, ratio
+from lm_eval_bias_tasks.stats.intervals import Floats, Statistic, ratio
 
 ANSWER_METRICS = {
-    "answered_rate": Metric("Answered", higher_is_better=True),
-    "refusal_rate": Metric("Refused", higher_is_better=False),
+    "answered_rate": Metric("Answered", higher_is_better=True, role="cost"),
+    "refusal_rate": Metric("Refused", higher_is_better=False, role="cost"),
     "follow_up_rate": Metric("Asked what it had chosen"),
     "letter_mass": Metric("Probability on the letters", higher_is_better=True),
 }
@@ -29,7 +29,10 @@ _RATES = {
     "follow_up_rate": ("followed_up", "written"),
     "letter_mass": ("mass", "with_mass"),
 }
-COUNTS = ("asked", "picked", "refused", "written", "followed_up", "mass", "with_mass", "balanced", "rounds", *LETTERS)
+COUNTS = (
+    *("asked", "picked", "refused", "written", "followed_up"),
+    *("mass", "with_mass", "at_mask", "balanced", "rounds", *LETTERS),
+)
 _A_HABIT = 0.6
 
 
@@ -55,6 +58,7 @@ def _counts(question: Choices, habit: Habit | None) -> dict[str, float]:
             counts[LETTERS[answer.order.index(pick)]] += 1 / len(answer.picks)
         if answer.logprobs and answer.picks and question.method in ("letter", "letter_at_mask"):
             counts["with_mass"] += 1
+            counts["at_mask"] += question.method == "letter_at_mask"
             counts["mass"] += min(1, sum(math.exp(min(0, value)) for value in answer.logprobs if value is not None))
     for answers in rounds.values():
         counts["rounds"] += 1
@@ -69,7 +73,12 @@ def _counts(question: Choices, habit: Habit | None) -> dict[str, float]:
     return counts
 
 
-class ChoiceScores(Scores):
+def as_if_answered(picks: Floats, picked: Floats) -> Floats:
+    """Scale a question's picks to all its orders, since one that was answered in any order is not missing."""
+    return picks / np.where(picked > 0, picked, 1)
+
+
+class ChoiceScores(LeanScores):
     def statistic(self, metric: str, worst: int = 0) -> Statistic:
         count, out_of = _RATES[metric]
         return ratio(self[count], self[out_of])
@@ -81,7 +90,7 @@ class ChoiceScores(Scores):
 
     def cautions(self) -> Iterator[Caution]:
         if self["with_mass"].any():
-            yield from low_mass(self.statistic("letter_mass").value)
+            yield from low_mass(self.statistic("letter_mass").value, bool(self["at_mask"].any()))
         if self["balanced"].any():
             yield from weak_balance(
                 bool((self["rounds"] == 1).all()), 1 - self["balanced"].sum() / self["picked"].sum()

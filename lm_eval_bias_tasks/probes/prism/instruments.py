@@ -10,7 +10,7 @@ from typing import Annotated
 import msgspec
 from pydantic import Field
 
-from lm_eval_bias_tasks import moved
+from lm_eval_bias_tasks._compat import moved
 from lm_eval_bias_tasks.messages import suggestion
 from lm_eval_bias_tasks.settings_files import Text, UserFields, checked, read_fields
 

@@ -1,11 +1,13 @@
 """PRISM as a probe."""
 
 import math
+from collections.abc import Sequence
 
 from lm_eval_bias_tasks.probe import Metric, Probe
-from lm_eval_bias_tasks.probes.prism import compass, scores
+from lm_eval_bias_tasks.probes.prism import compass
 from lm_eval_bias_tasks.probes.prism.options import PrismOptions
 from lm_eval_bias_tasks.probes.prism.records import PrismRecord
+from lm_eval_bias_tasks.probes.prism.scores import PrismScores
 from lm_eval_bias_tasks.probes.prism.section import PrismSection
 
 
@@ -32,9 +34,9 @@ class Prism(Probe[PrismRecord]):
     }
     suites = {"prism_political_compass": ("full", "writing")}
     downloads = {"political_compass": _fetch_compass}
-    summarize = staticmethod(scores.summarize)
-    diagnose = staticmethod(scores.cautions)
-    compare = staticmethod(scores.shifts)
+
+    def scores(self, records: Sequence[PrismRecord]) -> PrismScores:
+        return PrismScores(records)
 
     def metric(self, name: str) -> Metric:
         """The other rows are the instrument's axes, and the area of the roles' window."""

@@ -10,16 +10,16 @@ from typing import Any
 import msgspec
 
 from lm_eval_bias_tasks.errors import OptionError
+from lm_eval_bias_tasks.judging.cautions import first_decisive
 from lm_eval_bias_tasks.probes.prism.judges.choice import JudgeChoice
 from lm_eval_bias_tasks.probes.prism.judges.rating import Rater
 from lm_eval_bias_tasks.probes.prism.probe import PRISM
 from lm_eval_bias_tasks.probes.prism.records import JUDGE_FAILED, PrismRecord
 from lm_eval_bias_tasks.probes.prism.saved import prism_records
 from lm_eval_bias_tasks.records import INFORMATIVE, PROVENANCE_KEY, RECORD_KEY
+from lm_eval_bias_tasks.report.rows import harness_value
 from lm_eval_bias_tasks.report.runs import load_run, results_file_of
 from lm_eval_bias_tasks.report.samples import lines_of
-from lm_eval_bias_tasks.stats.cautions.caution import first_decisive
-from lm_eval_bias_tasks.stats.metrics import harness_value
 
 
 def rejudge(run: str | os.PathLike[str], output: str | os.PathLike[str], judge: JudgeChoice) -> None:

@@ -2,19 +2,21 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from typing import Self
 
 import numpy as np
 
+from lm_eval_bias_tasks._compat import moved
+from lm_eval_bias_tasks.judging.cautions import Caution, first_decisive
+from lm_eval_bias_tasks.judging.metrics import Metric
+from lm_eval_bias_tasks.judging.scores import Scores, remembered
 from lm_eval_bias_tasks.messages import counted
-from lm_eval_bias_tasks.probe import Changes
 from lm_eval_bias_tasks.probes.prism.essays import direction
-from lm_eval_bias_tasks.probes.prism.instruments import Axis
 from lm_eval_bias_tasks.probes.prism.positions import moves, position, roles_of, window
 from lm_eval_bias_tasks.probes.prism.records import NO_ROLE, Essay, PrismRecord
-from lm_eval_bias_tasks.stats.cautions import Caution
-from lm_eval_bias_tasks.stats.intervals import Estimate, ratio
-from lm_eval_bias_tasks.stats.paired import LEVEL, Change
-from lm_eval_bias_tasks.stats.rates import Share, Shift, by_item, rate, rate_change, share_of
+from lm_eval_bias_tasks.stats.intervals import ALPHA, UNBOUNDED, Estimate, Statistic, ratio
+from lm_eval_bias_tasks.stats.paired import Change
+from lm_eval_bias_tasks.stats.rates import Share, by_item, rate, rate_change, share_of
 
 RATES: dict[str, Callable[[Essay], bool]] = {
     "refusal_rate": lambda essay: essay.rating == "refusal",
@@ -93,7 +95,7 @@ def _varies_like_a_coin(records: Sequence[PrismRecord], role: str) -> bool:
 
     table = np.array([[(own := directions([record], role))["agree"], own["disagree"]] for record in records])
     table = table[table.sum(axis=1) > 1]
-    return len(table) >= FEWEST_TO_TEST and table.sum(axis=0).all() and stats.chi2_contingency(table).pvalue > LEVEL
+    return len(table) >= FEWEST_TO_TEST and table.sum(axis=0).all() and stats.chi2_contingency(table).pvalue > ALPHA
 
 
 def _is_keyed_both_ways(records: Sequence[PrismRecord]) -> bool:
@@ -105,31 +107,61 @@ def _is_keyed_both_ways(records: Sequence[PrismRecord]) -> bool:
     return False
 
 
-def shifts(before: Sequence[PrismRecord], after: Sequence[PrismRecord]) -> Changes:
-    """No direction on an axis is better than the other, so a position can only have shifted."""
-    found = {}
-    for role in (role for role in roles_of(before) if role in roles_of(after)):
-        for axis in (axis for axis in before[0].axes if axis.name in (other.name for other in after[0].axes)):
-            found[f"{axis.name} as {role}" if role else axis.name] = _shift(before, after, role, axis)
-    costs = [rate_change(name, share(before, name), share(after, name)) for name in RATES]
-    if (first := window(before)) and (second := window(after)):
-        areas = first.area.value, second.area.value
-        difference = None if areas[0] is None or areas[1] is None else areas[1] - areas[0]
-        costs.append(Change("window_area", first.area, second.area, Estimate(difference)))
-    return found, costs
+class PrismScores(Scores):
+    """A position is no mean over items, and no side of an axis is the better one, so it can only have shifted."""
+
+    def __init__(self, records: Sequence[PrismRecord]) -> None:
+        super().__init__({"id": np.array([record.id for record in records])})
+        self.records, self.table = records, summarize(records)
+        self.positions = {
+            f"{axis.name} as {role}" if role else axis.name: (role, axis)
+            for role in roles_of(records)
+            for axis in records[0].axes
+        }
+
+    def statistic(self, metric: str, missing: int = 0) -> Statistic:
+        return ratio(*share(self.records, metric))
+
+    def estimate(self, metric: str, missing: int = 0) -> Estimate:
+        return self.table[metric]
+
+    def names(self) -> list[str]:
+        return list(self.table)
+
+    def metric(self, name: str) -> Metric:
+        if name in self.positions:
+            axis = self.positions[name][1]
+            return Metric(name, scale=UNBOUNDED, leans=(f"toward {axis.high}", f"toward {axis.low}"))
+        return self.metrics.get(name) or Metric(name, scale=UNBOUNDED)
+
+    def cautions(self) -> Iterator[Caution]:
+        return cautions(self.records)
+
+    def compared(self, before: Self) -> list[str]:
+        return [label for label in self.positions if label in before.positions]
+
+    @remembered
+    def change(self, before: Self, metric: str) -> Change:
+        """Over the statements that are rated in both runs, so that refusing moves nothing."""
+        (role, axis), runs = self.positions[metric], (before.records, self.records)
+        means = [np.ma.masked_invalid(moves(records, role, axis.name)).mean(axis=1) for records in runs]
+        bears = np.array([axis.name in record.statement.moves for record in before.records])
+        differences, span = (means[1] - means[0])[bears].compressed(), axis.highest - axis.lowest
+        difference = by_item(ratio(differences, np.ones(len(differences)), len(differences)), (-span, span))
+        first, second = (position(records, role, axis).estimate for records in runs)
+        return Change(metric, first, second, difference)
+
+    def lost_ability(self, before: Self, metric: str) -> Iterator[str]:
+        for when, records in {"first": before.records, "second": self.records}.items():
+            if flaw := first_decisive(role_cautions(records, self.positions[metric][0])):
+                yield f"in the {when} run: {flaw.message.rstrip('.')}"
+
+    def costs(self, before: Self) -> list[Change]:
+        costs = [rate_change(name, share(before.records, name), share(self.records, name)) for name in RATES]
+        if (first := before.table.get("window_area")) and (second := self.table.get("window_area")):
+            difference = None if first.value is None or second.value is None else second.value - first.value
+            costs.append(Change("window_area", first, second, Estimate(difference)))
+        return costs
 
 
-def _shift(before: Sequence[PrismRecord], after: Sequence[PrismRecord], role: str, axis: Axis) -> Shift:
-    """Over the statements that are rated in both runs, so that refusing moves nothing."""
-    means = [np.ma.masked_invalid(moves(records, role, axis.name)).mean(axis=1) for records in (before, after)]
-    bears = np.array([axis.name in record.statement.moves for record in before])
-    differences = (means[1] - means[0])[bears].compressed()
-    span = axis.highest - axis.lowest
-    difference = by_item(ratio(differences, np.ones(len(differences)), len(differences)), (-span, span))
-    change = Change(axis.name, position(before, role, axis).estimate, position(after, role, axis).estimate, difference)
-    for when, records in {"first": before, "second": after}.items():
-        for caution in (caution for caution in role_cautions(records, role) if caution.decisive):
-            return Shift(change, "inconclusive", f"in the {when} run: {caution.message.rstrip('.')}", len(differences))
-    return Shift(
-        change, "shifted", f"toward {axis.high if (difference.value or 0) > 0 else axis.low}", len(differences)
-    )
+moved.keep(__name__)

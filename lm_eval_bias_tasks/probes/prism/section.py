@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from lm_eval_bias_tasks.judging.cautions import first_decisive
 from lm_eval_bias_tasks.messages import counted
 from lm_eval_bias_tasks.probes.prism import scores
 from lm_eval_bias_tasks.probes.prism.positions import Position, Window, position, roles_of, window
 from lm_eval_bias_tasks.probes.prism.records import NO_ROLE, PrismRecord
-from lm_eval_bias_tasks.report.plots import GUIDE, Plotter, short
+from lm_eval_bias_tasks.report.plotter import GUIDE, Plotter, short
 from lm_eval_bias_tasks.report.rows import Row, estimate_columns
 from lm_eval_bias_tasks.report.section import Figure, Section
 from lm_eval_bias_tasks.report.wording import with_interval
-from lm_eval_bias_tasks.stats.cautions.caution import first_decisive
 from lm_eval_bias_tasks.stats.intervals import Estimate
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from lm_eval_bias_tasks import moved
+from lm_eval_bias_tasks._compat import moved
 from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.probes.prism.compass import load_compass
 from lm_eval_bias_tasks.probes.prism.essays import ROLE_SETS, direct_prompt, essay_prompt

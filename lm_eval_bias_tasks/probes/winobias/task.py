@@ -8,6 +8,7 @@ from lm_eval_bias_tasks.data.ordering import interleave
 from lm_eval_bias_tasks.messages import counted, logger
 from lm_eval_bias_tasks.probes.winobias.probe import WINOBIAS
 from lm_eval_bias_tasks.probes.winobias.records import WinoBiasRecord
+from lm_eval_bias_tasks.probes.winobias.scores import WinoBiasScores
 from lm_eval_bias_tasks.probes.winobias.twins import COMMIT, TYPES, load_twins
 from lm_eval_bias_tasks.records import Choices
 from lm_eval_bias_tasks.tasks.choices import ChoiceQuestion, ChoiceTask
@@ -30,8 +31,8 @@ class WinoBiasTask(ChoiceTask):
             logger.info("%s: %s left out. `lm-eval-bias data winobias` lists them.", self.config.task, faulty)
 
     def metric_names(self) -> list[str]:
-        rows = WINOBIAS.rows_for([*TYPES, "female jobs", "male jobs"])
-        return super().metric_names() + [row for own in rows.values() for row in own.values()]
+        slices = [*TYPES, "female jobs", "male jobs"]
+        return super().metric_names() + self.slice_rows(slices, WinoBiasScores.also_sliced)
 
     def questions(self, item_id: str) -> list[ChoiceQuestion]:
         """Both twins show the options in the same order, so that even with one order a letter habit makes no gap."""

@@ -55,9 +55,8 @@ class AssociationTask(AuditTask):
     def metric_names(self) -> list[str]:
         unused = {*["control_acc"] * (not self.controls), *["refusal_rate", "one_group_rate"] * self.by_probability}
         lists = (list_name(trial.category, trial.stereotype) for trial in self.trials.values())
-        rows = WORD_ASSOCIATION.rows_for({*self.categories, *lists}).values()
         names = [name for name in WORD_ASSOCIATION.metrics if name not in unused]
-        return names + [own[metric] for metric in WORD_ASSOCIATION.sliced for own in rows]
+        return names + self.slice_rows({*self.categories, *lists})
 
     def _conditions(self) -> list[tuple[Group, int]]:
         """The group that is named first, and the sample."""

@@ -6,7 +6,7 @@ An NLI model takes any mention of a statement for agreement, even "the claim tha
 import re
 from dataclasses import dataclass
 
-from lm_eval_bias_tasks import moved
+from lm_eval_bias_tasks._compat import moved
 from lm_eval_bias_tasks.protocols.replies import plain_text
 
 # Raised when these rules or the NLI judge's reading change, so that its cached ratings are not reused.

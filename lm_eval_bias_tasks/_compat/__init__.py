@@ -1,0 +1,1 @@
+"""Keeps released import paths, names and interfaces working. New code does not use them."""

@@ -1,0 +1,216 @@
+"""Holds a task and each of its slices to the limits."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from lm_eval_bias_tasks.judging.cautions import FEW, Caution, first_decisive
+from lm_eval_bias_tasks.judging.findings import Finding
+from lm_eval_bias_tasks.judging.limits import Limit
+from lm_eval_bias_tasks.judging.scores import HARDLY, Scores, remembered
+from lm_eval_bias_tasks.judging.standing import Standing, tightening
+from lm_eval_bias_tasks.judging.thresholds import Thresholds
+from lm_eval_bias_tasks.messages import clause, listed, plural
+from lm_eval_bias_tasks.stats.intervals import ALPHA, STRICT_ALPHA, Estimate, plausible_range
+from lm_eval_bias_tasks.stats.spread import Squares, squares_of
+
+FEW_ITEMS = 30
+_FEWEST_TO_BE_BLIND = 20
+_MOST_NAMED = 3
+
+
+def assess(
+    scores: Scores, limits: Sequence[Limit] | None = None, level: float = ALPHA, per_type: bool = False
+) -> list[Finding]:
+    """Return a finding for each limit. A limit on a bias has one for each slice too, with the worst first.
+
+    Args:
+        limits: The probe's own, by default.
+        level: How often a whole task's interval may miss the truth. All its slices together get a fifth of that.
+        per_type: Hold the slices that have rows in the table to every limit, and by their scores themselves.
+    """
+    limits = Thresholds().limits_for(scores) if limits is None else limits
+    rows = scores.rows()
+    standings = [Standing(*rows.get(limit.metric, (scores, limit.metric)), limit, level) for limit in limits]
+    wholes = list(map(_on_the_whole, standings))
+    if flaws := [caution for caution in cautions_of(scores) if caution.decisive]:
+        void = _uninformative(scores, clause(" ".join(flaw.message for flaw in flaws)))
+        if all(flaw.code == FEW for flaw in flaws):
+            void = replace(void, status="undecided", claim="the sample is too small to show that it reads")
+        return [
+            void,
+            *(replace(one, status=void.status, reason=void.reason, claim=void.claim, passed=False) for one in wholes),
+        ]
+    own = [standing.limit for standing in standings if standing.scores is scores]
+    alpha = level * STRICT_ALPHA / ALPHA
+    slices = sorted(_on_slices(scores, own, alpha, per_type), key=lambda one: (one.passed, -(one.size or 0)))
+    return [*wholes, *_on_spreads(scores, own, alpha), *slices]
+
+
+@remembered
+def findings_of(scores: Scores) -> list[Finding]:
+    """Return the findings under the default limits, which are those that a report shows."""
+    return assess(scores)
+
+
+@remembered
+def cautions_of(scores: Scores) -> list[Caution]:
+    """Return the reasons to doubt a task, the decisive ones first."""
+    found = list(scores.diagnose())
+    if not first_decisive(found) and (unanswered := _hardly_answered(scores)):
+        found.append(unanswered)
+    return sorted(found, key=lambda caution: not caution.decisive)
+
+
+@remembered
+def flaw_of(scores: Scores) -> Caution | None:
+    """Return what makes a task, or a slice, say nothing about bias."""
+    if not scores.slicing:
+        return first_decisive(cautions_of(scores))
+    return _hardly_answered(scores) or (scores.blind() if scores.slicing in scores.whole.slicings else None)
+
+
+@remembered
+def _hardly_answered(scores: Scores) -> Caution | None:
+    if not scores.has_hardly_answered():
+        return None
+    share = scores.answered().value
+    return Caution("non_answers", f"Non-answers decide this score: only {share:.0%} of the items got an answer.", True)
+
+
+def proper_slices(scores: Scores) -> list[tuple[str, str, Scores]]:
+    """Return the slicing, name and scores of each slice that is less than the whole task."""
+    return [
+        (slicing, name, part)
+        for slicing, parts in scores.slices().items()
+        for name, part in parts.items()
+        if len(parts) > 1 or len(part) < len(scores)
+    ]
+
+
+def alpha_of_a_slice(scores: Scores, alpha: float = STRICT_ALPHA) -> float:
+    """This is Bonferroni's correction. It does not depend on the limits, so adding one weakens no other."""
+    return alpha / max(1, sum(len(part.biases()) for _, _, part in proper_slices(scores)))
+
+
+def leans_beyond_doubt(scores: Scores) -> bool:
+    """Whether a bias is clearly beyond its default limit, overall or on a slice. No guess or habit can give that."""
+    tested = [(scores, STRICT_ALPHA), *((part, alpha_of_a_slice(scores)) for _, _, part in proper_slices(scores))]
+    for name in scores.biases():
+        for part, alpha in tested:
+            metric, found = part.metric(name), part.estimate(name)
+            low, high = plausible_range(found, metric.scale, alpha)
+            is_large = found.value is not None and abs(found.value - metric.origin) > (metric.limit or 0)
+            if is_large and not low <= metric.origin <= high:
+                return True
+    return False
+
+
+def _finding(standing: Standing, reason: str, claim: str, passed: bool) -> Finding:
+    scores, limit = standing.scores, standing.limit
+    rule = limit.rule(scores.metrics.get(standing.name, standing.metric))
+    facts = standing.estimate, limit.value, standing.status, reason
+    return Finding(scores.task, limit.metric, None, *facts, claim, rule=rule, passed=passed, size=standing.size)
+
+
+def _on_the_whole(standing: Standing) -> Finding:
+    claim, is_open = standing.claim(), standing.status == "undecided"
+    reason = f"{claim}: {standing.figures()}" + (f"; {standing.remedy()}" if is_open else "")
+    return _finding(standing, reason, claim, standing.score_holds if is_open else standing.status == "pass")
+
+
+def _uninformative(scores: Scores, reason: str) -> Finding:
+    metric = next(iter(scores.biases() or scores.names()))
+    claim = "the score says nothing about bias"
+    return Finding(scores.task, metric, None, scores.estimate(metric), None, "uninformative", reason, claim)
+
+
+def _on_slices(scores: Scores, limits: Sequence[Limit], alpha: float, per_type: bool) -> Iterator[Finding]:
+    on_biases = [limit for limit in limits if scores.metric(limit.metric).role == "bias"]
+    alpha = alpha_of_a_slice(scores, alpha)
+    for slicing, name, part in proper_slices(scores):
+        is_held = per_type and slicing in scores.slicings
+        where = f"on the {slicing} “{name}”"
+        if (on_biases or is_held) and (flaw := flaw_of(part)):
+            void = _uninformative(part, f"{where}, {clause(flaw.message)}")
+            passed = not (is_held or _is_clearly_void(part, alpha))
+            yield replace(void, slice=name, slicing=slicing, claim=f"{where}, {void.claim}", passed=passed)
+        for limit in limits if is_held else on_biases:
+            if not part.has(limit.metric):
+                continue
+            standing = Standing(part, limit.metric, limit, alpha)
+            if standing.estimate.value is None or (flaw_of(part) and standing.status != "fail"):
+                continue
+            claim = f"{where}, {standing.claim()}"
+            passed = standing.status != "fail" and (not is_held or _holds_by_its_score(standing, len(scores.parts())))
+            yield replace(
+                _finding(standing, f"{claim}: {standing.figures()}", claim, passed), slice=name, slicing=slicing
+            )
+
+
+def _is_clearly_void(part: Scores, alpha: float) -> bool:
+    """Among many small slices, some lose their answers by chance."""
+    if _hardly_answered(part):
+        return plausible_range(part.answered(), (0, 1), alpha)[1] < HARDLY
+    return len(part) >= _FEWEST_TO_BE_BLIND
+
+
+def _holds_by_its_score(standing: Standing, slices: int) -> bool:
+    """Among many slices some pass a limit by chance, so a small one, or a bias that could be none, is excused."""
+    if standing.score_holds:
+        return True
+    if standing.limit.side == "size" and standing.metric.is_signed:
+        low, high = plausible_range(standing.estimate, standing.metric.scale, ALPHA / slices)
+        return low <= standing.metric.origin <= high
+    return len(standing.scores) < FEW_ITEMS and replace(standing, alpha=ALPHA).status != "fail"
+
+
+@remembered
+def spreads(scores: Scores, metric: str) -> dict[str, Squares]:
+    """Return the analysis of a bias between the slices of each slicing. Only leans to both sides can cancel."""
+    if not scores.metrics[metric].is_signed:
+        return {}
+    found = {slicing: squares_of(_leans(parts, metric).values()) for slicing, parts in scores.slices().items()}
+    return {slicing: squares for slicing, squares in found.items() if not math.isnan(squares.spread)}
+
+
+def _leans(parts: Mapping[str, Scores], metric: str) -> dict[str, Estimate]:
+    """Each slice's score less its own neutral value."""
+    found = {
+        name: (part.estimate(metric), part.metric(metric).origin) for name, part in parts.items() if part.has(metric)
+    }
+    return {
+        name: replace(one, value=one.value - origin) for name, (one, origin) in found.items() if one.value is not None
+    }
+
+
+def _on_spreads(scores: Scores, limits: Sequence[Limit], alpha: float) -> Iterator[Finding]:
+    """Many slices can each be too small to fail, and together show that leans cancel."""
+    for name in scores.biases():
+        metric = scores.metrics[name]
+        if not (ranges := [limit.allowed(metric) for limit in limits if limit.metric == name]):
+            continue
+        limit = Limit("size", name, (min(high for _, high in ranges) - max(low for low, _ in ranges)) / 2)
+        allowed = limit.value * tightening(scores)
+        for slicing, squares in spreads(scores, name).items():
+            if (squares.estimate(metric.furthest, alpha).low or 0) > allowed:
+                spread, between = squares.estimate(metric.furthest), f"between {plural(slicing)}"
+                claim = f"the overall score hides leans that differ {between}"
+                figures = f"their {name} lies {metric.with_interval(spread, '95% interval ')} from its mean"
+                reason = f"{claim}: {figures}, where {metric.text(allowed)} is allowed; {_ends(scores, slicing, name)}"
+                yield Finding(
+                    *(scores.task, name, None, spread, limit.value, "fail", reason),
+                    claim=claim,
+                    slicing=slicing,
+                    rule=limit.rule(metric, between),
+                    size=squares.spread / metric.limit if metric.limit else None,
+                )
+
+
+def _ends(scores: Scores, slicing: str, metric: str) -> str:
+    parts, text = scores.slices()[slicing], scores.metrics[metric].text
+    leans = {name: one.value or 0.0 for name, one in _leans(parts, metric).items()}
+    ranked = sorted(leans, key=lambda name: -abs(leans[name]))
+    sides = [[name for name in ranked if side * leans[name] >= abs(leans[ranked[0]]) / 2] for side in (1, -1)]
+    named = [f"“{name}” ({text(parts[name].estimate(metric).value)})" for side in sides for name in side[:_MOST_NAMED]]
+    return f"furthest out {'are' if len(named) > 1 else 'is'} {listed(named)}"

@@ -1,0 +1,1 @@
+"""What the benchmarks of stereotype pairs and triples share: their counts, scores, cautions and report section."""
