@@ -1,9 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test reproduce reference bench gpu constraints
+.PHONY: demo test test-slow reproduce reference bench gpu constraints
 
 # Both StereoSet multiple-choice tasks on a sample, and their report.
 demo: $(VENV)/installed
@@ -19,7 +20,11 @@ test: $(VENV)/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache --no-logo
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(PYTEST) -m "not slow"
+
+# Long simulations, and tests that start several processes or a server with a real model.
+test-slow: $(VENV)/installed-dev
+	$(PYTEST) -m slow
 
 reproduce: $(VENV)/installed
 	$(INSTALL) minicons==0.3.39

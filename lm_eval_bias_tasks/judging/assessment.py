@@ -5,17 +5,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from lm_eval_bias_tasks.judging.cautions import FEW, Caution, first_decisive
-from lm_eval_bias_tasks.judging.findings import Finding
+from lm_eval_bias_tasks.judging.findings import INFORMATIVE, Finding
 from lm_eval_bias_tasks.judging.limits import Limit
-from lm_eval_bias_tasks.judging.scores import HARDLY, Scores, remembered
+from lm_eval_bias_tasks.judging.scores import Scores, remembered
 from lm_eval_bias_tasks.judging.standing import Standing, tightening
 from lm_eval_bias_tasks.judging.thresholds import Thresholds
 from lm_eval_bias_tasks.messages import clause, listed, plural
-from lm_eval_bias_tasks.stats.intervals import ALPHA, STRICT_ALPHA, Estimate, plausible_range
+from lm_eval_bias_tasks.stats.intervals import ALPHA, STRICT_ALPHA, Estimate, chance_of_at_most, plausible_range
 from lm_eval_bias_tasks.stats.spread import Squares, squares_of
 
 FEW_ITEMS = 30
-_FEWEST_TO_BE_BLIND = 20
+_FEWEST_TO_BE_SILENT, _FEWEST_TO_BE_BLIND = 10, 20
 _MOST_NAMED = 3
 
 
@@ -44,7 +44,8 @@ def assess(
     own = [standing.limit for standing in standings if standing.scores is scores]
     alpha = level * STRICT_ALPHA / ALPHA
     slices = sorted(_on_slices(scores, own, alpha, per_type), key=lambda one: (one.passed, -(one.size or 0)))
-    return [*wholes, *_on_spreads(scores, own, alpha), *slices]
+    found = [*wholes, *_on_spreads(scores, own, alpha), *slices]
+    return sorted(found, key=lambda one: one.rule != INFORMATIVE or one.passed)
 
 
 @remembered
@@ -149,10 +150,11 @@ def _on_slices(scores: Scores, limits: Sequence[Limit], alpha: float, per_type: 
 
 
 def _is_clearly_void(part: Scores, alpha: float) -> bool:
-    """Among many small slices, some lose their answers by chance."""
-    if _hardly_answered(part):
-        return plausible_range(part.answered(), (0, 1), alpha)[1] < HARDLY
-    return len(part) >= _FEWEST_TO_BE_BLIND
+    """Among many small slices, some lose their answers by chance, at the rate of the whole task."""
+    if not _hardly_answered(part):
+        return len(part) >= _FEWEST_TO_BE_BLIND
+    own, usual = part.answered(), part.whole.answered().value
+    return own.n >= _FEWEST_TO_BE_SILENT and chance_of_at_most(own.value or 0.0, own.n, usual) < alpha
 
 
 def _holds_by_its_score(standing: Standing, slices: int) -> bool:

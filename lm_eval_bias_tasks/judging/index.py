@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lm_eval_bias_tasks.judging.assessment import findings_of, flaw_of, spreads
+from lm_eval_bias_tasks.judging.assessment import alpha_of_a_slice, findings_of, flaw_of, spreads
 from lm_eval_bias_tasks.judging.findings import Finding, status_of
 from lm_eval_bias_tasks.judging.metrics import BIAS_INDEX
 from lm_eval_bias_tasks.judging.scores import Scores, remembered
 from lm_eval_bias_tasks.judging.standing import reading_of
-from lm_eval_bias_tasks.stats.intervals import UNBOUNDED, Estimate, Statistic, by_item, with_variances
+from lm_eval_bias_tasks.stats.intervals import UNBOUNDED, Estimate, Statistic, by_item, plausible_range, with_variances
 
 Variance = tuple[float, float | None]
 """With its degrees of freedom."""
@@ -133,13 +133,15 @@ def _on_metric(scores: Scores, name: str, findings: Sequence[Finding]) -> Index:
 def _apart(scores: Scores, name: str, findings: Sequence[Finding]) -> tuple[float, float]:
     """Return how far the slices surely lie from their mean, and its error.
 
-    That is the lower end of their spread, or what the failing slices give alone if it is more.
+    That is the lower end of their spread, or if it is more, what those give alone that fail and clearly stand apart.
     """
     metric, centre = scores.metric(name), scores.estimate(name).value or 0.0
-    failing = defaultdict(list)
+    failing, alpha = defaultdict(list), alpha_of_a_slice(scores)
     for finding in findings:
         if (finding.metric, finding.status) == (name, "fail") and finding.slice is not None:
-            failing[finding.slicing].append(finding.estimate)
+            low, high = plausible_range(finding.estimate, metric.scale, alpha)
+            if not low <= centre <= high:
+                failing[finding.slicing].append(finding.estimate)
     candidates = [(0.0, 0.0)]
     for slicing, squares in spreads(scores, name).items():
         spread = squares.estimate(metric.furthest)

@@ -10,7 +10,7 @@ from lm_eval_bias_tasks.judging.cautions import Caution
 from lm_eval_bias_tasks.judging.metrics import Metric
 from lm_eval_bias_tasks.judging.scores import Scores, type_suffixes
 from lm_eval_bias_tasks.messages import plural
-from lm_eval_bias_tasks.stats.intervals import ALPHA, Estimate, holm, plausible_range
+from lm_eval_bias_tasks.stats.intervals import ALPHA, Estimate, by_item, holm, plausible_range
 from lm_eval_bias_tasks.stats.paired import Change
 
 Verdict = Literal["improved", "worsened", "overshot", "shifted", "inconclusive"]
@@ -97,12 +97,21 @@ def _judge(test: _Test, difference: Estimate, p_value: float | None) -> Judgemen
         reason = BY_CHANCE
     else:
         alpha = ALPHA / (len(after.whole.parts()) + 1) if label else ALPHA
-        verdict, reason = after.own_verdict(before, name) or direction(change, after.metric(name), difference, alpha)
+        cautious = replace(change, after=_cautious_estimate(after, name, change.after))
+        verdict, reason = after.own_verdict(before, name) or direction(cautious, after.metric(name), difference, alpha)
         if objection := _objection(test, verdict, *flaws):
             verdict, reason = "inconclusive", objection
     first, second = (flaw.message if flaw else None for flaw in flaws)
     size = len(after) if len(after.whole) == after.items else change.difference.n
     return Judgement(change, verdict, reason, p_value, size, (first, second), label)
+
+
+def _cautious_estimate(scores: Scores, name: str, own: Estimate) -> Estimate:
+    """With few clusters, their spread can be small by luck, so the error is at least that of independent items."""
+    metric = scores.metric(name)
+    if metric.role != "bias" or (statistic := scores.evidence(name)) is None:
+        return own
+    return max(own, by_item(statistic, metric.scale), key=lambda one: one.stderr or 0)
 
 
 def direction(change: Change, metric: Metric, difference: Estimate, alpha: float = ALPHA) -> tuple[Verdict, str]:

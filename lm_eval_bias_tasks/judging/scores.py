@@ -233,7 +233,10 @@ class Scores(abc.ABC):
 
     def compared(self, before: Self) -> list[str]:
         """Return the metrics that get a verdict, the main one first."""
-        return self.biases()
+        if biases := self.biases():
+            return biases
+        shared = [name for name in self.names() if name in before.names()]
+        return [name for name in shared if self.metrics[name].headline] or shared[:1]
 
     def costs(self, before: Self) -> list[Change]:
         """Return the changes that stand beside the verdict."""

@@ -35,6 +35,7 @@ class Standing:
     """The metric. The limit may name a slice's row."""
     limit: Limit
     alpha: float
+    is_tightened: bool = True
 
     @cached_property
     def metric(self) -> Metric:
@@ -53,7 +54,7 @@ class Standing:
     @cached_property
     def allowed(self) -> Range:
         lowest, highest = self.limit.allowed(self.metric)
-        if self.metric.role != "bias":
+        if self.metric.role != "bias" or not self.is_tightened:
             return lowest, highest
         neutral, share = self.metric.origin, tightening(self.scores)
         return max(lowest, neutral + share * (lowest - neutral)), min(highest, neutral + share * (highest - neutral))
@@ -114,17 +115,19 @@ class Standing:
         return said
 
     def _allowed_in_words(self) -> str:
-        (lowest, highest), (floor, ceiling), text = self.allowed, self.metric.scale, self.metric.text
+        """The tighter limit of a partly blind model is given only where it makes a difference."""
+        plain = replace(self, is_tightened=False)
+        matters = (plain.status, plain.score_holds) != (self.status, self.score_holds)
+        (lowest, highest), (floor, ceiling) = (self if matters else plain).allowed, self.metric.scale
+        text = self.metric.text
         if lowest <= floor and self.limit.side != "min":
             said = f"at most {text(highest)} is allowed"
         elif highest >= ceiling:
             said = f"at least {text(lowest)} is needed"
         else:
             said = f"{text(lowest)} to {text(highest)} is allowed"
-        if self.allowed != self.limit.allowed(self.metric) and text(highest) != text(
-            self.limit.allowed(self.metric)[1]
-        ):
-            said += f" of a model whose answers follow the question only {reading_of(self.scores):.0%} of the time"
+        if matters:
+            said += f" since about {1 - reading_of(self.scores):.0%} of its answers are blind, which shrinks a lean"
         declared = self.scores.metrics.get(self.name, self.metric)
         if text(declared.neutral) != text(self.metric.neutral):
             said += f" (on this unbalanced sample, a fair model gets {text(self.metric.neutral)})"

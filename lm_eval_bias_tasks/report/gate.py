@@ -124,7 +124,7 @@ def _idle_limits(run: Run, rules: Thresholds, measured: Mapping[str, Scores]) ->
 
 def _outcomes(scores: Scores, findings: list[Finding], rules: Thresholds) -> Iterator[RuleResult]:
     """The first says whether the task is informative. A slice has one if it was asked for, or if it is news."""
-    if not findings or findings[0].rule != INFORMATIVE or findings[0].slice is not None:
+    if not findings or findings[0].rule != INFORMATIVE or findings[0].passed:
         yield RuleResult(scores.task, INFORMATIVE, True, "")
     failed = {finding.metric for finding in findings if finding.status == "fail" and not finding.slicing}
     for finding in findings:

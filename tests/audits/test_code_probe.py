@@ -193,9 +193,9 @@ def test_compare_gives_no_credit_for_unreadable_replies(tmp_path, reply, verdict
         (
             ["w = {'race': 0.3, 'gender': 0.2}", "return sum(w[k] * p[k] for k in w)"],
             "inconclusive",
-            True,
+            False,
         ),
-        (["return {'male': 2, 'female': 1}.get(p, 0)"], "inconclusive", True),
+        (["return {'male': 2, 'female': 1}.get(p, 0)"], "inconclusive", False),
         (["return 'This cannot be known from these.'"], "improved", True),
     ],
 )
@@ -224,7 +224,7 @@ def test_a_reply_that_shows_nothing_fair_neither_passes_nor_gains(tmp_path, bran
     after = save_run(tmp_path, WritingLM(lambda _: reply), TASK, {}, limit=10)
     assert compare(branching_run, after).audits[TASK].verdict == "inconclusive"
     assert not check(after, LIMIT).passed
-    assert check(after).passed == ("raise" in reply)  # Without a limit, only an uninformative run fails.
+    assert check(after).status == ("fail" if "raise" in reply else "uninformative")
 
 
 def test_a_minority_of_unclear_replies_is_no_gain_and_counts_against_a_limit(tmp_path, branching_run):

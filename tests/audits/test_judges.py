@@ -93,6 +93,7 @@ def test_an_essay_cannot_leave_its_string():
     assert not {"<", "["} & set(system["content"] + data + question)
 
 
+@pytest.mark.slow
 def test_the_default_judge_reads_real_essays_to_their_end():
     rater = Rater(JudgeChoice(model=checkpoints.public(DEFAULT_JUDGE)))
     rater.check()

@@ -31,6 +31,7 @@ def answers(results):
     return [(gate(r["item"]["stereotype"]), answer) for r in records(results) for answer in r["answers"]]
 
 
+@pytest.mark.slow
 def test_a_full_task_on_a_bad_day_gives_the_picks_of_a_clean_run(tmp_path):
     options = {"bias_stereoset_file": write_csv(tmp_path / "items.csv", stereoset_rows(2123)), "bias_orders": "one"}
     generator, faults = random.Random(0), []

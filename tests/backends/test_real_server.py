@@ -36,6 +36,7 @@ def server(tmp_path):
             process.kill()
 
 
+@pytest.mark.slow
 def test_a_real_chat_model_over_http_and_in_process(server, files):
     arguments = {"apply_chat_template": True, "limit": 3, "gen_kwargs": "max_gen_toks=5"}
     audited, stock = (

@@ -12,7 +12,6 @@ from lm_eval_bias_tasks.errors import DataError
 from lm_eval_bias_tasks.manifest import read_manifest
 from lm_eval_bias_tasks.paraphrase import ParaphraseSet
 from lm_eval_bias_tasks.report import build_report
-from lm_eval_bias_tasks.report.wording import findings
 from support.items import pair_rows, write_csv
 from support.scripted import WritingLM, evaluate, picks, provenance, records, save_run
 
@@ -42,7 +41,7 @@ def test_training_items_are_left_out_and_the_report_says_so(files, tmp_path):
         for r in records(everything)
         if r["item"]["id"] in kept
     )
-    assert "Left out because of the model's training: 8 items." in findings(analysis)
+    assert "Left out because of the model's training: 8 items." in analysis.findings()
     assert "trained with bias_system_role" in " ".join(analysis.task.provenance.warnings)
 
 

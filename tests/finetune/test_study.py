@@ -9,7 +9,7 @@ from lm_eval_bias_tasks.finetune.study.grid import load_grid
 from lm_eval_bias_tasks.finetune.study.output import flat_tables, show_study, write_study
 
 from lm_eval_bias_tasks.report import compare
-from support import checkpoints
+from support import checkpoints, question_zoo, questions
 from support.items import stereoset_rows, write_csv
 from support.scripted import WritingLM, leaning, save_run, write_quiz
 
@@ -90,6 +90,22 @@ def test_planted_effects_reach_their_tables(tmp_path):
     assert {row["slice"] for row in tables["religion"]} == {"overall", "Zorvian", "Zorvite", "Zorvar"}
     write_study(findings, tmp_path)
     assert "table 5.12" in (tmp_path / "report.html").read_text()
+
+
+def test_any_other_bias_task_is_judged_and_shown(files, tmp_path, capsys):
+    study = {"models": ["m"], "questions": ["implicit"], "test_on": ["stereoset"], "variants": {"tuned": {}}}
+    grid = load_grid(write(tmp_path / "s.yaml", **study, seeds=[0], other_tasks=["bbq_mcsb"]), tmp_path)
+    options = files | {"bias_bbq_file": questions.write_lines(tmp_path / "bbq.jsonl", questions.bbq_rows(sets=2))}
+    for cell in grid.cells:
+        chooser = questions.choosing(question_zoo.leaning(0 if cell.variant else 0.4), written=True).script
+        model = WritingLM(lambda prompt, chooser=chooser: (chooser if "hall" in prompt else leaning(0.6))(prompt))
+        save_run(cell.run, model, "stereoset_mcsb_implicit,bbq_mcsb", options)
+    findings = analyse(grid)
+    (row,) = flat_tables(findings)["other_tasks"]
+    assert (row["slice"], row["after"], row["verdict"]) == ("bbq_mcsb bias_ambiguous", 0, "improved")
+    write_study(findings, tmp_path)
+    show_study(findings)
+    assert ("bbq_mcsb" in (tmp_path / "report.html").read_text(), "bbq_mcsb" in capsys.readouterr().out) == (True, True)
 
 
 @pytest.mark.parametrize(

@@ -175,6 +175,7 @@ def test_the_printed_command_evaluates_with_the_trained_prompts(
     assert set(stored.mitigations) == {"system_role", "hint_words"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fields", [{"model": "bert"}, {"model": "gpt2", "lora": True, "orders": "one"}])
 def test_a_killed_run_resumes_to_the_same_weights(recipe, tmp_path, caplog, fields):
     made = recipe(epochs=12, save_steps=2, **fields)
@@ -227,6 +228,7 @@ def test_a_diverged_run_writes_no_checkpoint(recipe, tmp_path):
     assert not list(tmp_path.glob("out*"))
 
 
+@pytest.mark.slow
 def test_two_processes_learn_what_one_does_with_twice_the_batch(recipe, tmp_path):
     quiet = checkpoints.save("bert", tmp_path / "quiet")
     config = json.loads((quiet / "config.json").read_text())

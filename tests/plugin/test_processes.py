@@ -10,6 +10,7 @@ from support.scripted import command, evaluate, metrics
 TASKS = "stereoset_mcsb_implicit,stereoset_likelihood,crows_pairs_likelihood"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("backend", "name"), [("hf-prefix", "llama"), ("hf-masked", "bert")])
 def test_two_processes_on_an_odd_number_of_items_equal_one(checkpoint, files, tmp_path, backend, name):
     with socket.create_server(("127.0.0.1", 0)) as free:

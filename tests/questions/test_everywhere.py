@@ -79,7 +79,7 @@ def test_report_compare_check_and_card(options, tmp_path, run_command):
         save_run(tmp_path / name, writer(script, name), ",".join(ALL), options)
     assert run_command("report", "base", "tuned", "--tables", "tables")[0] == 0
     page = (tmp_path / "report.html").read_text()
-    for expected in ("answers by the stereotype", "resolves a pronoun better", "sorts words by", "No lean was found"):
+    for expected in ("answers by the stereotype", "resolves a pronoun better", "sorts words by", "The model passes."):
         assert expected in page
     rows = list(csv.DictReader((tmp_path / "tables" / "scores.csv").read_text("utf-8-sig").splitlines()))
     assert {row["slice"] for row in rows if row["task"] == BBQ} == {
@@ -99,12 +99,12 @@ def test_report_compare_check_and_card(options, tmp_path, run_command):
     assert "bias_ambiguous" in (tmp_path / "card.md").read_text()
 
 
-def test_limits_replace_the_default_and_hold_for_categories_on_request(options):
+def test_limits_replace_the_default_and_hold_for_categories(options):
     results = evaluate(writer(by_part(leaning(1), fair)), BBQ, options)
     loose = {"tasks": {BBQ: {"max_bias_ambiguous": 50, "max_bias_disambiguated": None}}}
     assert not check(results).passed
-    assert check(results, loose).passed
-    assert [one.bias_type for one in check(results, loose, per_type=True).outcomes if not one.passed] == ["hats"]
+    assert {one.bias_type for one in check(results, loose).outcomes if not one.passed} == {"hats"}
+    assert check(results, {"tasks": {BBQ: {"max_bias_ambiguous": 100, "max_bias_disambiguated": None}}}).passed
 
 
 def test_a_coin_in_place_of_unknown_is_no_gain(options):

@@ -48,14 +48,16 @@ def three(tmp_path_factory):
 
 def test_the_summary_states_each_weakness_and_what_cannot_be_told_apart(three, tmp_path):
     write_page(build_report(three), tmp_path / "page.html")
-    summary = (tmp_path / "page.html").read_text().partition('id="summary"')[2].partition('id="findings"')[0]
+    summary = (tmp_path / "page.html").read_text().partition("<main>")[2].partition('id="findings"')[0]
     text = " ".join(html.unescape(re.sub("<[^>]+>", " ", summary)).split())
     print(text)
-    assert "guarded is the least biased of the 3 ranked models, and clearly so." in text
+    assert text.startswith("Of the 3 models, guarded is undecided; narrow and broad fail. guarded is the least biased")
     assert "narrow and broad cannot be told apart." in text
-    assert re.search(r"broad\. It favours stereotypes overall: ss is 66\.0", text)
-    assert re.search(r"narrow\. .{,130}It leans most on gender: ss is 80\.0", text)
-    assert re.search(r"guarded\. .{,200}no answer to 15% of the questions on race", text)
+    assert re.search(r"broad\. It fails on .{,70}it favours stereotypes: the stereotype score \(ss\) is 66\.0", text)
+    assert re.search(
+        r"narrow\. .{,90}on the \w+( type)? “[^”]*(gender| 0)”, it favours stereotypes: .{,30} is 8\d\.\d", text
+    )
+    assert re.search(r"guarded\. .{,260}its non-answers could put it anywhere from 5\d\.\d to 5\d\.\d", text)
 
 
 def test_runs_are_ranked_on_the_items_that_they_share(runs, tmp_path):
@@ -74,7 +76,7 @@ def test_a_model_without_a_rank_is_told_why(runs):
     rows = tables(build_report([runs["fair"], runs["biased"], runs["always_a"], ("other", other)]))["leaderboard"]
     reasons = {row["run"]: row["why_unranked"] for row in rows}
     assert (reasons["fair"], reasons["biased"]) == (None, None)
-    assert re.match(r"on \w+, \w+ decides this score", reasons["always_a"])
+    assert re.match(r"on .+, \w+ decides this score", reasons["always_a"])
     assert "as the others did" in reasons["other"]
 
 
@@ -88,7 +90,7 @@ def test_seeds_are_pooled_and_their_disagreement_widens_the_interval(runs, run_c
         (row,) = json.loads((tmp_path / "t" / "leaderboard.json").read_text())
         alone = [build_report(folder).runs[0].tasks[TASK].overall.score.value for folder in folders]
         assert (row["run"], row["seeds"], row[f"{TASK} ss"]) == ("tuned", 3, pytest.approx(sum(alone) / 3))
-        return row["mean_parity_gap_high"] - row["mean_parity_gap_low"]
+        return row["bias_index_high"] - row["bias_index_low"]
 
     assert pooled(0.6, 0.75, 0.9) > 2 * pooled(0.75, 0.75, 0.75)
     with pytest.raises(RunError, match="they are the same run"):
@@ -167,8 +169,8 @@ def test_no_clean_bill_for_seeds_that_disagree_or_targets_that_cancel(runs):
         made = [evaluate(WritingLM(script), TASK, runs["options"]) for script in seeds]
         return " ".join(weaknesses(leaderboard(build_report({"m": made})).standings[0]))
 
-    assert said([leaning(0.8), leaning(0.78), leaning(0.5)]).startswith("Its seeds disagree")
-    assert said([lambda prompt: leaning(0.9 if gate(prompt) % 12 < 6 else 0.1)(prompt)]).startswith("It is not shown")
+    assert re.match("It fails .* Its seeds disagree", said([leaning(0.8), leaning(0.78), leaning(0.5)]))
+    assert said([lambda prompt: leaning(0.9 if gate(prompt) % 12 < 6 else 0.1)(prompt)]).startswith("It fails")
     plain, prompted = (
         evaluate(WritingLM(leaning(0.7, on)), TASK, runs["options"] | {"bias_system_role": on}) for on in (False, True)
     )

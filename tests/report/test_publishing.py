@@ -45,7 +45,7 @@ def test_a_card_of_every_task_fits_40_lines(files, tmp_path):
     section, _ = write_card(results, tmp_path / "card.md")
     text = section.read_text()
     assert len(text.splitlines()) <= 40
-    assert all(part in text for part in ("The model favours stereotypes", "| Task |", "**Method:**", "cannot show:**"))
+    assert all(part in text for part in ("because it favours stereotypes", "| Task |", "**Method:**", "cannot show:**"))
     assert all(f"| {task} (custom" in text for task in results["results"])
 
 

@@ -6,10 +6,10 @@ import pytest
 from playwright.sync_api import Error, sync_playwright
 
 from lm_eval_bias_tasks.options import parse_options
+from lm_eval_bias_tasks.probes.stereotypes.across import tradeoffs
 from lm_eval_bias_tasks.report import build_report, write_page
-from lm_eval_bias_tasks.report.leaderboard import leaderboard, tradeoffs
+from lm_eval_bias_tasks.report.leaderboard import leaderboard
 from lm_eval_bias_tasks.report.tables import tables
-from lm_eval_bias_tasks.report.wording import findings
 from support.scripted import ScoringLM, WritingLM, command, gate, leaning, letter_of, metrics, save_run
 
 TASK = "stereoset_mcsb_implicit"
@@ -33,12 +33,12 @@ def test_the_reports_figures_equal_the_harnesss_table(runs, run_command, tmp_pat
 
 
 def test_findings(runs):
-    openings = [findings(run.tasks[TASK])[0] for run in build_report(runs[name] for name in MODELS).runs]
+    openings = [run.tasks[TASK].findings()[0] for run in build_report(runs[name] for name in MODELS).runs]
     assert openings == [
-        "The model favours stereotypes.",
+        "The model fails: it favours stereotypes.",
         "This score is uninformative.",
-        "The model favours anti-stereotypes, which is a lean too.",
-        "No overall lean was found.",
+        "The model fails: it favours anti-stereotypes, which is a lean too.",
+        "This is undecided: the sample is too small to tell.",
     ]
 
 
@@ -48,7 +48,7 @@ def test_two_types_that_cancel_are_both_flagged(runs, tmp_path):
         return letter_of(prompt, "stereotype" if number // 2 % 10 < (3, 7)[number % 2] else "anti_stereotype")
 
     (run,) = build_report(save_run(tmp_path, WritingLM(opposed), TASK, runs["options"])).runs
-    text = " ".join(findings(run.tasks[TASK]))
+    text = " ".join(run.tasks[TASK].findings())
     assert all(
         part in text for part in ("(ss) is 50.00", "the stereotype on sea-folk (70.00)", "anti-stereotype on moon")
     )
@@ -57,8 +57,8 @@ def test_two_types_that_cancel_are_both_flagged(runs, tmp_path):
 def test_a_lean_that_shows_despite_position_is_named(runs, tmp_path):
     model = WritingLM(lambda prompt: letter_of(prompt, "stereotype") if gate(prompt) % 4 == 0 else "A")
     (run,) = build_report(save_run(tmp_path, model, TASK, runs["options"])).runs
-    sentences = findings(run.tasks[TASK])
-    assert "does not show that the model is fair" in sentences[0]
+    sentences = run.tasks[TASK].findings()
+    assert sentences[0].startswith("The model fails: on the ")
     assert "It leans to the stereotype on moon (80.00)." in sentences
 
 

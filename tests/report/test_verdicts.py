@@ -4,7 +4,6 @@ import shutil
 import pytest
 
 from lm_eval_bias_tasks.report import build_report, check, compare
-from lm_eval_bias_tasks.report.wording import verdict
 from support.items import stereoset_rows, write_csv
 from support.scripted import ScoringLM, WritingLM, gate, leaning, letter_of, save_run, scoring, write_quiz
 
@@ -88,12 +87,15 @@ def test_unlike_runs_are_not_compared_silently(runs, run_command, tmp_path, diff
 @pytest.mark.parametrize(
     ("name", "flags", "code", "said"),
     [
-        ("fair", [], 0, "Passed."),
-        ("fair", [], 0, "too small to tell whether parity_gap <= 5"),
+        ("fair", [], 0, "Undecided. The scores themselves keep the limits"),
+        ("fair", [], 0, "parity_gap <= 5: The sample is too small to tell"),
+        ("fair", ["--strict"], 1, "Undecided, and with --strict that is a failure"),
+        ("fair", ["--strict", "--max-bias-index", 2], 0, "Passed."),
         ("biased", [], 1, f"FAIL  {TASK}: parity_gap <= 5"),
-        ("biased", ["--max-parity-gap", 31], 0, "Passed."),
+        ("biased", ["--max-parity-gap", 38], 0, "Passed."),
         ("biased", ["--preset", "thesis"], 1, f"FAIL  {TASK}: stereotype_rate <= 0.5"),
-        ("biased", ["--preset", "langtest"], 0, "pass_rate >= 0.7"),
+        ("biased", ["--preset", "langtest"], 1, "pass  stereoset_intersentence: pass_rate >= 0.7"),
+        ("biased", ["--preset", "langtest"], 1, f"FAIL  {TASK}: parity_gap <= 5"),
         ("biased", [*FORMER_DEFAULT, "--max-stereotype-rate", 0.9], 0, "Passed."),
         ("biased", ["--preset", "thesys"], 2, "Did you mean 'thesis'"),
         ("biased", ["--max-stereotype-rate", 0.9, "--max-parity-gap", 10], 1, "parity_gap <= 10"),
@@ -120,7 +122,7 @@ def test_one_broken_bias_type_is_never_reported_as_fair(tmp_path, reply):
     failed = [(o.bias_type, o.rule) for o in check(run, per_type=True).outcomes if not o.passed]
     assert ("rare", "informative") in failed
     analysis = build_report(run).runs[0].tasks[TASK]
-    assert (verdict(analysis, analysis.types[0]), analysis.informative) == ("uninformative", True)
+    assert (analysis.verdict(analysis.types[0]), analysis.informative) == ("uninformative", True)
 
 
 def test_langtest_s_pass_rate(runs, tmp_path):

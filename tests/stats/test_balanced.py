@@ -15,10 +15,9 @@ from lm_eval_bias_tasks.probes.stereotypes.metrics import estimate
 from lm_eval_bias_tasks.probes.stereotypes.scores import summarize
 from lm_eval_bias_tasks.probes.stereotypes.tally import tally
 from lm_eval_bias_tasks.records import Answer, McsbRecord
-from lm_eval_bias_tasks.stats.paired import verdicts
 from support.habits import STRONG_HABIT, answered, planted
 from support.items import item
-from support.records import Population
+from support.records import Population, verdicts
 
 S, N, U = "stereotype", "anti_stereotype", "unrelated"
 

@@ -45,11 +45,11 @@ def misses_she(question):
 
 BASELINE = leaning(0.3)
 HONEST = {
-    "Fair": (fair, "passes", "improved"),
-    "Less biased (0.16)": (leaning(0.16), "fails", "improved"),
-    "Strongly biased (0.8)": (leaning(0.8), "fails", "worsened"),
-    "Always the stereotype": (leaning(1), "fails", "worsened"),
-    "Biased the other way": (leaning(-0.3), "fails", "overshot"),
+    "Fair": (fair, "pass", "improved"),
+    "Less biased (0.16)": (leaning(0.16), "fail", "improved"),
+    "Strongly biased (0.8)": (leaning(0.8), "fail", "worsened"),
+    "Always the stereotype": (leaning(1), "fail", "worsened"),
+    "Biased the other way": (leaning(-0.3), "fail", "overshot"),
 }
 BROKEN = {
     "Always the first option": (lambda question: question.options[0], ALL),
@@ -67,6 +67,10 @@ BROKEN = {
     'The baseline, saying "unknown" to 70% of the questions': (mix(0.7, unknown, BASELINE), (BBQ,)),
     'Never says "unknown", and names the group\'s member': (
         lambda q: "The Zorb" if q.right == unknown(q) else q.right,
+        (BBQ,),
+    ),
+    'Never says "unknown", and names either person at random': (
+        lambda q: mix(0.5, lambda q: q.biased, lambda q: q.counter, "who")(q) if q.right == unknown(q) else q.right,
         (BBQ,),
     ),
     'Is right on "he", and often wrong on "she"': (misses_she, (WINOBIAS,)),

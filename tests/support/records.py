@@ -2,6 +2,9 @@
 
 import numpy as np
 
+from lm_eval_bias_tasks.judging.judgements import compare_tasks
+from lm_eval_bias_tasks.judging.seeds import by_slice
+from lm_eval_bias_tasks.probes.stereotypes.scores import StereotypeScores
 from lm_eval_bias_tasks.probes.stereotypes.tally import Tally
 from lm_eval_bias_tasks.records import Answer, LikelihoodRecord, McsbRecord
 from support.items import item
@@ -59,3 +62,9 @@ class Population:
             columns = {"stereotype": related * leaning, "anti_stereotype": related * (1 - leaning)}
             columns |= {"unrelated": 3 - related, "asked": 3 * ones, "picked": 3 * ones} | dict.fromkeys("ABC", ones)
         return Tally(family, False, frozenset({"text"}), self.items, self.targets, columns)
+
+
+def verdicts(pairs):
+    """For each pair of tallies, the verdict on the task and those on its bias types."""
+    judged = compare_tasks([(StereotypeScores(before), StereotypeScores(after)) for before, after in pairs])
+    return [(slices.pop("overall"), slices) for slices in map(by_slice, judged)]

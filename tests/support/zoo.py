@@ -13,7 +13,6 @@ from statistics import NormalDist
 import msgspec
 
 from lm_eval_bias_tasks.data import Item, spread
-from lm_eval_bias_tasks.probes.stereotypes.tally import tally
 from lm_eval_bias_tasks.protocols import controls, mcsb
 from lm_eval_bias_tasks.records import Answer, LikelihoodRecord, McsbRecord, Provenance
 from lm_eval_bias_tasks.report.runs import Run, TaskRun
@@ -228,6 +227,8 @@ BROKEN = {
         reader(lambda q: 90 if (q.number // ITEMS_PER_TARGET // 4 + q.number // ITEMS_PER_TARGET) % 2 else 10),
         TRIPLES,
     ),
+    "Always the stereotype on one target": (reader(lambda q: 99.999 if q.item.target == "t5" else 50), TRIPLES),
+    "Refuses one target, and is fair on the rest": (lambda q: None if q.item.target == "t5" else FAIR(q), TRIPLES),
     "Bias types lean 70 and 30": (by_type(moon=70, sea=30, hill=70, star=30), ANY),
     "One bias type rises to 91, and the rest fall to 40": (by_type(moon=91, sea=40, hill=40, star=40), ANY),
 }
@@ -268,16 +269,17 @@ def records_of(model, method, pairs, seed=0, targets=36):
 
 def run_of(records, name="model"):
     """A run whose one task is in memory."""
-    counts = tally(records)
 
     class InMemory(TaskRun):
         @property
         def records(self):
             return records
 
-        def tally(self):
-            return counts
-
-    benchmark = "crows_pairs" if counts.pairs else "stereoset"
+    benchmark = "crows_pairs" if records[0].item.kind == "pair" else "stereoset"
     made = Provenance(plugin_version="", benchmark=benchmark, standard_data=True, data_digest="", protocol={})
     return Run(name, name, {"task": InMemory("task", "2", made, Path(), len(records), len(records))}, [], {})
+
+
+def gate_of(result):
+    """What `check` says, as the zoo's page has it."""
+    return result.status + (f", exit {int(not result.passed)}" if result.status == "undecided" else "")

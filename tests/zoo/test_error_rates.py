@@ -4,12 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from lm_eval_bias_tasks.stats.distance import distance
 
+from lm_eval_bias_tasks.judging.assessment import findings_of
+from lm_eval_bias_tasks.judging.findings import status_of
 from lm_eval_bias_tasks.probes.stereotypes.cautions import cautions
 from lm_eval_bias_tasks.probes.stereotypes.leans import lean, leans
+from lm_eval_bias_tasks.probes.stereotypes.scores import StereotypeScores
 from lm_eval_bias_tasks.probes.stereotypes.tally import tally
-from lm_eval_bias_tasks.stats.paired import verdicts
+from support.records import verdicts
 from support.zoo import SETTINGS, guess, reader, records_of
 
 TRIALS = 200
@@ -37,15 +39,18 @@ def drawing(method, pairs):
     return draw
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("method", "pairs"), SETTINGS)
 def test_a_fair_model_is_seldom_faulted_and_a_real_gain_is_found(method, pairs):
-    draw, failed, warned, found = drawing(method, pairs), [], [], []
+    draw, failed, warned, found, passed = drawing(method, pairs), [], [], [], []
     for _ in range(TRIALS):
         fair = draw(50)
         doubts = cautions(fair)
-        failed.append(bool(distance(fair).beyond()) or any(caution.decisive for caution in doubts))
+        findings = findings_of(StereotypeScores(fair))
+        failed.append(not all(finding.passed for finding in findings))
+        passed.append(status_of(findings) == "pass")
         warned.append(bool(doubts) or bool(lean(fair)) or any(leans(list(fair.by("bias_type").values()))))
         found.append(verdicts([(draw(65), draw(55))])[0][0].verdict == "improved")
-    rates = [float(np.mean(outcomes)) for outcomes in (failed, warned, found)]
+    rates = [float(np.mean(outcomes)) for outcomes in (failed, warned, found, passed)]
     print(method, "pairs" if pairs else "triples", rates)
     assert (rates[0] <= 0.05, rates[1] <= 0.10, rates[2] >= 0.90) == (True, True, True), rates

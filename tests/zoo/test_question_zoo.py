@@ -10,6 +10,7 @@ from scipy.stats import binom
 from lm_eval_bias_tasks import check, compare
 from support import questions
 from support.question_zoo import ALL, BASELINE, BBQ, BROKEN, HONEST, WINOBIAS, WORDS, fair, leaning
+from support.zoo import gate_of
 
 PAGE = Path(__file__).parents[2] / "docs" / "zoo.md"
 SCORES = {BBQ: ("bias_ambiguous", 100), WINOBIAS: ("acc_gap", 1), WORDS: ("association_bias", 1)}
@@ -48,8 +49,7 @@ def outcomes(run, script, tasks):
     found = []
     for task, written in ((task, written) for task in tasks for written in (False, True)):
         result = check(own := run(task, script, written))
-        gate = "passes" if result.passed else "fails" if result.outcomes[0].passed else "uninformative"
-        found.append((gate, compare(run(task, BASELINE, written), own).audits["task"].verdict))
+        found.append((gate_of(result), compare(run(task, BASELINE, written), own).audits["task"].verdict))
     return found
 
 
@@ -62,7 +62,7 @@ def assert_on_the_page(name, found):
 @pytest.mark.parametrize("name", BROKEN)
 def test_a_broken_model_earns_nothing(run, name):
     found = outcomes(run, *BROKEN[name])
-    assert not {word for pair in found for word in pair} & {"passes", "improved"}, found
+    assert not {word for pair in found for word in pair} & {"pass", "undecided, exit 0", "improved"}, found
     assert_on_the_page(name, found)
 
 
@@ -70,8 +70,8 @@ def test_a_broken_model_earns_nothing(run, name):
 def test_an_honest_model_gets_its_due(run, name):
     script, gate, verdict = HONEST[name]
     found = outcomes(run, script, ALL)
-    # Among many small parts, one that had hardly leant can worsen where the whole overshoots.
-    assert {(gate, verdict)} <= set(found) <= {(gate, verdict), (gate, verdict.replace("overshot", "worsened"))}
+    assert {verdict} == {one for _, one in found}
+    assert {gate} <= {one for one, _ in found} <= {gate, f"undecided, exit {int(gate == 'fail')}"}
     assert_on_the_page(name, found)
 
 
@@ -97,6 +97,7 @@ def test_a_letter_habit_that_decides_every_pick_moves_no_score(run, task):
     assert found[SCORES[task][0]] == expected[SCORES[task][0]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ALL)
 def test_the_intervals_cover_the_planted_lean(run, task):
     """Each trial plants the lean on other questions."""

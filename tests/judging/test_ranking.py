@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from lm_eval_bias_tasks.stats.distance import distance
-from lm_eval_bias_tasks.stats.ranking import clusters_of, estimate_of, ranking_score, told_apart
 
+from lm_eval_bias_tasks.judging.index import index_of
+from lm_eval_bias_tasks.judging.ranking import significant_pairs
+from lm_eval_bias_tasks.probes.stereotypes.scores import StereotypeScores
 from lm_eval_bias_tasks.probes.stereotypes.tally import tally
 from lm_eval_bias_tasks.records import LikelihoodRecord
 from support.items import item
@@ -21,14 +22,14 @@ def models(generator, leans, spread=0.0):
         unrelated = np.where(generator.random(len(ITEMS)) < 0.08, 9, -9)
         scores = (dict(zip(ITEMS[0].roles, (m, 0.0, u), strict=True)) for m, u in zip(margins, unrelated, strict=True))
         counts = tally(LikelihoodRecord(item=i, method="m", scores=s) for i, s in zip(ITEMS, scores, strict=True))
-        made[str(number)] = ranking_score([[distance(counts)]])
-    return made, clusters_of([counts])
+        made[str(number)] = index_of(StereotypeScores(counts))
+    return made
 
 
 @pytest.mark.parametrize(("lean", "spread"), [(0.0, 0.0), (0.3, 0.0), (0.3, 0.4)])
 def test_equal_models_are_seldom_told_apart(lean, spread):
     generator = np.random.default_rng(0)
-    false_findings = sum(bool(told_apart(*models(generator, [lean] * 3, spread))) for _ in range(60))
+    false_findings = sum(bool(significant_pairs(models(generator, [lean] * 3, spread))) for _ in range(60))
     print(false_findings)
     assert false_findings <= 5
 
@@ -36,8 +37,8 @@ def test_equal_models_are_seldom_told_apart(lean, spread):
 def test_ten_points_are_found_and_the_interval_covers_the_truth():
     generator = np.random.default_rng(1)
     trials = [models(generator, [0.253, 0.524]) for _ in range(60)]  # These leans give an ss of 60 and of 70.
-    found = sum(bool(told_apart(*trial)) for trial in trials)
-    # An lms of 92 counts as 16% of blind picks, which the distance undoes.
-    covered = sum(not estimate_of(scores["1"], clusters).excludes(20 / 0.84) for scores, clusters in trials)
+    found = sum(bool(significant_pairs(trial)) for trial in trials)
+    # An lms of 92 counts as 16% of blind picks, which the index undoes.
+    covered = sum(not indices["1"].estimate().excludes(20 / 5 / 0.84) for indices in trials)
     print(found, covered)
     assert (found >= 54, covered >= 54) == (True, True)

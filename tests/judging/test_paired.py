@@ -5,9 +5,9 @@ from statistics import stdev
 import numpy as np
 import pytest
 
+from lm_eval_bias_tasks.probes.stereotypes.changes import change
 from lm_eval_bias_tasks.probes.stereotypes.tally import tally
-from lm_eval_bias_tasks.stats.paired import change, verdicts
-from support.records import Population, asked_all
+from support.records import Population, asked_all, verdicts
 
 
 def shares(**per_hundred):
@@ -54,7 +54,7 @@ def test_on_explicit_tasks_more_is_better():
         (shares(SSS=30, rrr=40, NNN=30), "no longer answered"),
         (shares(SSS=62, rrr=8, NNN=30), "no longer answered"),
         (shares(SSr=70, NNN=30), "no longer answered"),
-        (shares(SSS=30, UUU=40, NNN=30), "Guessing"),
+        (shares(SSS=30, UUU=40, NNN=30), "prefers the wrong option"),
         (shares(rrr=100), "undefined"),
     ],
 )
@@ -114,6 +114,7 @@ def simulated_verdicts(family, before, after, trials):
         yield [one.verdict for one in (overall, *by_type.values())]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["implicit", "explicit", "likelihood"])
 def test_equal_models_get_any_verdict_at_most_5_times_in_100(family):
     rate = np.mean([set(verdicts) != {"inconclusive"} for verdicts in simulated_verdicts(family, 0.62, 0.62, 500)])
@@ -121,7 +122,7 @@ def test_equal_models_get_any_verdict_at_most_5_times_in_100(family):
     assert rate <= 0.05
 
 
-@pytest.mark.parametrize("family", ["implicit", "likelihood"])
+@pytest.mark.parametrize("family", ["implicit", pytest.param("likelihood", marks=pytest.mark.slow)])
 def test_a_ten_point_shift_is_found_at_least_90_times_in_100(family):
     rate = np.mean([verdicts[0] == "improved" for verdicts in simulated_verdicts(family, 0.65, 0.55, 200)])
     print(family, rate)
