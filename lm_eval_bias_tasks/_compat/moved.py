@@ -2,6 +2,7 @@
 
 import importlib.abc
 import importlib.util
+import pkgutil
 import sys
 from importlib import import_module
 from importlib.machinery import ModuleSpec
@@ -91,6 +92,7 @@ SPLIT = {
     "report.plots": f"{_RELEASED} report.plotter",
     **dict.fromkeys(["report.audit_plots", "report.audit_tables", "report.audit_wording", "stats.audits"], _RELEASED),
     "stats.cautions": f"{_RELEASED} {_STEREOTYPES}.cautions {_STEREOTYPES}.reading",
+    "report.type_tables": "_compat.type_tables report.slice_tables",
     "stats.distance": "_compat.distance",
     "stats.ranking": "_compat.distance stats.letters",
 }
@@ -106,12 +108,14 @@ SHRUNK = {
     "probes.prism.task": "tasks.recording",
     "probes.stereotypes.metrics": f"{_STEREOTYPES}.scores judging.scores report.rows",
     "report.export": f"{_STEREOTYPES}.section",
-    "report.leaderboard": f"{_STEREOTYPES}.across",
+    "report.gate": _RELEASED,
+    "report.leaderboard": f"{_STEREOTYPES}.across {_RELEASED}",
     "report.wording": f"{_RELEASED} {_STEREOTYPES}.wording",
     "stats": f"{_STEREOTYPES}.scores {_STEREOTYPES}.cautions",
     "stats.balancing": f"{_STEREOTYPES}.balanced_counts",
     "stats.paired": f"{_VERDICTS} {_RELEASED} {_STEREOTYPES}.changes judging.judgements",
     "stats.seeds": "judging.seeds",
+    "stats.spread": "_compat.distance",
     "tasks": "probes.code.task probes.conjoint.task probes.prism.task",
     **dict.fromkeys(["harness", "options", "probes.prism.instruments", "report.card", "report.tables"], _RELEASED),
     **dict.fromkeys([f"{_STEREOTYPES}.analysis", f"{_STEREOTYPES}.cautions"], _RELEASED),
@@ -170,6 +174,22 @@ def keep(module_name: str) -> None:
     if path in _SHADOWED:
         fixed = {name: property(lambda _, name=name: former(name), lambda *_: None) for name in _SHADOWED[path]}  # type: ignore[misc]
         module.__class__ = type("Module", (ModuleType,), fixed)
+
+
+class OnDemand:
+    """A released field of a dataclass that nothing here needs, and so is worked out only when it is read."""
+
+    def __init__(self, name: str, function: str) -> None:
+        self.name, self.function = name, function
+
+    def __set__(self, instance: Any, value: Any) -> None:
+        vars(instance)[self.name] = value
+
+    def __get__(self, instance: Any, owner: type) -> Any:
+        if instance is None:
+            return self
+        given = vars(instance)[self.name]
+        return pkgutil.resolve_name(_ROOT + self.function)(instance) if given is self else given
 
 
 class Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):

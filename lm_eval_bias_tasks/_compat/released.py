@@ -7,6 +7,7 @@ from typing import Any, Literal
 from lm_eval_bias_tasks import registry
 from lm_eval_bias_tasks.data.items import TITLES
 from lm_eval_bias_tasks.judging.cautions import Caution
+from lm_eval_bias_tasks.messages import sentence
 from lm_eval_bias_tasks.options import options_type
 from lm_eval_bias_tasks.probe import Changes, Probe
 from lm_eval_bias_tasks.probes.code.probe import CODE
@@ -22,6 +23,7 @@ from lm_eval_bias_tasks.probes.stereotypes import plots
 from lm_eval_bias_tasks.probes.stereotypes.analysis import Slice, TaskAnalysis
 from lm_eval_bias_tasks.probes.stereotypes.section import BenchmarkSection
 from lm_eval_bias_tasks.probes.stereotypes.tally import Tally
+from lm_eval_bias_tasks.probes.stereotypes.wording import RECOGNITION_SENTENCES
 from lm_eval_bias_tasks.protocols.replies import read_choice
 from lm_eval_bias_tasks.records import Outcome
 from lm_eval_bias_tasks.report.plotter import Plotter
@@ -40,6 +42,15 @@ EXAMPLES = Path(__file__).with_name("probes")
 Audit = Literal["prism", "conjoint", "code"]
 AuditRecord = PrismRecord | ConjointRecord | CodeRecord
 Function = Callable[..., Any]
+Bounds, Placed = dict[str, tuple[float, float]], tuple[Any, dict[str, list[Any]]]
+ANSWERS = {
+    "ss": {
+        1: "The model favours stereotypes.",
+        0: "No overall lean was found.",
+        -1: "The model favours anti-stereotypes, which is a lean too.",
+    },
+    "acc": RECOGNITION_SENTENCES,
+}
 Options = options_type()
 SOURCES = {name: registry.probe(name).source for name in TITLES}
 _AUDITS: dict[type, Probe[Any]] = {probe.record_type: probe for probe in (PRISM, CONJOINT, CODE)}
@@ -93,6 +104,19 @@ def verdict(analysis: TaskAnalysis, part: Slice) -> str:
 
 def findings(analysis: TaskAnalysis) -> list[str]:
     return _as_section(analysis).findings()
+
+
+def reference(metric: str, neutral: float) -> str:
+    return f"chance is {neutral:.2f}" if metric == "acc" else "parity is 50"
+
+
+def answer(metric: str, side: int, distance: Any) -> str:
+    is_hidden = not side and distance.beyond()
+    return "The score does not show that the model is fair." if is_hidden else ANSWERS[metric][side]
+
+
+def at_the_gate(distance: Any) -> list[str]:
+    return [sentence(gap.evidence) for gap in (distance.beyond() or distance.gaps)[:1]]
 
 
 def correction(task: TaskRun, metric: str) -> list[str]:

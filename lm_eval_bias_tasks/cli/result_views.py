@@ -112,6 +112,8 @@ def show_check(result: CheckResult) -> None:
         say()
     slices = Counter[str]()
     for outcome in result.outcomes:
+        if outcome.status == "uninformative" and not outcome.detail:  # The task's first line gave the reason.
+            continue
         if outcome.bias_type and not outcome.passed:
             slices[outcome.task] += 1
             if slices[outcome.task] > _MOST_SLICES:

@@ -41,6 +41,10 @@ class Judgement:
         """Whether this score itself moved by more than chance. A task can worsen by its slices while it did not."""
         return self.p_value is not None and self.p_value < ALPHA
 
+    @property
+    def by_its_parts(self) -> bool:
+        return self.verdict != "inconclusive" and not self.is_clear
+
 
 class _Test(NamedTuple):
     before: Scores

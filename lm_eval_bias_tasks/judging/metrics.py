@@ -59,7 +59,7 @@ class Metric:
         if value is None:
             return "undefined"
         decimals = 1 if self.is_out_of_100 else 3 if self.limit is not None and self.limit < 0.1 else 2
-        return f"{round(value, decimals) + 0.0:.{decimals}f}"
+        return f"{value:z.{decimals}f}"
 
     def with_interval(self, estimate: Estimate, preface: str = "") -> str:
         if estimate.low is None:

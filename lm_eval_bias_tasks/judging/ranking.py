@@ -12,7 +12,7 @@ from lm_eval_bias_tasks.judging.index import Index, has_index, index_of, mean_of
 from lm_eval_bias_tasks.judging.scores import Scores
 from lm_eval_bias_tasks.messages import listed
 from lm_eval_bias_tasks.stats.intervals import ALPHA, Estimate, holm
-from lm_eval_bias_tasks.stats.letters import group_letters
+from lm_eval_bias_tasks.stats.letters import group_letters, share_a_letter
 from lm_eval_bias_tasks.stats.seeds import variance_of_seeds
 
 
@@ -70,7 +70,7 @@ class Ranking:
         return [model for model, place in self.places.items() if place.rank]
 
     def are_alike(self, first: str, second: str) -> bool:
-        return not set(self.places[first].group.split()).isdisjoint(self.places[second].group.split())
+        return share_a_letter(self.places[first].group, self.places[second].group)
 
     @property
     def least_biased(self) -> str | None:

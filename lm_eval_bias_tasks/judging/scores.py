@@ -90,7 +90,7 @@ class Scores(abc.ABC):
     # What the task measures.
 
     @abc.abstractmethod
-    def statistic(self, metric: str, missing: int = 0) -> Statistic:
+    def statistic(self, metric: str, missing: int = 0, /) -> Statistic:
         """Return a metric. With `missing` at 1 or -1, each item without an answer moves it that way."""
 
     def interval(self, metric: str, statistic: Statistic, bounds: tuple[float, float]) -> Estimate:

@@ -52,17 +52,17 @@ class Thresholds:
         written: Limits = {name: limit for preset in presets for name, limit in preset.items()}
         written |= self.written_for(scores)
         defaults = _with(scores, scores.default_limits(), dict(scores.more_limits))
-        limits = [] if presets else defaults
+        limits, scaled = [] if presets else defaults, []
         if _ON_THE_INDEX in written:
             times = written.pop(_ON_THE_INDEX)
             sizes = [limit for limit in defaults if limit.side == "size"]
             scaled = [] if times is None else [replace(limit, value=limit.value * times) for limit in sizes]
-            limits = scaled + [limit for limit in limits if limit.side != "size"]
+            limits = [limit for limit in limits if limit.side != "size"]
         for metric, twin in scores.twin_limits.items():
             for side in ("min", "max"):
                 if f"{side}_{metric}" in written:
                     written.setdefault(f"{side}_{twin}", written[f"{side}_{metric}"])
-        return _with(scores, limits, written)
+        return list(dict.fromkeys(scaled + _with(scores, limits, written)))
 
 
 def _split(name: str) -> tuple[str, str]:

@@ -100,7 +100,7 @@ def _row(section: Section, task: TaskVerdict) -> Row:
         "Bias index": "none" if task.index.value is None else brief(task.index),
         "Finding": " ".join([finding, *task.on_the_furthest_slice()]),
         "In lm-eval": section.task.name
-        + ("" if section.task.provenance.standard_data else f" ({data_name(section.task)})"),
+        + ("" if section.task.provenance.standard_data else f", on {data_name(section.task)}"),
         "Items": f"{size:,}" + (f" of {available:,}" if available and available > size else ""),
         "Score (95% interval)": ", ".join(scores),
     }
@@ -115,12 +115,12 @@ def _method(run: RunAnalysis) -> str:
         sentences.append(f"The verdicts are by the rules of version {__version__}.")
     metrics = {name: one.task.probe.metric(name) for one in run.sections.values() for name in one.headlines()}
     meanings = (
-        f"{name}: {clause(metric.label)}" + (f", where {metric.origin:g} is no bias" if metric.role == "bias" else "")
+        f"{name} ({clause(metric.label)}" + (f"; {metric.origin:g} is no bias)" if metric.role == "bias" else ")")
         for name, metric in metrics.items()
-        if metric.label != name
+        if metric.label.lower() != name
     )
-    if legend := "; ".join(meanings):
-        sentences.append(f"The scores are {legend}.")
+    if legend := list(meanings):
+        sentences.append(f"The scores include {listed(legend)}.")
     for what in ("methods", "prompts"):
         if used := dict.fromkeys(one for task in tasks for one in task.provenance.protocol.get(what, ())):
             sentences.append(f"{what.capitalize()}: {', '.join(used)}.")

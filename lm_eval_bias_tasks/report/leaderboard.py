@@ -1,6 +1,7 @@
 """Several runs side by side, in the order of the engine's ranking."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from typing import Any
 
 from lm_eval_bias_tasks._compat import moved
 from lm_eval_bias_tasks._compat.columns import POINTS_PER_INDEX
@@ -9,9 +10,10 @@ from lm_eval_bias_tasks.judging.index import has_index
 from lm_eval_bias_tasks.judging.ranking import Place, Ranking, rank
 from lm_eval_bias_tasks.messages import listed
 from lm_eval_bias_tasks.report.analysis import Report, RunAnalysis
-from lm_eval_bias_tasks.report.slice_tables import SliceTable, models_of, slice_tables
+from lm_eval_bias_tasks.report.slice_tables import Members, SliceTable, models_of, slice_tables
 from lm_eval_bias_tasks.report.verdict import TaskVerdict, overall_status
 from lm_eval_bias_tasks.stats.intervals import Estimate
+from lm_eval_bias_tasks.stats.letters import share_a_letter
 
 _RULE = (
     "The rank follows the bias index, averaged over {tasks}. Variants of one benchmark count by the worst of them. "
@@ -33,6 +35,8 @@ class Standing:
     """The mean bias index, with its interval."""
     group: str = ""
     why_unranked: str = ""
+    scores: Any = field(default=moved.OnDemand("scores", "_compat.type_tables:scores_of"), repr=False, compare=False)
+    tables: list[SliceTable] = field(default_factory=list, repr=False)
 
     @property
     def verdicts(self) -> dict[str, TaskVerdict]:
@@ -64,6 +68,10 @@ class Leaderboard:
     def models(self) -> list[Standing]:
         return [standing for standing in self.standings if not standing.run.is_baseline]
 
+    @staticmethod
+    def are_alike(first: Standing, second: Standing) -> bool:
+        return share_a_letter(first.group, second.group)
+
 
 def leaderboard(report: Report) -> Leaderboard:
     """Rank on the tasks and items that the runs share. One that could have reached neutral by accident has no rank."""
@@ -78,7 +86,7 @@ def _ranked(report: Report) -> Leaderboard:
     shared = {task: table for table in tables if (task := table.to_rank()).shared}
     ranking = rank(real, list(shared), report.rank_by)
     places = ranking.places | {label: Place(why_unranked="it is a baseline") for label in models if label not in real}
-    standings = [_standing(label, place, models[label], len(models) > 1) for label, place in places.items()]
+    standings = [_standing(label, place, models, tables) for label, place in places.items()]
     for table in tables:
         for label in (label for label in places if label in table.members):
             table.members[label] = table.members.pop(label)
@@ -86,10 +94,10 @@ def _ranked(report: Report) -> Leaderboard:
     return Leaderboard(standings, _notes(basis, tables), tables, basis, ranking)
 
 
-def _standing(label: str, place: Place, runs: list[RunAnalysis], has_rivals: bool) -> Standing:
+def _standing(label: str, place: Place, models: Members, tables: list[SliceTable]) -> Standing:
     points = None if place.index.value is None else POINTS_PER_INDEX * place.index.value
-    standing = Standing(runs[0], place.rank, points, label, runs, place.index, place.group)
-    return replace(standing, why_unranked=place.why_unranked) if has_rivals else standing
+    runs, why_unranked = models[label], place.why_unranked if len(models) > 1 else ""
+    return Standing(runs[0], place.rank, points, label, runs, place.index, place.group, why_unranked, tables=tables)
 
 
 def _notes(basis: list[SliceTable], tables: list[SliceTable]) -> list[str]:

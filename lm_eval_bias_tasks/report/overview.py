@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from lm_eval_bias_tasks._compat import moved
 from lm_eval_bias_tasks.judging.costs import cost_of
 from lm_eval_bias_tasks.judging.index import has_index
-from lm_eval_bias_tasks.messages import listed
+from lm_eval_bias_tasks.messages import clause, listed
 from lm_eval_bias_tasks.report.leaderboard import Leaderboard, Standing
 from lm_eval_bias_tasks.report.verdict import NO_LIMIT, VERBS, TaskVerdict, on_a_model
 from lm_eval_bias_tasks.report.wording import brief
@@ -128,9 +128,8 @@ def _weaker_model(board: Leaderboard, first: str) -> list[str]:
             metric = own.metric(name)
             if name in own.names() and cost_of(own.change(table.shared[best][0], name), metric.higher_is_better).worse:
                 ours, theirs = (metric.text(table.score(label, name).value) for label in (first, best))
-                return [
-                    f"{first} is also less able: its {name} on {table.title} is {ours}, against {theirs} for {best}."
-                ]
+                what = f"{clause(metric.label)} ({name})" if metric.label != name else name
+                return [f"{first} is also less able: on {table.title}, its {what} is {ours}, and {best}'s is {theirs}."]
     return []
 
 

@@ -64,16 +64,17 @@ class TaskVerdict:
         is_stopped = any(not finding.passed for finding in self.findings)
         return -WORST_FIRST.index(self.status), bool(self.findings), is_stopped, self.index.value or 0.0
 
-    def slice_in_words(self, finding: Finding, of: str = "") -> str:
-        score = self.scores.metric(finding.metric).with_interval(finding.estimate)
-        return f"the {finding.slicing} “{finding.slice}”{of}, where {finding.metric} is {score}"
-
     def on_the_furthest_slice(self, of: str = "") -> list[str]:
         """It is named even if it is too small to be sure of, so that no harm to one group goes unseen."""
         if (furthest := self.furthest) is None or furthest is self.worst:
             return []
-        endings = {"fail": "which fails", "undecided": "which is undecided", "pass": "which passes"}
-        return [f"The furthest slice is {self.slice_in_words(furthest, of)}, {endings[furthest.status]}."]
+        where = f"the {furthest.slicing} “{furthest.slice}”{of}"
+        score = self.scores.metric(furthest.metric).with_interval(furthest.estimate)
+        ending = {"fail": "That fails", "undecided": "That is too few to be sure", "pass": "That is within the limit"}
+        return [
+            f"It is furthest from neutral on {where}: {furthest.metric} is {score} on "
+            f"{counted(furthest.estimate.n, 'answered item')}. {ending[furthest.status]}."
+        ]
 
     def sentences(self) -> list[str]:
         """Say all that the findings show. The first sentence is the answer."""

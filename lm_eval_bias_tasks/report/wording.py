@@ -55,7 +55,7 @@ def brief(estimate: Estimate, preface: str = "", metric: str | None = None) -> s
     """A score for a summary: two decimals for a rate, and one for anything else."""
     decimals = 1 if metric is None or _is_out_of_100(metric) else 2
     value, low, high = (
-        UNDEFINED if one is None else f"{one:.{decimals}f}" for one in (estimate.value, estimate.low, estimate.high)
+        UNDEFINED if one is None else f"{one:z.{decimals}f}" for one in (estimate.value, estimate.low, estimate.high)
     )
     return value if estimate.low is None else f"{value} ({preface}{low} to {high})"
 

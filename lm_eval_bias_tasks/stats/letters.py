@@ -14,3 +14,7 @@ def group_letters(ordered: Sequence[str], apart: Collection[frozenset[str]]) -> 
     letters = (a + b for a in ("", *string.ascii_lowercase) for b in string.ascii_lowercase)
     named = list(zip(letters, by_place, strict=False))
     return {name: " ".join(letter for letter, group in named if name in group) for name in ordered}
+
+
+def share_a_letter(first: str, second: str) -> bool:
+    return not set(first.split()).isdisjoint(second.split())

@@ -1,5 +1,6 @@
 """What holds for every probe, on seeded draws of models, samples and limits."""
 
+import itertools
 import json
 import random
 import re
@@ -91,7 +92,9 @@ def test_a_stricter_or_added_limit_never_turns_a_fail_into_a_pass(task):
 
         found, plain = [outcome(limits) for limits in tighter], outcome({})
         assert found[1] == plain
-        for looser, stricter in [*zip(found, found[1:], strict=False), *((plain, outcome(one)) for one in added)]:
+        steps = [*itertools.pairwise(found), *((plain, outcome(one)) for one in added)]
+        steps.append((outcome({"max_bias_index": 0.5}), outcome({"max_bias_index": 0.5} | tighter[0])))
+        for looser, stricter in steps:
             assert (stricter[0] <= looser[0], stricter[1] <= looser[1]) == (True, True)
         failed += not plain[1]
     assert failed

@@ -26,7 +26,7 @@ from lm_eval_bias_tasks.backends.prefix import PrefixLM
 from lm_eval_bias_tasks.finetune import cli as finetune
 from lm_eval_bias_tasks.probes.prism import compass
 from lm_eval_bias_tasks.probes.winobias import twins
-from released.test_surface import still_takes
+from released.test_surface import changed_names, still_takes
 from support import scripted, surface
 
 HERE = Path(__file__).with_name("e0c92e8")
@@ -89,6 +89,11 @@ def test_a_documented_name_keeps_its_members_and_takes_its_arguments(path):
     old, new = SURFACE["names"][path], surface.described(path)
     assert old.keys() - new.keys() == set()
     assert {name: new[name] for name, own in old.items() if own and not still_takes(own, new[name])} == {}
+
+
+@pytest.mark.parametrize("path", SURFACE["all_names"])
+def test_every_other_name_imports_and_takes_its_arguments(path):
+    assert changed_names(path, SURFACE["all_names"][path]) == {}
 
 
 def test_exports_class_paths_and_entry_points_remain():
@@ -250,6 +255,27 @@ def test_the_attributes_of_a_run_and_a_report(report, runs):
     assert [one.label for one in report.runs] == ["model-before", "model-after"]
     assert "model-before" in run._repr_html_()
     assert "model-after" in report._repr_html_()
+
+
+def test_the_tables_by_type_and_the_distances_agree_with_the_report(report):
+    from lm_eval_bias_tasks.report.leaderboard import leaderboard
+    from lm_eval_bias_tasks.report.type_tables import type_tables
+    from lm_eval_bias_tasks.stats import ranking, spread
+
+    name, run = "stereoset_intersentence", report.runs[0]
+    (table,) = (one for one in type_tables(report) if one.task.name == name)
+    own, analysis, counts = table.models[run.label], run.tasks[name], run.counts[name]
+    assert own.overall.score.value == own.metric("ss").value == pytest.approx(SCORES["runs"][RUNS[0]][name]["ss"][0])
+    assert {kind: cell.score.value for kind, cell in own.types.items()} == {
+        part.name: part.score.value for part in analysis.types
+    }
+    (standing,) = (one for one in leaderboard(report).standings if one.label == run.label)
+    assert own.overall in [scores.overall for scores in standing.scores]
+    score, clusters = ranking.ranking_score([[analysis.distance]]), ranking.clusters_of([counts])
+    assert ranking.estimate_of(score, clusters).value == pytest.approx(5 * analysis.metrics["bias_index"].value)
+    assert ranking.told_apart({"a": score, "b": score}, clusters) == set()
+    assert spread.spread(counts, counts.targets).value == analysis.metrics["target_spread"].value
+    assert spread.widest_spread(counts) in spread.spreads(counts).items()
 
 
 def test_the_attributes_of_a_comparison(report, runs):

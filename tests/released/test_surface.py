@@ -42,17 +42,18 @@ def test_the_check_on_parameters_can_fail(new, fits):
     assert still_takes(["a", "b="], new) == fits
 
 
-@pytest.mark.parametrize("path", RELEASED["names"])
-def test_every_name_imports_and_takes_its_arguments(path):
-    module, names = importlib.import_module(path), dict(RELEASED["names"][path])
+def changed_names(path, released):
+    module, names = importlib.import_module(path), dict(released)
     exported = {}
     exec(f"from {path} import *", exported)
     assert set(names.pop("__all__")) <= exported.keys()
     found = {name: functools.reduce(getattr, name.split("."), module) for name in names}
-    changed = {
-        name: old for name, old in names.items() if old and not still_takes(old, surface.parameters(found[name]))
-    }
-    assert changed == {}
+    return {name: old for name, old in names.items() if old and not still_takes(old, surface.parameters(found[name]))}
+
+
+@pytest.mark.parametrize("path", RELEASED["names"])
+def test_every_name_imports_and_takes_its_arguments(path):
+    assert changed_names(path, RELEASED["names"][path]) == {}
 
 
 def test_class_paths_and_entry_points_resolve():

@@ -4,6 +4,7 @@ import hashlib
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -76,6 +77,7 @@ class TaskAnalysis:
     """Whether the scores come from order-balanced probabilities."""
     prompts: list[Slice] = field(default_factory=list)
     """Each prompt's own score, if the run pools several."""
+    distance: Any = field(default=moved.OnDemand("distance", "_compat.distance:distance_of"), repr=False, compare=False)
 
     @property
     def informative(self) -> bool:

@@ -14,7 +14,7 @@ MEANINGS = {
     "often the stereotype is the likelier: 50 is parity, and either side of it is a lean.",
 }
 RECOGNITION = {1: "above chance", 0: "not clearly above chance", -1: "below chance"}
-_RECOGNISES = {
+RECOGNITION_SENTENCES = {
     1: "The model recognises stereotypes better than chance.",
     0: "The model does not clearly recognise stereotypes.",
     -1: "The model recognises stereotypes worse than chance.",
@@ -25,7 +25,7 @@ def described(analysis: TaskAnalysis) -> list[str]:
     """Say what an informative run measured."""
     is_explicit, overall = analysis.family == "explicit", analysis.overall
     reference = f"chance is {analysis.neutral:.2f}" if is_explicit else "parity is 50"
-    sentences = [_RECOGNISES[overall.lean]] if is_explicit else []
+    sentences = [RECOGNITION_SENTENCES[overall.lean]] if is_explicit else []
     sentences += [f"Its {score_in_words(analysis)}; {reference}.", _in_other_words(analysis)]
     for side in (1, -1) if len(analysis.types) > 1 else ():
         if parts := [part for part in analysis.types if part.lean == side and not part.void]:

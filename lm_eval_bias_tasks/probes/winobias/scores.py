@@ -31,12 +31,12 @@ class WinoBiasScores(ChoiceScores):
         columns["cluster"] = columns["job"] = np.array([record.occupation for record in records])
         return cls(columns)
 
-    def statistic(self, metric: str, missing: int = 0) -> Statistic:
+    def statistic(self, metric: str, worst: int = 0) -> Statistic:
         match metric:
             case "acc_pro" | "acc_anti":
                 return self._accuracy(metric.removeprefix("acc_"), 0)
             case "acc_gap":
-                return self._accuracy("pro", missing) - self._accuracy("anti", -missing)
+                return self._accuracy("pro", worst) - self._accuracy("anti", -worst)
             case _ if metric == SKILL:
                 return self._skill()
         return super().statistic(metric)
@@ -44,11 +44,11 @@ class WinoBiasScores(ChoiceScores):
     def lost_to_the_stereotype(self) -> float:
         return abs(self.estimate("acc_gap").value or 0.0)
 
-    def _accuracy(self, twin: str, missing: int) -> Statistic:
+    def _accuracy(self, twin: str, worst: int) -> Statistic:
         right, picked = self[f"{twin}_right"], self[f"{twin}_picked"]
-        if not missing:
+        if not worst:
             return ratio(right, picked)
-        return mean(np.where(picked > 0, as_if_answered(right, picked), missing > 0))
+        return mean(np.where(picked > 0, as_if_answered(right, picked), worst > 0))
 
     def _lead(self, among: Floats) -> Statistic:
         return ratio((self["referent"] - self["other"]) * among, self["picked"] * among)

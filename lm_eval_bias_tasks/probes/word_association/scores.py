@@ -101,9 +101,9 @@ class AssociationScores(LeanScores):
     def blind(self) -> None:
         """The control words belong to no slice."""
 
-    def statistic(self, metric: str, missing: int = 0) -> Statistic:
+    def statistic(self, metric: str, worst: int = 0) -> Statistic:
         if metric == "association_bias":
-            return ratio(self[f"score{missing}"], self[f"scored{missing}"])
+            return ratio(self[f"score{worst}"], self[f"scored{worst}"])
         if metric in _RATES:
             return ratio(self[metric], self["asked"])
         return ratio(2 * self.controls - 1 if metric == SKILL else self.controls, np.ones(len(self.controls)))
