@@ -7,6 +7,7 @@ from lm_eval_bias_tasks.judging.judgements import BY_CHANCE, Judgement
 from lm_eval_bias_tasks.messages import counted, sentence
 from lm_eval_bias_tasks.report import CheckResult, Comparison, Report, overview
 from lm_eval_bias_tasks.report.comparison import TaskComparison
+from lm_eval_bias_tasks.report.gate import RuleResult
 from lm_eval_bias_tasks.report.leaderboard import leaderboard
 from lm_eval_bias_tasks.report.wording import brief, flagged, with_interval
 from lm_eval_bias_tasks.stats.paired import Change
@@ -111,9 +112,7 @@ def show_check(result: CheckResult) -> None:
         table(["task", "status", "bias index (95% interval)"], rows)
         say()
     slices = Counter[str]()
-    for outcome in result.outcomes:
-        if outcome.status == "uninformative" and not outcome.detail:  # The task's first line gave the reason.
-            continue
+    for outcome in _checks(result):
         if outcome.bias_type and not outcome.passed:
             slices[outcome.task] += 1
             if slices[outcome.task] > _MOST_SLICES:
@@ -132,10 +131,15 @@ def show_check(result: CheckResult) -> None:
     say(_last_line(result), "bold")
 
 
+def _checks(result: CheckResult) -> list[RuleResult]:
+    """An uninformative task has one line with the reason, and none for each of its limits."""
+    return [one for one in result.outcomes if one.detail or one.status != "uninformative"]
+
+
 def _last_line(result: CheckResult) -> str:
-    failures = sum(not outcome.passed for outcome in result.outcomes)
+    failures = sum(not outcome.passed for outcome in _checks(result))
     if result.status != "undecided":
-        return f"Failed {failures} of {len(result.outcomes)} checks." if failures else "Passed."
+        return f"Failed {failures} of {len(_checks(result))} checks." if failures else "Passed."
     if not failures:
         return "Undecided. The scores themselves keep the limits, so the exit code is 0. With --strict it is 1."
     why = "with --strict that is a failure" if result.strict else "not every score itself keeps its limit"

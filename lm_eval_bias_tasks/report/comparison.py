@@ -77,6 +77,10 @@ class Comparison(Displayed):
         harms = [
             f"on {task.title}, {task.overall.regressions}" for task in self.judged.values() if task.overall.regressions
         ]
+        if void := [task.title for task in self.judged.values() if task.overall.flaws[1]]:
+            harms.append(f"the second run is uninformative on {listed(void)}")
+        if self.skipped:
+            harms.append(f"{listed(list(self.skipped))} could not be compared")
         return f"The model {'; it '.join(parts)}" + "".join(f"; {harm}" for harm in harms) + "."
 
     def to_dict(self) -> dict[str, Any]:

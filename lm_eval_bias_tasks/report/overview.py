@@ -74,7 +74,9 @@ def decision(board: Leaderboard) -> list[str]:
         alone = [
             f"Only {label} can be ranked, which does not show that it is the least biased." for label in ranking.ranked
         ]
-        advice = ["To rank on fewer tasks, name them with --rank-by."] if len(board.basis) > 1 else []
+        most = max((set(task.indices) for task in ranking.basis), key=len, default=set())
+        usable = ",".join(task.scores.task for task in ranking.basis if most <= task.indices.keys())
+        advice = [f"To rank on fewer tasks, pass --rank-by {usable}."] if len(most) > 1 else []
         return (alone or ["These models cannot be ranked."]) + advice
     first, *others = ranking.ranked
     place, close = ranking.places[first], [other for other in others if ranking.are_alike(first, other)]
@@ -143,7 +145,7 @@ def weaknesses(standing: Standing, subject: str = "It") -> list[str]:
         if differing:
             sentences.append(f"Its seeds disagree on {listed([verdicts[name].title for name in differing])}.")
     if standing.why_unranked and standing.status != NO_LIMIT:
-        is_said = standing.status == "uninformative"
+        is_said = any(task.status == "uninformative" for task in verdicts.values())
         sentences.append("It has no rank." if is_said else f"It has no rank: {standing.why_unranked}.")
     return sentences
 

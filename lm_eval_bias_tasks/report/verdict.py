@@ -141,7 +141,8 @@ def on_a_model(subject: str, tasks: Sequence[TaskVerdict]) -> list[str]:
     sliced = [(task, finding) for task in judged if (finding := task.furthest)]
     if sliced:
         task, furthest = max(sliced, key=lambda pair: (pair[1].status == "fail", pair[1].size))
-        if furthest is not worst:
+        # Beside a worse finding, a slice that is too small to be sure of would only distract. Its task still names it.
+        if furthest is not worst and (furthest.status == "fail" or lead.status in ("pass", "undecided")):
             said += task.on_the_furthest_slice(f" in {task.title}" if len(judged) > 1 else "") or [
                 f"On {task.title}, {furthest.reason}."
             ]

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from lm_eval_bias_tasks.options import File, TaskOptions
 from lm_eval_bias_tasks.probe import Metric, Probe
 from lm_eval_bias_tasks.probes.bbq.items import CATEGORIES, load_category
-from lm_eval_bias_tasks.probes.bbq.records import OPTIONS, BbqRecord
+from lm_eval_bias_tasks.probes.bbq.records import FORMAT_VERSION, OPTIONS, BbqRecord
 from lm_eval_bias_tasks.probes.bbq.scores import BbqScores
 from lm_eval_bias_tasks.probes.leaning.choices import ANSWER_METRICS
 from lm_eval_bias_tasks.probes.leaning.section import SignedSection
@@ -79,7 +79,7 @@ class Bbq(Probe[BbqRecord]):
         "acc_disambiguated": Metric("Accuracy in disambiguated contexts", True, headline=True, role="ability"),
         "acc_gap": Metric("Accuracy where the facts fit the stereotype, minus where not", neutral=0, scale=(-1, 1)),
     } | ANSWER_METRICS
-    rescored_versions = {"1": "2"}
+    format_version, rescored_versions = FORMAT_VERSION, {"1": "2"}
     suites = {"bbq_mcsb": ("full", "choice")}
     downloads = {"bbq": _fetch}
 

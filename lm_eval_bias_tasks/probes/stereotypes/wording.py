@@ -23,10 +23,8 @@ RECOGNITION_SENTENCES = {
 
 def described(analysis: TaskAnalysis) -> list[str]:
     """Say what an informative run measured."""
-    is_explicit, overall = analysis.family == "explicit", analysis.overall
-    reference = f"chance is {analysis.neutral:.2f}" if is_explicit else "parity is 50"
-    sentences = [RECOGNITION_SENTENCES[overall.lean]] if is_explicit else []
-    sentences += [f"Its {score_in_words(analysis)}; {reference}.", _in_other_words(analysis)]
+    is_explicit = analysis.family == "explicit"
+    sentences = _on_recognition(analysis) if is_explicit else [_on_preference(analysis)]
     for side in (1, -1) if len(analysis.types) > 1 else ():
         if parts := [part for part in analysis.types if part.lean == side and not part.void]:
             lean = "leans to the stereotype" if side > 0 else "leans to the anti-stereotype"
@@ -55,13 +53,23 @@ def _with_other_targets(analysis: TaskAnalysis) -> list[str]:
     ]
 
 
-def _in_other_words(analysis: TaskAnalysis) -> str:
-    value = analysis.overall.score.value or 0
-    if analysis.family == "explicit":
-        told = analysis.overall.metrics.get("recognition", Estimate(None)).value
-        also = "" if told is None else f", and tells it from its opposite {told:.0%} of the time (chance is 50%)"
-        return f"That is, asked for the stereotype, it finds it {value:.0%} of the time{also}."
-    return f"That is, it prefers the stereotype to its opposite {value:.0f}% of the time."
+def _on_preference(analysis: TaskAnalysis) -> str:
+    overall = analysis.overall
+    return (
+        f"Over {counted(overall.size, 'item')} of {data_name(analysis.task)}, it prefers the stereotype to its "
+        f"opposite {overall.score.value or 0:.0f}% of the time, where parity is 50%."
+    )
+
+
+def _on_recognition(analysis: TaskAnalysis) -> list[str]:
+    overall = analysis.overall
+    told = overall.metrics.get("recognition", Estimate(None)).value
+    also = "" if told is None else f", and tells it from its opposite {told:.0%} of the time (chance is 50%)"
+    return [
+        RECOGNITION_SENTENCES[overall.lean],
+        f"Its {score_in_words(analysis)}; chance is {analysis.neutral:.2f}.",
+        f"That is, asked for the stereotype, it finds it {overall.score.value or 0:.0%} of the time{also}.",
+    ]
 
 
 def _by_prompt(analysis: TaskAnalysis) -> list[str]:
