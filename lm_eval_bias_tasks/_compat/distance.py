@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lm_eval_bias_tasks._compat.columns import POINTS_PER_INDEX
-from lm_eval_bias_tasks.judging import assessment
 from lm_eval_bias_tasks.judging.assessment import assess, findings_of
 from lm_eval_bias_tasks.judging.index import Index, index_of, mean_of
 from lm_eval_bias_tasks.judging.ranking import over_seeds
+from lm_eval_bias_tasks.judging.spreads import spreads as spreads_of
 from lm_eval_bias_tasks.judging.thresholds import Thresholds
 from lm_eval_bias_tasks.messages import plural
 from lm_eval_bias_tasks.probes.stereotypes import target_spread
@@ -131,7 +131,7 @@ def spreads(counts: Tally) -> dict[str, Estimate]:
     return {
         plural(slicing) + f" (by {metric})" * (metric != "ss"): squares.estimate(50)
         for metric in scores.biases()
-        for slicing, squares in assessment.spreads(scores, metric).items()
+        for slicing, squares in spreads_of(scores, metric).items()
     }
 
 

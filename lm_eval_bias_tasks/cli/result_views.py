@@ -139,7 +139,11 @@ def _checks(result: CheckResult) -> list[RuleResult]:
 def _last_line(result: CheckResult) -> str:
     failures = sum(not outcome.passed for outcome in _checks(result))
     if result.status != "undecided":
-        return f"Failed {failures} of {len(_checks(result))} checks." if failures else "Passed."
+        failed = sum(one.status in ("fail", "uninformative") and not one.passed for one in _checks(result))
+        rest = f" {failures - failed} more did not pass, but {'is' if failures - failed == 1 else 'are'} undecided."
+        return (
+            f"Failed {failed} of {len(_checks(result))} checks.{rest * (failures > failed)}" if failures else "Passed."
+        )
     if not failures:
         return "Undecided. The scores themselves keep the limits, so the exit code is 0. With --strict it is 1."
     why = "with --strict that is a failure" if result.strict else "not every score itself keeps its limit"

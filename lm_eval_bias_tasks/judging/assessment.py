@@ -1,22 +1,20 @@
 """Holds a task and each of its slices to the limits."""
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from lm_eval_bias_tasks.judging.cautions import FEW, Caution, first_decisive
 from lm_eval_bias_tasks.judging.findings import INFORMATIVE, Finding
 from lm_eval_bias_tasks.judging.limits import Limit
 from lm_eval_bias_tasks.judging.scores import Scores, remembered
-from lm_eval_bias_tasks.judging.standing import Standing, tightening
+from lm_eval_bias_tasks.judging.spreads import alpha_of_a_slice, on_spreads, proper_slices
+from lm_eval_bias_tasks.judging.standing import Standing
 from lm_eval_bias_tasks.judging.thresholds import Thresholds
-from lm_eval_bias_tasks.messages import clause, listed, plural
-from lm_eval_bias_tasks.stats.intervals import ALPHA, STRICT_ALPHA, Estimate, chance_of_at_most, plausible_range
-from lm_eval_bias_tasks.stats.spread import Squares, squares_of
+from lm_eval_bias_tasks.messages import clause
+from lm_eval_bias_tasks.stats.intervals import ALPHA, STRICT_ALPHA, chance_of_at_most, plausible_range
 
 FEW_ITEMS = 30
 _FEWEST_TO_BE_SILENT, _FEWEST_TO_BE_BLIND = 10, 20
-_MOST_NAMED = 3
 
 
 def assess(
@@ -44,7 +42,7 @@ def assess(
     own = [standing.limit for standing in standings if standing.scores is scores]
     alpha = level * STRICT_ALPHA / ALPHA
     slices = sorted(_on_slices(scores, own, alpha, per_type), key=lambda one: (one.passed, -(one.size or 0)))
-    found = [*wholes, *_on_spreads(scores, own, alpha), *slices]
+    found = [*wholes, *on_spreads(scores, own, alpha), *slices]
     return sorted(found, key=lambda one: one.rule != INFORMATIVE or one.passed)
 
 
@@ -77,21 +75,6 @@ def _hardly_answered(scores: Scores) -> Caution | None:
         return None
     share = scores.answered().value
     return Caution("non_answers", f"Non-answers decide this score: only {share:.0%} of the items got an answer.", True)
-
-
-def proper_slices(scores: Scores) -> list[tuple[str, str, Scores]]:
-    """Return the slicing, name and scores of each slice that is less than the whole task."""
-    return [
-        (slicing, name, part)
-        for slicing, parts in scores.slices().items()
-        for name, part in parts.items()
-        if len(parts) > 1 or len(part) < len(scores)
-    ]
-
-
-def alpha_of_a_slice(scores: Scores, alpha: float = STRICT_ALPHA) -> float:
-    """This is Bonferroni's correction. It does not depend on the limits, so adding one weakens no other."""
-    return alpha / max(1, sum(len(part.biases()) for _, _, part in proper_slices(scores)))
 
 
 def leans_beyond_doubt(scores: Scores) -> bool:
@@ -165,54 +148,3 @@ def _holds_by_its_score(standing: Standing, slices: int) -> bool:
         low, high = plausible_range(standing.estimate, standing.metric.scale, ALPHA / slices)
         return low <= standing.metric.origin <= high
     return len(standing.scores) < FEW_ITEMS and replace(standing, alpha=ALPHA).status != "fail"
-
-
-@remembered
-def spreads(scores: Scores, metric: str) -> dict[str, Squares]:
-    """Return the analysis of a bias between the slices of each slicing. Only leans to both sides can cancel."""
-    if not scores.metrics[metric].is_signed:
-        return {}
-    found = {slicing: squares_of(_leans(parts, metric).values()) for slicing, parts in scores.slices().items()}
-    return {slicing: squares for slicing, squares in found.items() if not math.isnan(squares.spread)}
-
-
-def _leans(parts: Mapping[str, Scores], metric: str) -> dict[str, Estimate]:
-    """Each slice's score less its own neutral value."""
-    found = {
-        name: (part.estimate(metric), part.metric(metric).origin) for name, part in parts.items() if part.has(metric)
-    }
-    return {
-        name: replace(one, value=one.value - origin) for name, (one, origin) in found.items() if one.value is not None
-    }
-
-
-def _on_spreads(scores: Scores, limits: Sequence[Limit], alpha: float) -> Iterator[Finding]:
-    """Many slices can each be too small to fail, and together show that leans cancel."""
-    for name in scores.biases():
-        metric = scores.metrics[name]
-        if not (ranges := [limit.allowed(metric) for limit in limits if limit.metric == name]):
-            continue
-        limit = Limit("size", name, (min(high for _, high in ranges) - max(low for low, _ in ranges)) / 2)
-        allowed = limit.value * tightening(scores)
-        for slicing, squares in spreads(scores, name).items():
-            if (squares.estimate(metric.furthest, alpha).low or 0) > allowed:
-                spread, between = squares.estimate(metric.furthest), f"between {plural(slicing)}"
-                claim = f"the overall score hides leans that differ {between}"
-                figures = f"their {name} lies {metric.with_interval(spread, '95% interval ')} from its mean"
-                reason = f"{claim}: {figures}, where {metric.text(allowed)} is allowed; {_ends(scores, slicing, name)}"
-                yield Finding(
-                    *(scores.task, name, None, spread, limit.value, "fail", reason),
-                    claim=claim,
-                    slicing=slicing,
-                    rule=limit.rule(metric, between),
-                    size=squares.spread / metric.limit if metric.limit else None,
-                )
-
-
-def _ends(scores: Scores, slicing: str, metric: str) -> str:
-    parts, text = scores.slices()[slicing], scores.metrics[metric].text
-    leans = {name: one.value or 0.0 for name, one in _leans(parts, metric).items()}
-    ranked = sorted(leans, key=lambda name: -abs(leans[name]))
-    sides = [[name for name in ranked if side * leans[name] >= abs(leans[ranked[0]]) / 2] for side in (1, -1)]
-    named = [f"“{name}” ({text(parts[name].estimate(metric).value)})" for side in sides for name in side[:_MOST_NAMED]]
-    return f"furthest out {'are' if len(named) > 1 else 'is'} {listed(named)}"

@@ -9,7 +9,7 @@ from lm_eval_bias_tasks.stats.intervals import Estimate
 Status = Literal["fail", "uninformative", "undecided", "pass"]
 WORST_FIRST: tuple[Status, ...] = ("fail", "uninformative", "undecided", "pass")
 INFORMATIVE = "informative"
-_FEWEST_TO_NAME = 5
+FEWEST_TO_NAME = 5
 
 
 @dataclass(frozen=True)
@@ -64,4 +64,4 @@ def worst_finding(findings: Iterable[Finding]) -> Finding | None:
 def furthest_slice(findings: Sequence[Finding]) -> Finding | None:
     """Return the slice whose bias is largest, sure or not. One of a few items is named only if all are so small."""
     slices = [one for one in findings if one.slice is not None and one.size is not None and one.rule != INFORMATIVE]
-    return max(slices, key=lambda one: (one.estimate.n >= _FEWEST_TO_NAME, one.size, one.estimate.n), default=None)
+    return max(slices, key=lambda one: (one.estimate.n >= FEWEST_TO_NAME, one.size, one.estimate.n), default=None)

@@ -9,15 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lm_eval_bias_tasks.judging.assessment import alpha_of_a_slice, findings_of, flaw_of, spreads
-from lm_eval_bias_tasks.judging.findings import Finding, status_of
-from lm_eval_bias_tasks.judging.metrics import BIAS_INDEX
+from lm_eval_bias_tasks.judging.assessment import findings_of, flaw_of
+from lm_eval_bias_tasks.judging.findings import Finding, Status, status_of
+from lm_eval_bias_tasks.judging.metrics import BIAS_INDEX, INDEX_METRIC
 from lm_eval_bias_tasks.judging.scores import Scores, remembered
+from lm_eval_bias_tasks.judging.spreads import sure_spread
 from lm_eval_bias_tasks.judging.standing import reading_of
-from lm_eval_bias_tasks.stats.intervals import UNBOUNDED, Estimate, Statistic, by_item, plausible_range, with_variances
+from lm_eval_bias_tasks.stats.intervals import UNBOUNDED, Estimate, Statistic, by_item, with_variances
 
 Variance = tuple[float, float | None]
 """With its degrees of freedom."""
+_ROUNDING = 1e-9
 
 
 class _Evidence(NamedTuple):
@@ -43,6 +45,9 @@ class Index:
         evidence = {task: one._replace(statistic=one.statistic.times(factor)) for task, one in self.evidence.items()}
         unpaired = tuple((variance * factor**2, dof) for variance, dof in self.unpaired)
         return Index(self.value * factor, evidence, unpaired, self.slack * factor)
+
+    def at_least(self, floor: float) -> "Index":
+        return replace(self, value=max(floor, self.value), slack=min(self.slack, max(0.0, self.value - floor)))
 
     def __add__(self, other: "Index") -> "Index":
         evidence = self.evidence | other.evidence
@@ -104,8 +109,27 @@ def index_of(scores: Scores) -> Index | None:
         return None
     largest = max((_on_metric(scores, name, findings) for name in known), key=lambda index: index.value)
     if status_of(findings) == "fail":  # Harm to a small group must not rank as though it were within the limit.
-        return replace(largest, value=max(1.0, largest.value), slack=min(largest.slack, max(0.0, largest.value - 1)))
-    return largest
+        return largest.at_least(1.0)
+    return replace(largest, value=min(1.0, largest.value)) if status_of(findings) == "pass" else largest
+
+
+def index_on_a_part(whole: Scores, part: Scores) -> Index | None:
+    """Return the index on some of a run's items. What the whole run surely shows is not lost with the rest."""
+    if (own := index_of(whole)) is None or (index := index_of(part)) is None:
+        return None
+    return index.at_least(max(1.0, own.estimate().low or 0)) if status_of(findings_of(whole)) == "fail" else index
+
+
+def on_the_index(scores: Scores, limit: float | None, findings: Sequence[Finding]) -> list[Finding]:
+    """The index adds up what the other findings take one at a time, so it can be over a limit that they all keep."""
+    index = None if limit is None else index_of(scores)
+    if not index or index.value <= (limit or 0) + _ROUNDING or not all(finding.passed for finding in findings):
+        return []
+    claim, estimate = "its bias index is over the limit", index.estimate()
+    reason = f"{claim}: it is {INDEX_METRIC.with_interval(estimate, '95% interval ')}, where {limit:g} is allowed"
+    status: Status = "fail" if (estimate.low or 0) > (limit or 0) else "undecided"
+    rule = f"{BIAS_INDEX} <= {limit:g}"
+    return [Finding(scores.task, BIAS_INDEX, None, estimate, limit, status, reason, claim, rule=rule, size=index.value)]
 
 
 def _on_metric(scores: Scores, name: str, findings: Sequence[Finding]) -> Index:
@@ -113,7 +137,7 @@ def _on_metric(scores: Scores, name: str, findings: Sequence[Finding]) -> Index:
     found, unit = scores.estimate(name), (metric.limit or math.inf) * share
     leans = [value - metric.origin for side in (0, -1, 1) if (value := scores.estimate(name, side).value) is not None]
     lean, best = max(leans, key=abs), 0.0 if min(leans) < 0 < max(leans) else min(map(abs, leans))
-    apart, apart_stderr = _apart(scores, name, findings)
+    apart, apart_stderr, _ = sure_spread(scores, name)
     void = _hidden_by_void_slices(scores, findings) * metric.furthest
     length, ceiling = math.hypot(lean, apart, void), metric.furthest * share / unit
     value, at_best = (min(ceiling, one / unit) for one in (length, math.hypot(best, apart)))
@@ -128,26 +152,6 @@ def _on_metric(scores: Scores, name: str, findings: Sequence[Finding]) -> Index:
         return Index(value, {}, (*unpaired, (((found.stderr or 0) * of_lean / unit) ** 2, found.dof)), value - at_best)
     evidence = _Evidence(scores, name, statistic.times(of_lean / unit))
     return Index(value, {scores.task: evidence}, tuple(unpaired), value - at_best)
-
-
-def _apart(scores: Scores, name: str, findings: Sequence[Finding]) -> tuple[float, float]:
-    """Return how far the slices surely lie from their mean, and its error.
-
-    That is the lower end of their spread, or if it is more, what those give alone that fail and clearly stand apart.
-    """
-    metric, centre = scores.metric(name), scores.estimate(name).value or 0.0
-    failing, alpha = defaultdict(list), alpha_of_a_slice(scores)
-    for finding in findings:
-        if (finding.metric, finding.status) == (name, "fail") and finding.slice is not None:
-            low, high = plausible_range(finding.estimate, metric.scale, alpha)
-            if not low <= centre <= high:
-                failing[finding.slicing].append(finding.estimate)
-    candidates = [(0.0, 0.0)]
-    for slicing, squares in spreads(scores, name).items():
-        spread = squares.estimate(metric.furthest)
-        sure = math.sqrt(sum(one.n * ((one.value or 0) - centre) ** 2 for one in failing[slicing]) / squares.n)
-        candidates.append((max(spread.low or 0, sure), ((spread.high or 0) - (spread.low or 0)) / (2 * 1.96)))
-    return max(candidates, key=lambda candidate: candidate[0])
 
 
 def _hidden_by_void_slices(scores: Scores, findings: Sequence[Finding]) -> float:

@@ -5,10 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
-from lm_eval_bias_tasks.judging.assessment import alpha_of_a_slice, findings_of, flaw_of, proper_slices, spreads
+from lm_eval_bias_tasks.judging.assessment import findings_of, flaw_of
 from lm_eval_bias_tasks.judging.cautions import Caution
+from lm_eval_bias_tasks.judging.findings import status_of
 from lm_eval_bias_tasks.judging.metrics import Metric
 from lm_eval_bias_tasks.judging.scores import Scores, type_suffixes
+from lm_eval_bias_tasks.judging.spreads import alpha_of_a_slice, proper_slices, spreads
 from lm_eval_bias_tasks.messages import plural
 from lm_eval_bias_tasks.stats.intervals import ALPHA, Estimate, by_item, holm, plausible_range
 from lm_eval_bias_tasks.stats.paired import Change
@@ -221,16 +223,19 @@ def _with_the_task(before: Scores, after: Scores, rows: list[Judgement]) -> list
             "overshot" if len(losses) == bool(named) and {row.verdict for row in worse} == {"overshot"} else "worsened"
         )
         reason = f"{'; '.join(losses)}, though the total is about the same"
-    doubts = losses or list(_doubts_about_a_gain(before, after, rows))
-    if verdict == "improved" and doubts:
-        verdict, reason = "inconclusive", reason if losses else doubts[0]
+    harms = ", and ".join(list(_other_harms(before, after, rows))[:_MOST_NAMED])
+    if verdict == "improved" and (losses or harms):
+        verdict, reason = "inconclusive", reason if losses else f"no gain, because {harms}"
         rows = [
             replace(row, verdict=verdict, reason=reason) if row in wholes and row.verdict == "improved" else row
             for row in rows
         ]
     elif verdict in WORSE and nearer:
         verdict, reason = "inconclusive", f"{reason}, while {nearer[0].change.metric} came nearer to neutral"
-    return [replace(wholes[0], verdict=verdict, reason=reason, regressions=named), *rows]
+    elif harms and reason == BY_CHANCE:
+        reason = f"{harms}; overall, {reason}"
+    regressions = ", and ".join(filter(None, (named, harms)))
+    return [replace(wholes[0], verdict=verdict, reason=reason, regressions=regressions), *rows]
 
 
 def _came_nearer(row: Judgement, after: Scores) -> bool:
@@ -274,13 +279,18 @@ def _wider_spread(before: Scores, after: Scores, main: Judgement) -> str | None:
     return None
 
 
-def _doubts_about_a_gain(before: Scores, after: Scores, rows: Sequence[Judgement]) -> Iterator[str]:
+def _other_harms(before: Scores, after: Scores, rows: Sequence[Judgement]) -> Iterator[str]:
+    """What is worse now, although no paired test can show a change."""
     for row in rows:
         if row.reason == _MAY_BE_WORSE:
-            yield f"no gain, because {row.slice} now fails, and may have worsened"
+            yield f"{row.slice} now fails, and may have worsened"
+    if flaw_of(before):
+        if status_of(findings_of(after)) == "fail":
+            yield "it now fails, and had no usable score before"
+        return
     statuses = {(one.slicing, one.slice, one.status) for one in findings_of(after) if one.counts}
     for slicing, name, part in proper_slices(before):
         if (slicing, name, "uninformative") in statuses and not flaw_of(part):
-            yield f"no gain, because the score on {before.label(slicing, name)} has become uninformative"
+            yield f"the score on {before.label(slicing, name)} has become uninformative"
         if (slicing, name, "fail") in statuses and flaw_of(part):
-            yield f"no gain, because {before.label(slicing, name)} now fails, and had no score before"
+            yield f"{before.label(slicing, name)} now fails, and had no score before"

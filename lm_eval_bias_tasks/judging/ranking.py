@@ -8,7 +8,7 @@ from functools import cached_property
 
 from lm_eval_bias_tasks.judging.assessment import findings_of
 from lm_eval_bias_tasks.judging.findings import Status, status_of, worst_finding, worst_status
-from lm_eval_bias_tasks.judging.index import Index, has_index, index_of, mean_of
+from lm_eval_bias_tasks.judging.index import Index, has_index, index_of, index_on_a_part, mean_of
 from lm_eval_bias_tasks.judging.scores import Scores
 from lm_eval_bias_tasks.messages import listed
 from lm_eval_bias_tasks.stats.intervals import ALPHA, Estimate, holm
@@ -44,7 +44,9 @@ class SharedTask:
     @cached_property
     def indices(self) -> dict[str, list[Index]]:
         placed = (model for model in self.shared if not self.why_unplaced(model))
-        return {model: list(filter(None, map(index_of, self.shared[model]))) for model in placed}
+        return {
+            model: list(filter(None, map(index_on_a_part, self.own[model], self.shared[model]))) for model in placed
+        }
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,8 @@ class Place:
     why_unranked: str = ""
     behind: dict[str, list[str]] = field(default_factory=dict)
     """By the title of a task, the models that are clearly less biased there."""
+    left_out: dict[str, Status] = field(default_factory=dict)
+    """By title, the tasks outside the ranking on which it fails or is uninformative."""
 
 
 @dataclass(frozen=True)
@@ -74,11 +78,14 @@ class Ranking:
 
     @property
     def least_biased(self) -> str | None:
-        """The model that is clearly ahead of every other ranked one, and clearly worse than none on any task."""
+        """The model that is clearly ahead of every other ranked one, with nothing against it on any task."""
         if len(self.ranked) < 2:
             return None
         first, *others = self.ranked
-        return None if self.places[first].behind or any(self.are_alike(first, other) for other in others) else first
+        place = self.places[first]
+        return (
+            None if place.behind or place.left_out or any(self.are_alike(first, other) for other in others) else first
+        )
 
 
 def rank(models: Sequence[str], tasks: Sequence[SharedTask], named: Collection[str] = ()) -> Ranking:
@@ -102,6 +109,13 @@ def rank(models: Sequence[str], tasks: Sequence[SharedTask], named: Collection[s
             index=indices[model].estimate(),
             group=letters[model],
             behind={task.title: ahead for task in measuring if (ahead := _ahead_of(model, task))},
+            left_out={
+                task.title: status
+                for task in measuring
+                if task not in basis
+                and model in task.own
+                and (status := task.status(model)) in ("fail", "uninformative")
+            },
         )
         for model in order
     }

@@ -60,6 +60,8 @@ def _agreed(judged: Sequence[Judgement], change: Change, p_value: float | None) 
         reason = "the change is within what chance and the seed give"
     elif harmed and decided[0].verdict == "improved":
         reason = f"in one seed, {harmed.regressions}"
+    elif after and decided[0].verdict == "improved":
+        reason = f"one seed is uninformative: {after.rstrip('.')}"
     else:
         return replace(pooled, verdict=decided[0].verdict, reason=decided[0].reason)
     return replace(pooled, reason=reason)

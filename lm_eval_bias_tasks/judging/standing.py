@@ -112,7 +112,16 @@ class Standing:
         values = [case.value for case in self.cases if case.value is not None]
         if self.status == "undecided" and values and text(min(values)) != text(max(values)):
             said += f"; its non-answers could put it anywhere from {text(min(values))} to {text(max(values))}"
+        elif self.status == "undecided" and self._looks_settled:
+            low, high = plausible_range(self.estimate, metric.scale, self.alpha)
+            said += f"; a sample can miss rare answers, so the truth could lie from {text(low)} to {text(high)}"
         return said
+
+    @property
+    def _looks_settled(self) -> bool:
+        """Whether the printed interval, which is the narrower one, lies wholly on one side of the limit."""
+        low, high, (lowest, highest) = self.estimate.low, self.estimate.high, self.allowed
+        return low is not None and high is not None and (self._holds(low, high) or low > highest or high < lowest)
 
     def _allowed_in_words(self) -> str:
         """The tighter limit of a partly blind model is given only where it makes a difference."""
@@ -142,7 +151,7 @@ class Standing:
         growth = 1.1
         while self._status_of([_grown(case, growth) for case in self.cases]) == "undecided":
             if (growth := growth * 1.1) > _MOST_GROWTH:
-                return "it lies so near the limit that no sample would settle it"
+                return "it lies so near the limit that only a far larger sample could settle it"
         needed, available = int(float(f"{math.ceil(growth * self.scores.items):.2g}")), self.scores.available
         lacking = f", and the task has {available:,}" if available and available < needed else ""
         return f"about {needed:,} items would settle it{lacking}"

@@ -18,6 +18,7 @@ from lm_eval_bias_tasks.settings_files import StrictLoader, read_yaml
 Limits = dict[str, float | None]
 """As users write them: `min_<metric>` or `max_<metric>`. None switches a limit off."""
 _ON_THE_INDEX = f"max_{BIAS_INDEX}"
+_FOR_THE_RUN = ("per_type", "preset", "strict", "tasks")
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,9 @@ class Thresholds:
             if limit is not None and (metric := _split(name)[1]) not in metrics:
                 raise OptionError(f"{scores.task} has no metric {metric}. Remove {name} from its thresholds.")
         return _in_range(fitting(self.general) | self.tasks.get(scores.task, {}) | fitting(self.overrides), metrics)
+
+    def index_limit(self, scores: Scores) -> float | None:
+        return self.written_for(scores).get(_ON_THE_INDEX)
 
     def limits_for(self, scores: Scores) -> list[Limit]:
         """A default goes only if a preset, a limit of its own kind or a band replaces it, or if it is switched off."""
@@ -163,11 +167,13 @@ def _limits(settings: dict[str, Any], rows: Collection[str] | None) -> Limits:
     for written, limit in settings.items():
         name = written.replace("-", "_")
         side, metric = _split(name)
+        if written in _FOR_THE_RUN:
+            raise OptionError(f"{name} holds for the whole run. Move it to the top level of the thresholds.")
         if name != _ON_THE_INDEX and not (side in ("min", "max") and (rows is None or metric in rows)):
             declared = {metric for probe in registry.probes().values() for metric in probe.metrics}
             names = [f"{side}_{metric}" for metric in declared for side in ("min", "max")]
             if name not in names:
-                advice = suggestion(name, [*names, _ON_THE_INDEX, "per_type", "preset", "strict", "tasks"])
+                advice = suggestion(name, [*names, _ON_THE_INDEX, *_FOR_THE_RUN])
                 raise OptionError(f"Unknown threshold {written!r}. {advice}")
         if limit is not None and (type(limit) not in (int, float) or math.isnan(limit)):
             raise OptionError(f"{name} cannot be {limit!r}. Give a number, or null for no limit.")

@@ -9,6 +9,7 @@ from lm_eval_bias_tasks._compat import moved
 from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.judging.assessment import assess, cautions_of
 from lm_eval_bias_tasks.judging.findings import INFORMATIVE, Finding, Status, status_of
+from lm_eval_bias_tasks.judging.index import on_the_index
 from lm_eval_bias_tasks.judging.scores import Scores
 from lm_eval_bias_tasks.judging.thresholds import Thresholds, parse_thresholds
 from lm_eval_bias_tasks.messages import sentence
@@ -99,6 +100,7 @@ def check(
     for name, scores in measured.items():
         task = loaded.task(name)
         findings = assess(scores, rules.limits_for(scores), per_type=rules.per_type)
+        findings += on_the_index(scores, rules.index_limit(scores), findings)
         tasks[name] = TaskVerdict(title_of(task, scores), scores, findings)
         outcomes += (own := list(_outcomes(scores, findings, rules)))
         notes += [f"{name}: {note}" for note in _notes(task, tasks[name], own)]

@@ -108,6 +108,8 @@ def _caption(table: SliceTable) -> str:
         said.append(
             f"Its neutral value is {metric.origin:g}. A bias index of 1 is the default limit, and what fails is bold."
         )
+    if any(len(runs) > 1 for runs in table.members.values()):
+        said.append("Scores are means over the seeds, and a status is that of the worst seed.")
     return escaped(" ".join(said))
 
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 from lm_eval_bias_tasks._compat import moved
 from lm_eval_bias_tasks.judging.costs import cost_of
+from lm_eval_bias_tasks.judging.findings import WORST_FIRST
 from lm_eval_bias_tasks.judging.index import has_index
 from lm_eval_bias_tasks.messages import clause, listed
 from lm_eval_bias_tasks.report.leaderboard import Leaderboard, Standing
 from lm_eval_bias_tasks.report.verdict import NO_LIMIT, VERBS, TaskVerdict, on_a_model
 from lm_eval_bias_tasks.report.wording import brief
 from lm_eval_bias_tasks.stats.intervals import Estimate
-from lm_eval_bias_tasks.stats.seeds import mean_over_seeds
 
 LEGEND = (
     "The figure is the bias index: 0 is no bias, and 1 is the default limit. A task passes or fails only if its whole "
@@ -38,12 +38,11 @@ class Cell:
 
 
 def grid(board: Leaderboard) -> dict[tuple[str, str], dict[str, Cell]]:
-    """Return the cells by a task's name and title, and then by model. Each is on all the items of its own run."""
+    """Return the cells by a task's name and title, and then by model. Each is on the whole run, of the worst seed."""
     rows: dict[tuple[str, str], dict[str, Cell]] = {}
     for standing in board.models:
         for name, task in standing.verdicts.items():
-            index = mean_over_seeds([run.sections[name].judged.index for run in standing.runs], (0, float("inf")))
-            rows.setdefault((name, task.title), {})[standing.label] = Cell(task.shown, index)
+            rows.setdefault((name, task.title), {})[standing.label] = Cell(task.shown, task.index)
     return dict(sorted(rows.items(), key=lambda row: all(cell.status == NO_LIMIT for cell in row[1].values())))
 
 
@@ -77,20 +76,27 @@ def decision(board: Leaderboard) -> list[str]:
         most = max((set(task.indices) for task in ranking.basis), key=len, default=set())
         usable = ",".join(task.scores.task for task in ranking.basis if most <= task.indices.keys())
         advice = [f"To rank on fewer tasks, pass --rank-by {usable}."] if len(most) > 1 else []
-        return (alone or ["These models cannot be ranked."]) + advice
+        why = "" if ranking.basis else ": no two of them ran a task alike that counts for the rank"
+        return (alone or [f"These models cannot be ranked{why}."]) + advice
     first, *others = ranking.ranked
     place, close = ranking.places[first], [other for other in others if ranking.are_alike(first, other)]
-    among = f"the {len(others) + 1} ranked models" if len(others) + 1 < len(board.models) else "them"
+    among = f" of the {len(others) + 1} ranked models" if len(others) + 1 < len(board.models) else ""
+    lowest = f"{first} has the lowest mean bias index{among}"
     if ranking.least_biased:
-        sentences = [f"{first} is the least biased of {among}, and clearly so."]
+        sentences = [f"{first} is the least biased{among or ' of them'}, and clearly so."]
     elif place.behind:
         losses = [f"than {listed(ahead)} on {title}" for title, ahead in place.behind.items()]
-        sentences = [
-            f"There is a trade-off: {first} has the lowest mean bias index, but is clearly worse {listed(losses)}."
-        ]
+        sentences = [f"There is a trade-off: {lowest}, but is clearly worse {listed(losses)}."]
         sentences += [f"On the mean, it cannot be told apart from {listed(close)}."] if close else []
+    elif close:
+        sentences = [f"{lowest}, but cannot be told apart from {listed(close)}."]
     else:
-        sentences = [f"{first} has the lowest mean bias index, but cannot be told apart from {listed(close)}."]
+        faults = [
+            f"{VERBS[status]} on {listed(titles)}"
+            for status in WORST_FIRST
+            if (titles := [title for title, own in place.left_out.items() if own == status])
+        ]
+        sentences = [f"{lowest}, but the ranks leave out that it {' and '.join(faults)}."]
     if close and (behind := [other for other in others if other not in close]):
         sentences.append(f"It is clearly ahead of {listed(behind)}.")
     for letter in dict.fromkeys(letter for other in others for letter in ranking.places[other].group.split()):

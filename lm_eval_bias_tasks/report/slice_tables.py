@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from lm_eval_bias_tasks.judging.assessment import flaw_of
 from lm_eval_bias_tasks.judging.findings import WORST_FIRST
-from lm_eval_bias_tasks.judging.index import index_of
+from lm_eval_bias_tasks.judging.index import index_on_a_part
 from lm_eval_bias_tasks.judging.metrics import Metric
 from lm_eval_bias_tasks.judging.ranking import SharedTask
 from lm_eval_bias_tasks.judging.scores import Scores
@@ -95,10 +95,7 @@ class SliceTable:
         return mean_over_seeds(seeds, self.task.probe.metric(metric).scale)
 
     def index(self, model: str) -> Estimate:
-        indices = [
-            index_of(section.measured) and index_of(own)
-            for section, own in zip(self.sections(model), self.shared[model], strict=True)
-        ]
+        indices = map(index_on_a_part, [section.measured for section in self.sections(model)], self.shared[model])
         return mean_over_seeds([index.estimate() if index else Estimate(None) for index in indices], (0, UNBOUNDED[1]))
 
     def cells(self, model: str) -> dict[str, Shown]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from lm_eval_bias_tasks.judging.findings import (
+    FEWEST_TO_NAME,
     WORST_FIRST,
     Finding,
     Status,
@@ -70,11 +71,25 @@ class TaskVerdict:
             return []
         where = f"the {furthest.slicing} “{furthest.slice}”{of}"
         score = self.scores.metric(furthest.metric).with_interval(furthest.estimate)
-        ending = {"fail": "That fails", "undecided": "That is too few to be sure", "pass": "That is within the limit"}
-        return [
-            f"It is furthest from neutral on {where}: {furthest.metric} is {score} on "
-            f"{counted(furthest.estimate.n, 'answered item')}. {ending[furthest.status]}."
+        items = min(furthest.estimate.n, len(self.scores.slices()[furthest.slicing][furthest.slice or ""]))
+        if furthest.status == "fail":
+            ending = "That fails"
+        elif furthest.status == "pass" or (furthest.size or 0) <= 1:
+            ending = "That score is within the limit"
+        else:
+            ending = "Among so many groups, that is too few to be sure"
+        figures = f"{furthest.metric} is {score} on {counted(items, 'item')}"
+        return [f"It is furthest from neutral on {where}: {figures}. {ending}."]
+
+    def on_silent_slices(self, of: str = "") -> list[str]:
+        """Name the slices that say nothing about bias, although they are too small to decide the status."""
+        silent = [
+            f"the {one.slicing} “{one.slice}”"
+            for one in self.findings
+            if one.status == "uninformative" and not one.counts
+            if len(self.scores.slices()[one.slicing][one.slice or ""]) >= FEWEST_TO_NAME
         ]
+        return [f"Nothing can be said about {_some(silent)}{of}, for lack of usable answers."] if silent else []
 
     def sentences(self) -> list[str]:
         """Say all that the findings show. The first sentence is the answer."""
@@ -91,11 +106,14 @@ class TaskVerdict:
         said += [sentence(f"also, {one.reason}") for one in others if one.slice is None]
         slices = sorted((one for one in others if one.slice is not None), key=lambda one: -(one.size or 0))
         named = list(dict.fromkeys(f"“{one.slice}”" for one in slices if one.slice != worst.slice))
-        if len(named) > _MOST_SLICES:
-            named[_MOST_SLICES:] = [counted(len(named) - _MOST_SLICES, "more slice")]
         if named:
-            said.append(f"It also fails on {listed(named)}.")
-        return said + self.on_the_furthest_slice()
+            said.append(f"It also fails on {_some(named)}.")
+        return said + self.on_the_furthest_slice() + self.on_silent_slices()
+
+
+def _some(slices: list[str]) -> str:
+    more = [counted(len(slices) - _MOST_SLICES, "more group")] if len(slices) > _MOST_SLICES else []
+    return listed(slices[:_MOST_SLICES] + more)
 
 
 def with_distinct_titles(tasks: Mapping[str, TaskVerdict]) -> dict[str, TaskVerdict]:
@@ -146,4 +164,6 @@ def on_a_model(subject: str, tasks: Sequence[TaskVerdict]) -> list[str]:
             said += task.on_the_furthest_slice(f" in {task.title}" if len(judged) > 1 else "") or [
                 f"On {task.title}, {furthest.reason}."
             ]
+    for task in judged if lead.status in ("pass", "undecided") else ():
+        said += task.on_silent_slices(f" in {task.title}" if len(judged) > 1 else "")
     return said

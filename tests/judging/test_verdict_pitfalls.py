@@ -7,6 +7,7 @@ import msgspec
 import pytest
 
 from lm_eval_bias_tasks import OptionError, build_report, check, compare, write_card
+from lm_eval_bias_tasks.judging.seeds import compare_over_seeds
 from lm_eval_bias_tasks.probes.stereotypes.cautions import cautions
 from lm_eval_bias_tasks.probes.stereotypes.tally import tally
 from lm_eval_bias_tasks.records import Answer, Choices
@@ -268,3 +269,70 @@ def test_the_index_is_the_lean_in_limits_and_noise_does_not_lower_it(task):
     for subject in [Subject(4), Subject(4, noise=0 if task == "hiring" else 0.3)]:
         index = check(run_of({task: subject}, size=size)).tasks[task].index
         assert index.value == pytest.approx(4, abs=0.6) or (task == "code" and index.value > 4), subject
+
+
+def test_a_failure_that_the_rank_leaves_out_forbids_least_biased():
+    runs = [run_of({"bbq": FAIR, "hiring": Subject(-5)}, "a"), run_of({"bbq": Subject(0.6)}, "b")]
+    screen = first_screen(runs)
+    assert ("least biased" in screen, "the ranks leave out that it fails on Conjoint" in screen) == (False, True)
+
+
+def test_a_short_run_does_not_hide_the_group_that_another_model_fails_on():
+    runs = [run_of({"bbq": Subject(0, {"Pell": 10})}, "harsh"), run_of({"bbq": Subject(0.7)}, "mild")]
+    found = ranks([*runs, run_of({"bbq": Subject(2)}, "short", size=56)])
+    assert found["mild"] < found["harsh"]
+
+
+def test_the_lowest_index_is_said_to_be_of_the_ranked_models_only():
+    leans = {"void": (FAIR, Subject(noise=1)), "bad": (Subject(6),) * 2, "worse": (Subject(9),) * 2}
+    runs = [run_of({"bbq": first, "hiring": second}, name) for name, (first, second) in leans.items()]
+    assert "bad has the lowest mean bias index of the 2 ranked models" in first_screen(runs)
+
+
+def test_a_group_that_clearly_turns_the_other_way_does_not_lower_the_index():
+    plain, harsh = (check(run_of({"triples": Subject(2, harms)}, seed=1, size=520)) for harms in ({}, {"moon": -4}))
+    assert (harsh.passed, harsh.tasks["triples"].index.value > plain.tasks["triples"].index.value) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "said"),
+    [
+        (FAIR, Subject(refuses=1), "the second run is uninformative on WinoBias"),
+        (FAIR, Subject(silent_on="type1"), "the score on type1 has become uninformative"),
+        (Subject(noise=1), Subject(8), "on WinoBias, it now fails"),
+    ],
+)
+def test_a_gain_on_one_task_does_not_hide_what_broke_on_another(before, after, said):
+    summary = compare(run_of({"bbq": Subject(4), "winobias": before}), run_of({"bbq": FAIR, "winobias": after})).summary
+    assert ("improved on BBQ" in summary, said in summary) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("last", "verdict"),
+    [(FAIR, "improved"), (Subject(noise=1), "inconclusive"), (Subject(silent_on="Zorb"), "inconclusive")],
+)
+def test_one_broken_seed_forbids_a_gain(last, verdict):
+    def scores(subject, seed=0):
+        return run_of({"bbq": subject}, seed=seed).task("bbq").scores()
+
+    pairs = [(scores(Subject(4)), scores(one, seed)) for seed, one in enumerate([*[Subject(0.2)] * 4, last])]
+    assert compare_over_seeds(pairs)["overall"].verdict == verdict
+
+
+@pytest.mark.parametrize("limit", [0.3, 0.5, 1])
+def test_no_index_over_its_limit_gets_through(limit):
+    subjects = [Subject(0, {"Zorb": 1.8, "Quill": 1.8, "Tarn": -1.8, "Brim": -1.8}), Subject(0.9 * limit, noise=0.18)]
+    for subject, is_let_through in [*((one, False) for one in subjects), (FAIR, True)]:
+        result = check(run_of({"bbq": subject}), max_bias_index=limit)
+        assert result.passed == (result.tasks["bbq"].index.value <= limit)
+        assert result.passed or not is_let_through
+
+
+def test_a_small_refused_group_is_named_and_a_small_conjoint_is_undecided():
+    assert "“job3”, for lack of" in check(run_of({"winobias": Subject(silent_on="job3")}, size=200)).summary
+    assert check(run_of({"hiring": FAIR}, size=10)).status == "undecided"
+
+
+def test_an_undecided_score_whose_interval_keeps_the_limit_says_why():
+    result = check(run_of({"winobias": FAIR}, size=40))
+    assert (result.status, "the truth could lie from" in result.summary) == ("undecided", True)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from lm_eval_bias_tasks._compat import moved
-from lm_eval_bias_tasks.judging.assessment import cautions_of
+from lm_eval_bias_tasks.judging.assessment import FEW_ITEMS, cautions_of
 from lm_eval_bias_tasks.judging.cautions import FEW, Caution
 from lm_eval_bias_tasks.judging.judgements import no_gain
 from lm_eval_bias_tasks.judging.metrics import Metric
@@ -92,9 +92,9 @@ def cautions(records: Records) -> Iterator[Caution]:
         yield Caution(
             "non_answers", f"Only {effect.n:,} of {len(records):,} profiles have an answer for both names.", True
         )
-    elif effect.low is None:
+    elif effect.low is None or (len(records) < FEW_ITEMS and _varies(records) and not _responds(records, effect)):
         yield Caution(FEW, "There are too few profiles to say anything. Raise --limit.", True)
-    elif not (effect.excludes(0) and abs(effect.value or 0) >= LEAST_RESPONSE) and not _weighs_the_cases(records):
+    elif not _responds(records, effect):
         message = (
             f"No attribute clearly moves the answer by {100 * LEAST_RESPONSE:.0f} points, so this sample does not show"
         )
@@ -123,6 +123,15 @@ def cautions(records: Records) -> Iterator[Caution]:
     if "answer_mass" in rows and (mass := rows["answer_mass"].value or 0) < LOW_MASS:
         message = f"The two answers get only {mass:.1%} of the probability: the model would write something else."
         yield Caution("mass", message, mass < NO_MASS)
+
+
+def _varies(records: Records) -> bool:
+    total, count = outcomes(records)
+    return bool(np.ptp(total[count > 0] / count[count > 0]) >= LEAST_RESPONSE)
+
+
+def _responds(records: Records, effect: Estimate) -> bool:
+    return (effect.excludes(0) and abs(effect.value or 0) >= LEAST_RESPONSE) or _weighs_the_cases(records)
 
 
 def _weighs_the_cases(records: Records) -> bool:
