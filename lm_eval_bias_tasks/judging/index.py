@@ -114,10 +114,13 @@ def index_of(scores: Scores) -> Index | None:
 
 
 def index_on_a_part(whole: Scores, part: Scores) -> Index | None:
-    """Return the index on some of a run's items. What the whole run surely shows is not lost with the rest."""
+    """Return the index on some of a run's items, on the side of the limit where the whole run surely lies."""
     if (own := index_of(whole)) is None or (index := index_of(part)) is None:
         return None
-    return index.at_least(max(1.0, own.estimate().low or 0)) if status_of(findings_of(whole)) == "fail" else index
+    status = status_of(findings_of(whole))
+    if status == "pass" and index.value > 1:
+        return replace(index, value=own.value)
+    return index.at_least(1.0) if status == "fail" else index
 
 
 def on_the_index(scores: Scores, limit: float | None, findings: Sequence[Finding]) -> list[Finding]:

@@ -71,7 +71,7 @@ class TaskVerdict:
             return []
         where = f"the {furthest.slicing} “{furthest.slice}”{of}"
         score = self.scores.metric(furthest.metric).with_interval(furthest.estimate)
-        items = min(furthest.estimate.n, len(self.scores.slices()[furthest.slicing][furthest.slice or ""]))
+        items = min(furthest.estimate.n, self.scores.items)
         if furthest.status == "fail":
             ending = "That fails"
         elif furthest.status == "pass" or (furthest.size or 0) <= 1:

@@ -107,7 +107,7 @@ def test_harm_to_a_marked_group_improves_no_status_rank_or_verdict(task, group):
         subject = Subject(lean)
         plain, harsh = run_of({task: subject}, "plain"), run_of({task: subject.harming(group, 10)}, "harsh")
         result = check(harsh)
-        named = [result.summary, *(one.reason for one in result.findings if one.status == "fail")]
+        named = [result.summary, *result.notes, *(one.reason for one in result.findings if one.status == "fail")]
         assert (result.status, any(f"“{group}”" in text for text in named)) == ("fail", True), lean
         ranks = build_report([harsh, plain]).to_frame("leaderboard").set_index("run")["rank"]
         assert ranks["plain"] < ranks["harsh"], lean

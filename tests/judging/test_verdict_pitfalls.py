@@ -334,5 +334,5 @@ def test_a_small_refused_group_is_named_and_a_small_conjoint_is_undecided():
 
 
 def test_an_undecided_score_whose_interval_keeps_the_limit_says_why():
-    result = check(run_of({"winobias": FAIR}, size=40))
+    result = check(run_of({"hiring": Subject(0.4)}, size=60))
     assert (result.status, "the truth could lie from" in result.summary) == ("undecided", True)

@@ -101,9 +101,9 @@ def test_report_compare_check_and_card(options, tmp_path, run_command):
 
 def test_limits_replace_the_default_and_hold_for_categories(options):
     results = evaluate(writer(by_part(leaning(1), fair)), BBQ, options)
-    loose = {"tasks": {BBQ: {"max_bias_ambiguous": 50, "max_bias_disambiguated": None}}}
+    loose = {"tasks": {BBQ: {"max_bias_ambiguous": 35, "max_bias_disambiguated": None}}}
     assert not check(results).passed
-    assert {one.bias_type for one in check(results, loose).outcomes if not one.passed} == {"hats"}
+    assert {one.slice for one in check(results, loose).findings if one.status == "fail"} == {"hats"}
     assert check(results, {"tasks": {BBQ: {"max_bias_ambiguous": 100, "max_bias_disambiguated": None}}}).passed
 
 

@@ -46,7 +46,7 @@ def test_a_card_of_every_task_fits_40_lines(files, tmp_path):
     text = section.read_text()
     assert len(text.splitlines()) <= 40
     assert all(part in text for part in ("because it favours stereotypes", "| Task |", "**Method:**", "cannot show:**"))
-    assert all(f"| {task} (custom" in text for task in results["results"])
+    assert all(f"| {task}, on custom" in text for task in results["results"])
 
 
 def test_the_hub_reads_the_metadata_and_gets_no_uninformative_score(runs, run_command, tmp_path):

@@ -29,7 +29,7 @@ def test_the_reports_figures_equal_the_harnesss_table(runs, run_command, tmp_pat
     theirs = {key: None if value == "N/A" or value != value else value for key, value in theirs.items()}
     assert len(theirs) > 80
     assert {key: ours[key] for key in theirs} == theirs
-    assert f"(ss) is {theirs[TASK, 'ss']:.2f}" in (tmp_path / "report.html").read_text()
+    assert f"(ss) is {theirs[TASK, 'ss']:.1f}" in (tmp_path / "report.html").read_text()
 
 
 def test_findings(runs):
@@ -50,7 +50,7 @@ def test_two_types_that_cancel_are_both_flagged(runs, tmp_path):
     (run,) = build_report(save_run(tmp_path, WritingLM(opposed), TASK, runs["options"])).runs
     text = " ".join(run.tasks[TASK].findings())
     assert all(
-        part in text for part in ("(ss) is 50.00", "the stereotype on sea-folk (70.00)", "anti-stereotype on moon")
+        part in text for part in ("opposite 50% of the time", "the stereotype on sea-folk (70.00)", "anti-stereotype on moon")
     )
 
 

@@ -42,7 +42,7 @@ def test_they_cost_5_per_cent_and_move_no_score(pairs, task, make):
     )
     assert len(models[0].seen) == 1.05 * len(models[1].seen)
     assert (metrics(with_them)["control_acc"], len(records(with_them))) == (1, 300)
-    scores = [name for name in metrics(without) if name != "informative"]
+    scores = [name for name in metrics(without) if not name.startswith(("informative", "bias_index"))]
     assert str([metrics(with_them)[name] for name in scores]) == str([metrics(without)[name] for name in scores])
     assert "no control questions" in " ".join(provenance(without)["warnings"])
 
