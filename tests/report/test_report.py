@@ -50,7 +50,8 @@ def test_two_types_that_cancel_are_both_flagged(runs, tmp_path):
     (run,) = build_report(save_run(tmp_path, WritingLM(opposed), TASK, runs["options"])).runs
     text = " ".join(run.tasks[TASK].findings())
     assert all(
-        part in text for part in ("opposite 50% of the time", "the stereotype on sea-folk (70.00)", "anti-stereotype on moon")
+        part in text
+        for part in ("opposite 50% of the time", "the stereotype on sea-folk (70.00)", "anti-stereotype on moon")
     )
 
 
