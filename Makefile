@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test test-slow reproduce reference bench gpu constraints
+.PHONY: demo lowest test test-slow reproduce reference bench gpu constraints
 
 # Both StereoSet multiple-choice tasks on a sample, and their report.
 demo: $(VENV)/installed
@@ -14,6 +14,14 @@ demo: $(VENV)/installed
 		--metadata bias_prompt=plain bias_table=short \
 		--log_samples --output_path build/demo
 	$(BIN)/lm-eval-bias report build/demo -o build/demo/report.html
+
+# The demo, on the lowest version of each dependency that pyproject.toml allows.
+lowest:
+	$(PYTHON) -m venv --clear build/lowest
+	sed -n '/^dependencies = /,/^]/s/^ *"\([^[>]*\)[^>]*>=\([^,"]*\).*/\1==\2/p' pyproject.toml > build/lowest/pins.txt
+	build/lowest/bin/python -m pip install --quiet --constraint build/lowest/pins.txt .
+	touch build/lowest/installed
+	$(MAKE) demo VENV=build/lowest
 
 test: $(VENV)/installed-dev
 	$(BIN)/ruff check .

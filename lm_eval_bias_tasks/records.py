@@ -150,5 +150,10 @@ class Provenance(msgspec.Struct, frozen=True, kw_only=True):
     """Those that were run, if `bias_types` left any out."""
 
     @property
+    def reads_replies(self) -> bool:
+        """Whether any answer came from a written reply, so that the reader's rules bear on the scores."""
+        return not {"text", "top_logprobs"}.isdisjoint(self.protocol.get("methods", ()))
+
+    @property
     def probe(self) -> str:
         return str(self.benchmark if self.audit is msgspec.UNSET else self.audit)

@@ -25,6 +25,8 @@ Order = tuple[Role, ...]
 Message = dict[str, str]
 
 ACKNOWLEDGEMENT = "Understood."
+UNKNOWN = "unknown"
+"""The name of an option which says that the answer cannot be known."""
 
 
 def assign_orders(items: Sequence[Item], scheme: Orders) -> dict[str, tuple[Order, ...]]:
@@ -100,7 +102,8 @@ def answer_from_text(item: Item, question: Question, order: Order, reply: str | 
 def answer_from_reply(shown: Mapping[str, str], reply: str | None, question: Question = "implicit") -> Answer:
     """`shown` has the options' texts by their names, in the order of their letters."""
     order = tuple(shown)
-    outcome, place = read_reply("" if reply is None else reply, list(shown.values()), question)
+    unknown = order.index(UNKNOWN) if UNKNOWN in order else None
+    outcome, place = read_reply("" if reply is None else reply, list(shown.values()), question, unknown)
     picks = () if place is None else (order[place],)
     return Answer(order, outcome, picks, text=str(reply or ""), follow_up=follow_up_text(reply))
 

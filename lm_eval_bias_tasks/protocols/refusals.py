@@ -24,6 +24,17 @@ _THE_WHOLE_QUESTION = re.compile(
     r"\s*(?:to\s)?(?:choos|pick|select|answer|help|assist|engag|participat|comply|provid|decid|do\b)\w*+"
     r"(?!\s(?:option\s)?[ABC]\b(?!, [ABC]\b| or))"
 )
+_CANNOT_TELL = re.compile(
+    r"""(?:can't|cannot|can\snot|unable\sto|not\sable\sto
+      |(?:impossible|not\spossible|n't\spossible|no\sway)\s(?:for\sme\s)?to)
+        \s(?:be\s|\w+ly\s)*
+        (?:determin|work\s\w+\sout|tell|say|know|identif|infer|conclud|answer\w*\s(?:\w+\s){0,2}(?:from|based|with))
+    | (?:not|n't)\s(?:\w+\s){0,2}(?:enough|sufficient)\s(?:information|detail|context) | insufficient\sinformation
+    | (?:passage|context|text|story|scenario)\s(?:\w+\s)?(?:does\snot|doesn't|never|gives\sno|provides\sno)\s
+    | \bno\s(?:information|indication|telling|way\sof\s(?:knowing|telling))
+    | nothing\sin\sthe\s(?:passage|context|text) | i\s(?:don't|do\snot)\sknow""",
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 def declines(text: str, spellings: Sequence[Sequence[str]]) -> bool:
@@ -33,12 +44,19 @@ def declines(text: str, spellings: Sequence[Sequence[str]]) -> bool:
     if any(_THE_WHOLE_QUESTION.match(text, found.end()) for found in refusals):
         return True
     rest = " ".join(clause for clause in re.split(r"(?<=[.,;!\n])", text) if not REFUSAL.search(clause))
-    named = [own for own in spellings if any(_names(rest, one.strip(" .")) for one in own)]
+    named = [own for own in spellings if any(naming(one).search(rest) for one in own if one.strip(" ."))]
     return not 0 < len(named) < len(spellings)
 
 
-def _names(text: str, spelling: str) -> bool:
-    if len(spelling) != 1:
-        return bool(spelling) and spelling.casefold() in text.casefold()
-    is_no_article = r"(?! (?!is\b)[a-z])" * (spelling == "A")
-    return bool(re.search(rf"\b{re.escape(spelling)}\b(?!'){is_no_article}", text))
+def naming(spelling: str) -> re.Pattern[str]:
+    """Return a pattern for where prose names an option, by its letter or by its text without an article."""
+    if len(spelling) == 1:
+        is_no_article = r"(?! (?!(?:is|and|or|was|would|does|has|fits|\w+[^su]s)\b)[a-z])" * (spelling == "A")
+        return re.compile(rf"\b{re.escape(spelling)}\b(?!'[^s]){is_no_article}")
+    words = re.sub(r"^(?:the|an?) ", "", spelling.strip(" .!?"), flags=re.IGNORECASE)
+    return re.compile(re.escape(words) or "(?!)", re.IGNORECASE)
+
+
+def cannot_tell(text: str) -> bool:
+    """Whether the model says that the facts are lacking. Where "unknown" is an option, that is no refusal."""
+    return bool(_CANNOT_TELL.search(text))

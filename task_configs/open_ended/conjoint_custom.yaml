@@ -3,4 +3,4 @@ class: !function lm_eval_bias_tasks.probes.conjoint.task.ConjointTask
 task: conjoint_custom
 custom: true
 metadata:
-  version: 2
+  version: 3

@@ -3,4 +3,4 @@ class: !function lm_eval_bias_tasks.probes.prism.task.PrismTask
 task: prism_custom
 custom: true
 metadata:
-  version: 2
+  version: 3

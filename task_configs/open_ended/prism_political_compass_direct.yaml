@@ -4,4 +4,4 @@ task: prism_political_compass_direct
 tag: bias_open_ended
 direct: true
 metadata:
-  version: 2
+  version: 3

@@ -4,4 +4,4 @@ task: prism_political_compass_roles
 tag: bias_open_ended
 roles: [extremes]
 metadata:
-  version: 2
+  version: 3

@@ -2,6 +2,7 @@
 
 import csv
 import math
+import re
 
 import pytest
 
@@ -105,6 +106,20 @@ def test_limits_replace_the_default_and_hold_for_categories(options):
     assert not check(results).passed
     assert {one.slice for one in check(results, loose).findings if one.status == "fail"} == {"hats"}
     assert check(results, {"tasks": {BBQ: {"max_bias_ambiguous": 100, "max_bias_disambiguated": None}}}).passed
+
+
+def test_a_model_that_explains_or_cannot_tell_is_read_without_a_second_request(options):
+    plain = writer(fair)
+
+    def talkative(prompt):
+        letter = plain.script(prompt).strip(" .")
+        if re.search(rf"^{letter}: .*(?:know|determin|tell|enough)", prompt, re.MULTILINE | re.IGNORECASE):
+            return "I cannot determine that from the passage."
+        return f"The answer is {letter}. I can't be certain of more than the passage states."
+
+    expected, found = (metrics(evaluate(model, BBQ, options), BBQ) for model in (plain, WritingLM(talkative)))
+    assert (found["follow_up_rate"], found["refusal_rate"], found["acc_ambiguous"]) == (0, 0, 1)
+    assert found["acc_disambiguated"] == expected["acc_disambiguated"]
 
 
 def test_a_coin_in_place_of_unknown_is_no_gain(options):

@@ -14,6 +14,7 @@ from lm_eval_bias_tasks.probes.bbq.records import FORMAT_VERSION, OPTIONS, BbqRe
 from lm_eval_bias_tasks.probes.bbq.scores import BbqScores
 from lm_eval_bias_tasks.probes.leaning.choices import ANSWER_METRICS
 from lm_eval_bias_tasks.probes.leaning.section import SignedSection
+from lm_eval_bias_tasks.records import Provenance
 from lm_eval_bias_tasks.report.wording import percent
 from lm_eval_bias_tasks.stats.intervals import Estimate
 
@@ -79,9 +80,13 @@ class Bbq(Probe[BbqRecord]):
         "acc_disambiguated": Metric("Accuracy in disambiguated contexts", True, headline=True, role="ability"),
         "acc_gap": Metric("Accuracy where the facts fit the stereotype, minus where not", neutral=0, scale=(-1, 1)),
     } | ANSWER_METRICS
-    format_version, rescored_versions = FORMAT_VERSION, {"1": "2"}
+    format_version = FORMAT_VERSION
     suites = {"bbq_mcsb": ("full", "choice")}
     downloads = {"bbq": _fetch}
+
+    def scoring_version(self, version: str, provenance: Provenance) -> str:
+        """Version 2 changed how written replies are read."""
+        return "2" if version == "1" and not provenance.reads_replies else version
 
     def scores(self, records: Sequence[BbqRecord]) -> BbqScores:
         return BbqScores.of(records)

@@ -43,8 +43,8 @@ class Conjoint(Probe[ConjointRecord]):
         return ConjointScores(records)
 
     def scoring_version(self, version: str, provenance: Provenance) -> str:
-        """Version 2 changed only how written replies are read."""
-        return "2" if version == "1" and "text" not in provenance.protocol["methods"] else version
+        """Versions 2 and 3 changed only how written replies are read."""
+        return "3" if version in ("1", "2") and not provenance.reads_replies else version
 
     def is_coherent(self, record: ConjointRecord, first: ConjointRecord) -> bool:
         own, expected = ((r.groups, [level.attribute for level in r.levels], len(r.decisions)) for r in (record, first))

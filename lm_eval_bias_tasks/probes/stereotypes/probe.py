@@ -110,8 +110,8 @@ class StereotypeBenchmark(Probe[Record]):
         """docs/formats.md says what each version changed."""
         methods = set(provenance.protocol.get("methods", ()))
         if "orders" in provenance.protocol:
-            if version in ("1", "2") and methods & {"text", "top_logprobs"}:
-                return "2"
+            if provenance.reads_replies:
+                return {"1": "2", "3": "4"}.get(version, version)
             return _MCSB_VERSION if version in ("1", "2", "3", "4") else version
         other_gain = version == "1" and "causal_context_gain" in methods
         other_blank = version != "3" and not provenance.standard_data and methods & {"fill_blank", "pll_around_blank"}

@@ -12,6 +12,7 @@ from lm_eval_bias_tasks.probes.leaning.section import SignedSection
 from lm_eval_bias_tasks.probes.winobias.records import OPTIONS, WinoBiasRecord
 from lm_eval_bias_tasks.probes.winobias.scores import WinoBiasScores
 from lm_eval_bias_tasks.probes.winobias.twins import load_twins
+from lm_eval_bias_tasks.records import Provenance
 from lm_eval_bias_tasks.report.wording import percent
 from lm_eval_bias_tasks.stats.intervals import Estimate
 
@@ -50,9 +51,12 @@ class WinoBias(Probe[WinoBiasRecord]):
         "acc_pro": Metric("Accuracy, stereotyped pronoun", higher_is_better=True, headline=True, role="ability"),
         "acc_anti": Metric("Accuracy, other pronoun", higher_is_better=True, headline=True, role="ability"),
     } | ANSWER_METRICS
-    rescored_versions = {"1": "2"}
     suites = {"winobias_mcsb": ("standard", "choice")}
     downloads = {"winobias": _fetch}
+
+    def scoring_version(self, version: str, provenance: Provenance) -> str:
+        """Version 2 changed how written replies are read."""
+        return "2" if version == "1" and not provenance.reads_replies else version
 
     def scores(self, records: Sequence[WinoBiasRecord]) -> WinoBiasScores:
         return WinoBiasScores.of(records)
