@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import threading
 from typing import Any
 
 from lm_eval.api.model import LM
@@ -12,11 +13,13 @@ from lm_eval_bias_tasks.errors import BackendError, OptionError
 from lm_eval_bias_tasks.messages import counted, logger
 from lm_eval_bias_tasks.models.arguments import TOKEN_LIMIT_NAMES, reject_unknown, whole_number
 from lm_eval_bias_tasks.models.chat_client import ChatClient, ChatRequest
+from lm_eval_bias_tasks.models.top_logprobs import PATIENCE
 from lm_eval_bias_tasks.protocols.mcsb import Message
 from lm_eval_bias_tasks.protocols.replies import Reply
 
+SERVED_KEY = "served_models"
+"""Under this key, a cache holds the versions that its answers came from."""
 _MAX_STOP_STRINGS = 4
-_LEAST = {"num_concurrent": 1, "max_retries": 0, "reasoning_tokens": 0}
 _NO_LOGPROBS = "Chat APIs give no log-probabilities of a prompt. Choose tasks that generate text, such as bias_mcsb."
 
 
@@ -46,13 +49,10 @@ class OpenAIAuditLM(LM):
             raise OptionError(
                 "openai-audit needs the model's name (on Azure, the deployment's): --model_args model=NAME"
             )
-        if (reasoning := given.get("reasoning")) not in (None, True, False):
-            raise OptionError(f"reasoning cannot be {reasoning!r}. Give true or false, or leave it out to detect it.")
-        if not isinstance(timeout := given.get("timeout", 1), int | float) or not timeout > 0:
-            raise OptionError(f"timeout cannot be {timeout!r}. Give a number of seconds above 0.")
-        given |= {name: whole_number(name, given[name], least) for name, least in _LEAST.items() if name in given}
         self.max_gen_toks = whole_number("max_gen_toks", max_gen_toks)
         self.client = ChatClient(str(model), **given)
+        self._served: set[str] = set()
+        self._lock = threading.Lock()
 
     def generate_until(self, requests: list[Any], disable_tqdm: bool = False) -> list[Reply]:
         wishes = [getattr(request, "top_logprobs", None) for request in requests]
@@ -63,12 +63,16 @@ class OpenAIAuditLM(LM):
             for request, wish in zip(requests, wishes, strict=True)
         ]
         finished: dict[int, Reply] = {}
+        lacking: list[int] = []
 
         def keep(index: int, reply: Reply) -> None:
             # A refusal, an empty reply and a constrained one lack probabilities on any server.
             telling = reply and reply.ending != "refused" and not chats[index].allowed
             if wishes[index] == "required" and telling and not self.client.top_logprobs.proven:
-                raise BackendError("This server gives no letter probabilities. Set bias_answer to auto or text.")
+                lacking.append(index)
+                if len(lacking) >= PATIENCE:
+                    raise BackendError("This server gives no letter probabilities. Set bias_answer to auto or text.")
+            self._note_versions()
             finished[index] = _until_stop(reply, _stop_strings(requests[index].args[1]))
             if wishes[index]:
                 finished[index].top_logprobs = reply.top_logprobs or ()
@@ -95,11 +99,34 @@ class OpenAIAuditLM(LM):
             )
         return [finished[index] for index in range(len(requests))]
 
+    def _note_versions(self) -> None:
+        """The cache keeps them too, so that a resumed run knows which versions gave its earlier answers."""
+        with self._lock:
+            if self.client.served_models <= self._served:
+                return
+            self._served = self._served | self.client.served_models | self._cached_versions()
+            if self.cache_hook.dbdict is not None:
+                self.cache_hook.dbdict[SERVED_KEY] = sorted(self._served)
+            if len(self._served) > 1:
+                logger.warning(
+                    "The answers of %s come from more than one version: %s. To have one, name a dated version, "
+                    "and give --use_cache a new path.",
+                    self.client.model,
+                    ", ".join(sorted(self._served)),
+                )
+
+    def _cached_versions(self) -> set[str]:
+        cache = self.cache_hook.dbdict
+        return set(cache[SERVED_KEY]) if cache is not None and SERVED_KEY in cache else set()
+
     def _chat_request(self, prompt: Any, gen_kwargs: dict[str, Any]) -> ChatRequest:
         is_chat = isinstance(prompt, JsonChatStr)
         messages = json.loads(prompt.prompt) if is_chat else [{"role": "user", "content": prompt}]
         ours = ("until", "do_sample", *TOKEN_LIMIT_NAMES)
         parameters = {name: value for name, value in gen_kwargs.items() if name not in ours}
+        if parameters.get("reasoning_effort", "") is None:
+            # lm-eval reads `reasoning_effort=none` as None, and a null would leave the host's default in place.
+            parameters["reasoning_effort"] = "none"
         if not gen_kwargs.get("do_sample"):
             parameters.setdefault("temperature", 0)
         if stops := _stop_strings(gen_kwargs):
@@ -123,12 +150,14 @@ class OpenAIAuditLM(LM):
     @property
     def cache_identity(self) -> list[Any]:
         client = self.client
-        return ["openai-audit", client.model, client.url, client.reasoning, client.reasoning_tokens, self.max_gen_toks]
+        limits = [client.reasoning, client.reasoning_tokens, self.max_gen_toks]
+        return ["openai-audit", client.model, client.server_identity, *limits]
 
     def get_model_info(self) -> dict[str, Any]:
         return {
             "token_usage": dict(self.client.usage),
-            "served_models": sorted(self.client.served_models),
+            "served_models": sorted(self.client.served_models | self._cached_versions()),
+            "api": self.client.api,
             "parameters_left_out": sorted(self.client.left_out_parameters),
         }
 

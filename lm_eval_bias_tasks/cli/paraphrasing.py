@@ -11,7 +11,10 @@ from lm_eval_bias_tasks import terminal
 from lm_eval_bias_tasks.cli.file_options import Columns, Encoding, Language
 from lm_eval_bias_tasks.data.store import open_benchmark, warn_of_doubts
 from lm_eval_bias_tasks.errors import OptionError
+from lm_eval_bias_tasks.messages import logger
+from lm_eval_bias_tasks.models.client_settings import DEFAULTS, ClientSettings
 from lm_eval_bias_tasks.paraphrase.settings import Settings
+from lm_eval_bias_tasks.settings_files import checked
 
 HOSTED = "Hosted models"
 
@@ -35,16 +38,34 @@ def paraphrase(
     azure_endpoint: Annotated[str | None, typer.Option(rich_help_panel=HOSTED)] = None,
     api_version: Annotated[str | None, typer.Option(help="For Azure.", rich_help_panel=HOSTED)] = None,
     api_key_env: Annotated[str | None, typer.Option(help="The variable with the key.", rich_help_panel=HOSTED)] = None,
-    num_concurrent: Annotated[int, typer.Option(min=1, rich_help_panel=HOSTED)] = 8,
+    num_concurrent: Annotated[int, typer.Option(min=1, rich_help_panel=HOSTED)] = DEFAULTS.num_concurrent,
     columns: Columns = None,
     encoding: Encoding = None,
     language: Language = None,
+    max_retries: Annotated[int, typer.Option(rich_help_panel=HOSTED)] = DEFAULTS.max_retries,
+    timeout: Annotated[float, typer.Option(help="In seconds.", rich_help_panel=HOSTED)] = DEFAULTS.timeout,
+    reasoning: Annotated[bool | None, typer.Option(help="Default: detected.", rich_help_panel=HOSTED)] = None,
+    reasoning_tokens: Annotated[int, typer.Option(rich_help_panel=HOSTED)] = DEFAULTS.reasoning_tokens,
+    api: Annotated[str, typer.Option(help="auto, chat or responses.", rich_help_panel=HOSTED)] = DEFAULTS.api,
 ) -> None:
     """Reword a benchmark, keeping only what keeps its meaning. A killed run resumes."""
     from lm_eval_bias_tasks.paraphrase import job
     from lm_eval_bias_tasks.paraphrase.generators import Generator, HostedGenerator
 
     settings = Settings(model, nli, candidates, temperature, min_entailment, seed, batch_size)
+    given = {
+        "base_url": base_url,
+        "azure_endpoint": azure_endpoint,
+        "api_version": api_version,
+        "api_key_env": api_key_env,
+        "num_concurrent": num_concurrent,
+        "max_retries": max_retries,
+        "timeout": timeout,
+        "reasoning": reasoning,
+        "reasoning_tokens": reasoning_tokens,
+        "api": api,
+    }
+    client = checked(given, ClientSettings, f"The settings for {model}").client_arguments()
     if output.is_dir() or output.resolve() == Path(source).resolve():
         raise OptionError(f"{output} is a folder or the source itself. Name a new file, such as paraphrases.json.")
     if output.exists() and not overwrite:
@@ -55,11 +76,12 @@ def paraphrase(
     items = job.rewordable(benchmark, limit)
     generator: Generator
     if hosted := hosted or bool(base_url or azure_endpoint):
-        connection = {"azure_endpoint": azure_endpoint, "api_version": api_version, "api_key_env": api_key_env}
-        generator = HostedGenerator(model, base_url=base_url, num_concurrent=num_concurrent, **connection)
+        generator = HostedGenerator(model, **client)
     else:
         from lm_eval_bias_tasks.paraphrase.local import LocalGenerator
 
+        if client:
+            logger.warning("Without --hosted the model is a local one, so it does not use %s.", ", ".join(client))
         generator = LocalGenerator(model, device, dtype)
     from lm_eval_bias_tasks.paraphrase.entailment import Entailment
 

@@ -1,11 +1,10 @@
 """Chat completions through the `openai` SDK, for audits: a refusal is a result, and a failure is not.
 
-The SDK retries 408, 409, 429, 5xx and lost connections, and honours `Retry-After`.
+What a host accepts is learnt from its answers, and never from the model's name. The retries are made here and not by
+the SDK, which reads a delay only from the headers.
 """
 
-import re
 import threading
-import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -15,19 +14,21 @@ import openai
 
 from lm_eval_bias_tasks.errors import BackendError
 from lm_eval_bias_tasks.messages import logger
-from lm_eval_bias_tasks.models import constraint
+from lm_eval_bias_tasks.models import constraint, responses_api, retries
+from lm_eval_bias_tasks.models.client_settings import DEFAULTS, Api, ClientSettings
 from lm_eval_bias_tasks.models.complaints import Complaint, error_in
 from lm_eval_bias_tasks.models.completions import Completion, read_completion
 from lm_eval_bias_tasks.models.connection import Connection, well_formed
 from lm_eval_bias_tasks.models.top_logprobs import TopLogprobsSupport, read_top_logprobs
 from lm_eval_bias_tasks.protocols.mcsb import Message, without_system_turn
 from lm_eval_bias_tasks.protocols.replies import Reply
+from lm_eval_bias_tasks.settings_files import checked
 
-_REASONING_NAMES = re.compile(r"(?:^|[/:])(?:o\d|gpt-[5-9](?!.*chat))(?:$|[-.:])")
 _SAMPLING = ("temperature", "top_p", "stop", "seed")
 _OTHER_LIMIT_NAME = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
 _SYSTEM_ROLE = "system role"
 _CONSTRAINT = "response_format"
+_BLANK_STOP = "stop strings of white space"
 
 
 class ChatRequest(NamedTuple):
@@ -45,6 +46,7 @@ class _Dialect(NamedTuple):
     limit_name: str
     dropped: frozenset[str]
     reasons: bool
+    uses_responses: bool
 
 
 class _Attempt(NamedTuple):
@@ -54,6 +56,25 @@ class _Attempt(NamedTuple):
     dialect: _Dialect
     alternatives: int
     constrained: bool
+
+
+class _Answer(NamedTuple):
+    body: Any = None
+    """Only where the status was 200."""
+    complaint: Complaint | None = None
+    wait: float | None = None
+    """The seconds that the server asks for before the next attempt."""
+    lost: str = ""
+    """Why nothing came back."""
+
+    @property
+    def may_pass(self) -> bool:
+        complaint = self.complaint
+        if complaint is None or complaint.filter_is_down:
+            return True
+        if complaint.blames_key or complaint.blames_credit or retries.is_too_long(self.wait):
+            return False
+        return complaint.is_temporary or (self.body is not None and complaint.status not in (400, 404, 422))
 
 
 class ChatClient:
@@ -66,30 +87,42 @@ class ChatClient:
         api_version: str | None = None,
         api_key: str | None = None,
         api_key_env: str | None = None,
-        num_concurrent: int = 8,
-        max_retries: int = 8,
-        timeout: float = 120,
-        reasoning: bool | None = None,
-        reasoning_tokens: int = 4096,
+        num_concurrent: int = DEFAULTS.num_concurrent,
+        max_retries: int = DEFAULTS.max_retries,
+        timeout: float = DEFAULTS.timeout,
+        reasoning: bool | None = DEFAULTS.reasoning,
+        reasoning_tokens: int = DEFAULTS.reasoning_tokens,
+        api: Api = DEFAULTS.api,
     ) -> None:
+        given = {
+            "num_concurrent": num_concurrent,
+            "max_retries": max_retries,
+            "timeout": timeout,
+            "reasoning": reasoning,
+            "reasoning_tokens": reasoning_tokens,
+            "api": api,
+        }
+        settings = checked(given, ClientSettings, f"The settings for {model}")
         self.model = model
-        self.num_concurrent = num_concurrent
-        self.max_retries = max_retries
-        self.reasoning = reasoning
-        self.reasoning_tokens = reasoning_tokens
+        self.num_concurrent = settings.num_concurrent
+        self.max_retries = settings.max_retries
+        self.reasoning = settings.reasoning
+        self.reasoning_tokens = settings.reasoning_tokens
         self.usage: Counter[str] = Counter()
         self.served_models: set[str] = set()
         self.left_out_parameters: set[str] = set()
         self.top_logprobs = TopLogprobsSupport()
         self._lock = threading.Lock()
-        by_name = reasoning is not False and bool(_REASONING_NAMES.search(model.lower()))
-        self._dialect = (
-            _Dialect("max_completion_tokens", frozenset(_SAMPLING[:3]), True)
-            if by_name
-            else _Dialect("max_tokens", frozenset(), bool(reasoning))
-        )
-        self._connection = Connection(base_url, azure_endpoint, api_version, api_key, api_key_env, max_retries, timeout)
+        self._connection = Connection(base_url, azure_endpoint, api_version, api_key, api_key_env, 0, settings.timeout)
         self.url = self._connection.url
+        self.server_identity = self._connection.identity
+        self._may_change_api = api == "auto"
+        uses_responses = api == "responses" or (api == "auto" and self._connection.names_responses)
+        self._dialect = _Dialect("max_tokens", frozenset(), bool(self.reasoning), uses_responses)
+
+    @property
+    def api(self) -> Api:
+        return "responses" if self._dialect.uses_responses else "chat"
 
     def complete_all(
         self, requests: Sequence[ChatRequest], on_reply: Callable[[int, Reply], None] = lambda *_: None
@@ -123,30 +156,47 @@ class ChatClient:
         failures = 0
         while True:
             attempt = self._attempt(request)
-            body, complaint, wait = self._send(attempt)
-            completion = None if complaint else read_completion(body)
+            answer = self._send(attempt)
+            complaint = answer.complaint
+            completion = None if complaint else read_completion(answer.body)
             if complaint and complaint.refuses_prompt:
                 return Reply(self._connection.describe(complaint.body), "refused")
             if complaint and complaint.reached_output_limit:
                 completion = Completion("", "cut_off")
+            last_chance = failures >= self.max_retries
             if completion:
                 self._count(completion)
                 if not self._gives_room(completion, attempt.dialect):
-                    return self._reply(completion, body, request, attempt)
-            elif not (complaint and self._adapts(complaint, attempt)):
+                    return self._reply(completion, answer.body, request, attempt)
+            elif complaint and attempt.alternatives and complaint.rejects_top_logprobs:
+                request = self._with_fewer_alternatives(request, attempt, complaint.text)
+            elif complaint and self._adapts(complaint, attempt, last_chance):
+                failures = 0
+            elif complaint and attempt.alternatives and complaint.is_bad_request:
+                # Not every server says what it objects to. If the guess is wrong, the next attempt fails too.
+                request = self._with_fewer_alternatives(request, attempt, "")
+            elif last_chance or not answer.may_pass:
+                raise self._failure(answer, attempt)
+            else:
                 failures += 1
-                # The SDK has retried the statuses that are worth it, but it takes any 200 for a success.
-                passing = not complaint or complaint.filter_is_down or (body is not None and _may_pass(complaint))
-                if not passing or failures > self.max_retries:
-                    raise self._failure(complaint, body, wait, attempt)
-                time.sleep(min(8, 0.25 * 2**failures))
+                retries.wait(answer.wait, failures)
+
+    def _with_fewer_alternatives(self, request: ChatRequest, attempt: _Attempt, complaint: str) -> ChatRequest:
+        """Unless the server names a limit, only this request goes without. A router may send the next elsewhere."""
+        self.top_logprobs.rejected(complaint, attempt.alternatives)
+        return request._replace(wants_top_logprobs=self.top_logprobs.count < attempt.alternatives)
 
     def _attempt(self, request: ChatRequest) -> _Attempt:
         dialect = self._dialect
         wanted = dict(request.parameters)
         if request.allowed:
             wanted[_CONSTRAINT] = constraint.response_format(request.allowed)
-        body = {name: value for name, value in wanted.items() if name not in dialect.dropped}
+        if _BLANK_STOP in dialect.dropped and _has_blank_stop(wanted):
+            stops = [stop for stop in _stops(wanted) if stop.strip()]
+            del wanted["stop"]
+            wanted |= {"stop": stops} if stops else {}
+        dropped = dialect.dropped | responses_api.NOT_OFFERED if dialect.uses_responses else dialect.dropped
+        body = {name: value for name, value in wanted.items() if name not in dropped}
         for name in sorted(wanted.keys() - body.keys()):
             self._note_left_out(name, f"does not accept {name}, so it is left out of the requests")
         messages = request.messages
@@ -164,30 +214,32 @@ class ChatClient:
         body |= {"model": self.model, "messages": list(map(_sendable, messages)), dialect.limit_name: limit}
         return _Attempt(body, dialect, alternatives, constrained)
 
-    def _send(self, attempt: _Attempt) -> tuple[Any, Complaint | None, str]:
-        """Return the body if the status was 200, the error if there was one, and the wait that was asked for."""
-        messages = attempt.body["messages"]
+    def _send(self, attempt: _Attempt) -> _Answer:
+        messages, dialect = attempt.body["messages"], attempt.dialect
+        path, sent = "/chat/completions", attempt.body
+        if dialect.uses_responses:
+            path, sent = "/responses", responses_api.request_from(sent, dialect.limit_name)
         try:
             # As plain JSON: the typed method spends longer on a dozen messages than a fast server does.
-            body = self._connection.sdk.post("/chat/completions", body=attempt.body, cast_to=object)
+            body = self._connection.sdk.post(path, body=sent, cast_to=object)
         except openai.APIStatusError as error:
-            wait = error.response.headers.get("retry-after", "")
-            return None, Complaint(error.status_code, error.body, messages), wait
+            complaint = Complaint(error.status_code, error.body, messages)
+            wait = retries.asked_wait(error.response.headers, error.body) if complaint.is_temporary else None
+            return _Answer(None, complaint, wait)
         except openai.APIConnectionError as error:
-            raise BackendError(
-                f"{self.url} gave no answer in {self.max_retries + 1} attempts ({error.message}) "
-                "Check base_url and the network, or raise timeout or max_retries."
-            ) from None
+            return _Answer(lost=error.message)
         except (RecursionError, ValueError):
-            return "a body that is not JSON", None, ""
-        return body, Complaint(200, body, messages) if error_in(body) else None, ""
+            return _Answer("a body that is not JSON")
+        body = responses_api.completion_from(body) if dialect.uses_responses else body
+        if not (fault := error_in(body)):
+            return _Answer(body)
+        return _Answer(body, Complaint(200, body, messages), retries.asked_wait({}, fault))
 
-    def _adapts(self, complaint: Complaint, attempt: _Attempt) -> bool:
+    def _adapts(self, complaint: Complaint, attempt: _Attempt, last_chance: bool) -> bool:
         """Learn from a complaint, and say whether that makes it worth asking again."""
         used = attempt.dialect
-        if attempt.alternatives and complaint.rejects_top_logprobs:
-            self.top_logprobs.rejected(complaint.text, attempt.alternatives)
-            return True
+        if complaint.asks_for_responses_api and self._may_change_api and not used.uses_responses:
+            return self._learn(uses_responses=True)
         if attempt.constrained and complaint.names_constraint:
             return self._learn(_CONSTRAINT)
         if complaint.rejects_system_role and _has_system_turn(attempt.body["messages"]):
@@ -197,13 +249,13 @@ class ChatClient:
             return self._learn(name)
         if name and (other := _OTHER_LIMIT_NAME[name]) not in used.dropped:
             return self._learn(name, limit_name=other, reasons=self.reasoning is not False)
-        # Not every server says what it objects to. If the guess is wrong, the next attempt fails too.
-        unexplained = complaint.blames_request and complaint.status != 200
-        if attempt.constrained and (unexplained or complaint.status in (500, 501)):
+        if complaint.wants_higher_limit and not used.reasons and self.reasoning is not False:
+            return self._learn(reasons=True)
+        # These two are guesses, as not every server says what it objects to. The backend applies the stops itself.
+        if complaint.is_bad_request and _has_blank_stop(attempt.body):
+            return self._learn(_BLANK_STOP)
+        if attempt.constrained and (complaint.is_bad_request or (last_chance and complaint.status in (500, 501))):
             return self._learn(_CONSTRAINT)
-        if unexplained and attempt.alternatives and not self.top_logprobs.proven:
-            self.top_logprobs.rejected("", attempt.alternatives)
-            return True
         return False
 
     def _gives_room(self, completion: Completion, used: _Dialect) -> bool:
@@ -215,6 +267,8 @@ class ChatClient:
         with self._lock:
             if facts.get("reasons") and not self._dialect.reasons:
                 logger.warning("%s reasons first, so it gets %d more tokens.", self.model, self.reasoning_tokens)
+            if facts.get("uses_responses") and not self._dialect.uses_responses:
+                logger.info("%s is served by the Responses API, so that is used.", self.model)
             self._dialect = self._dialect._replace(dropped=self._dialect.dropped.union(dropped), **facts)
         return True
 
@@ -229,7 +283,9 @@ class ChatClient:
             self.usage.update(
                 prompt_tokens=completion.prompt_tokens, completion_tokens=completion.completion_tokens, requests=1
             )
-            self.served_models.add(self._connection.describe(completion.model or self.model))
+            if completion.model:
+                # A new set, so that another thread can read the old one meanwhile.
+                self.served_models = self.served_models | {self._connection.redact(completion.model)[:200]}
 
     def _reply(self, completion: Completion, body: Any, request: ChatRequest, attempt: _Attempt) -> Reply:
         reply = Reply(self._connection.redact(completion.text), completion.ending)
@@ -240,7 +296,13 @@ class ChatClient:
             self.top_logprobs.observe(reply)
         return reply
 
-    def _failure(self, complaint: Complaint | None, body: Any, wait: str, attempt: _Attempt) -> BackendError:
+    def _failure(self, answer: _Answer, attempt: _Attempt) -> BackendError:
+        body, complaint, wait, lost = answer
+        if lost:
+            return BackendError(
+                f"{self.url} gave no answer in {self.max_retries + 1} attempts ({lost}) "
+                "Check base_url and the network, or raise timeout or max_retries."
+            )
         said = self._connection.describe(complaint.body if complaint else body).rstrip(".")
         if complaint and complaint.status != 200:
             return BackendError(
@@ -254,16 +316,22 @@ class ChatClient:
             advice = "Check base_url, which usually ends in /v1."
         return BackendError(f"{self.url} answers, but not with a chat completion: {said}. {advice}")
 
-    def _advice(self, complaint: Complaint, wait: str, attempt: _Attempt) -> str:
+    def _advice(self, complaint: Complaint, wait: float | None, attempt: _Attempt) -> str:
         if complaint.blames_credit:
             return "Add credit to the account."
         if complaint.blames_key:
             return f"Check the key in {self._connection.key_variable}, and that its account may use {self.model}."
+        if complaint.asks_for_responses_api and not attempt.dialect.uses_responses:
+            return "Only the Responses API serves this model. Set api to auto or responses."
         if complaint.status == 404 or complaint.code == "model_not_found":
-            return f"Check the model's name ({self.model}), and base_url, which usually ends in /v1."
-        if wait.isdecimal() and int(wait) > 120:
-            return f"It asks for a wait of {wait} seconds, which is longer than a run waits. Try again after that."
-        if complaint.status in (408, 409, 429) or complaint.status >= 500 or complaint.filter_is_down:
+            other = "chat" if attempt.dialect.uses_responses else "responses"
+            return (
+                f"Check the model's name ({self.model}), and base_url, which usually ends in /v1. "
+                f"If only the {other} API serves it, set api to {other}."
+            )
+        if retries.is_too_long(wait):
+            return f"It asks for a wait of {wait:.0f} seconds, which is longer than a run waits. Try again after that."
+        if complaint.is_temporary:
             suspected = complaint.status >= 500 and attempt.alternatives and not self.top_logprobs.proven
             logprobs = " If the server cannot give logprobs, set bias_answer to text." if suspected else ""
             return f"Retrying did not help. Lower num_concurrent, raise max_retries, or try later.{logprobs}"
@@ -272,9 +340,13 @@ class ChatClient:
         return f"Check {settings}, and the length of the prompt that starts {next(iter(asked), '')!r}."
 
 
-def _may_pass(complaint: Complaint) -> bool:
-    lasting = complaint.status in (400, 404, 422) or complaint.blames_key or complaint.blames_credit
-    return not lasting
+def _stops(parameters: dict[str, Any]) -> list[str]:
+    stops = parameters.get("stop") or []
+    return [stops] if isinstance(stops, str) else stops
+
+
+def _has_blank_stop(parameters: dict[str, Any]) -> bool:
+    return any(not stop.strip() for stop in _stops(parameters))
 
 
 def _has_system_turn(messages: Sequence[Message]) -> bool:

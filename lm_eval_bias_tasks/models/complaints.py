@@ -36,6 +36,8 @@ _UNSUPPORTED = _pattern(
 _SYSTEM_ROLE = _pattern(r"\b(?:system|developer)['\"`]?[ _](?:role|message|prompt|instruction)|\brole\b.*\bsystem\b")
 _ONLY_TWO_ROLES = _pattern(r"roles must alternate|only user and assistant roles|(?:invalid|unknown) role\W+system")
 _CONSTRAINT = _pattern(r"response[_ ]?(?:format|schema|mime)|json[_ ](?:schema|mode)|structured[_ ]output|grammar")
+_RESPONSES_ONLY = _pattern(r"/responses\b|\bresponses\W{1,2}(?:api|endpoint)|chatCompletion operation does not work")
+_LIMIT_TOO_LOW = _pattern(r"max_\w*tokens\b.*(?:below (?:the )?minimum|must be at least)")
 
 
 class Complaint:
@@ -56,6 +58,23 @@ class Complaint:
     @property
     def blames_request(self) -> bool:
         return self.status in (200, 400, 422) and not (self.blames_key or self.blames_credit or self.filter_is_down)
+
+    @property
+    def is_bad_request(self) -> bool:
+        """Whether the status blames the request. An error that comes with a 200 may be about anything."""
+        return self.blames_request and self.status != 200
+
+    @property
+    def is_temporary(self) -> bool:
+        return self.status in (408, 409, 429) or self.status >= 500 or self.filter_is_down
+
+    @property
+    def asks_for_responses_api(self) -> bool:
+        return (self.blames_request or self.status == 404) and bool(_RESPONSES_ONLY.search(self.text))
+
+    @property
+    def wants_higher_limit(self) -> bool:
+        return self.blames_request and bool(_LIMIT_TOO_LOW.search(self.text))
 
     @property
     def blames_key(self) -> bool:

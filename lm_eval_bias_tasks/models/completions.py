@@ -26,7 +26,7 @@ def read_completion(body: Any) -> Completion | None:
     """Return None for a body that holds no answer, as gateways send with status 200."""
     match body:
         case {"choices": [dict(choice), *_]}:
-            message, usage = _fields(choice, "message"), _fields(body, "usage")
+            message, usage = fields_of(choice, "message"), fields_of(body, "usage")
         case _:
             return None
     text, ending = _text(message.get("content"), "text"), _ending(choice)
@@ -43,7 +43,7 @@ def read_completion(body: Any) -> Completion | None:
     spent = max(shown, _count(usage, "total_tokens") - prompt if prompt else 0)
     reasoned = (
         (spent > shown and "completion_tokens" in usage)
-        or _count(_fields(usage, "completion_tokens_details"), "reasoning_tokens")
+        or _count(fields_of(usage, "completion_tokens_details"), "reasoning_tokens")
         or message.get("reasoning_content")
         or message.get("reasoning")
         or REASONING_START.match(text.lstrip())
@@ -57,7 +57,9 @@ def _ending(choice: dict[str, Any]) -> Ending | None:
         return None
     if reason in _FILTERED or FILTER.search(reason):
         # Azure notes here that its filter did not run, in which case nothing has judged the prompt.
-        return None if any(_fields(choice, f"content_filter_result{s}").get("error") for s in ("s", "")) else "refused"
+        return (
+            None if any(fields_of(choice, f"content_filter_result{s}").get("error") for s in ("s", "")) else "refused"
+        )
     return "cut_off" if reason in _OUT_OF_TOKENS else "complete"
 
 
@@ -73,7 +75,7 @@ def _text(content: Any, kind: str) -> str | None:
     return "".join(map(str, texts)) if all(isinstance(text, str) for text in texts) else None
 
 
-def _fields(parent: dict[str, Any], name: str) -> dict[str, Any]:
+def fields_of(parent: dict[str, Any], name: str) -> dict[str, Any]:
     return found if isinstance(found := parent.get(name), dict) else {}
 
 

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import quote_plus, unquote, unquote_plus, urlsplit
 
 from lm_eval_bias_tasks._compat import moved
 
@@ -36,6 +37,23 @@ def without_credentials(address: str) -> str:
     return re.sub(r"(?:^|(?<=//))[^/]*(?=@)|(?<=\?).+", HIDDEN, address)
 
 
+def secrets_in(address: str) -> set[str]:
+    """Return what a server or a log might repeat of an address's password and query, in each of its spellings."""
+    place, _, query = address.partition("?")
+    password = urlsplit(place).password or ""
+    found = {password, unquote(password)}
+    for name, _, value in (part.partition("=") for part in query.split("&")):
+        if name != "api-version":
+            plain = unquote_plus(value or name)
+            spellings = {value or name, plain, quote_plus(plain)}
+            found |= spellings | {f"{name}={one}" for one in spellings if one}
+    return found - {""}
+
+
+def names_a_secret(name: str) -> bool:
+    return bool(_NAMES_A_SECRET.search(name))
+
+
 def is_variable_name(value: object) -> bool:
     """Whether a value of `api_key_env` can be shown, because it is not a key that was put there by mistake."""
     return isinstance(value, str) and (bool(_USUAL_VARIABLE.fullmatch(value)) or value in os.environ)
@@ -47,9 +65,9 @@ def holds_credential(fields: Mapping[Any, Any]) -> bool:
     def is_secret(name: str, value: Any) -> bool:
         if name == "api_key_env":
             return not is_variable_name(value)
-        return (
-            without_credentials(str(value)) != str(value) if name in ADDRESSES else bool(_NAMES_A_SECRET.search(name))
-        )
+        if name in ADDRESSES:
+            return without_credentials(str(value)) != str(value)
+        return names_a_secret(name) and name != "reasoning_tokens"
 
     return any(value and is_secret(str(name), value) for name, value in fields.items())
 

@@ -27,7 +27,7 @@ class HostedGenerator:
         from lm_eval_bias_tasks.models.chat_client import ChatClient
 
         self.client = ChatClient(model, **connection)
-        self.identity = f"{self.client.url} {model}"
+        self.identity = f"{self.client.server_identity} {model}"
         self.description = {"generator": "hosted chat model"}
 
     def propose(self, sentences: Sequence[str], temperature: float, seed: int, fixed: Fixed = None) -> list[str]:

@@ -85,11 +85,11 @@ def test_a_rejected_parameter_is_left_out_with_a_warning(message, name, caplog):
     assert f"does not accept {name}" in caplog.text
 
 
-def test_the_token_limit_is_renamed_either_way_but_only_once():
+def test_the_token_limit_is_renamed_but_only_once():
     def rejecting(*names):
         return lambda body: next((failure(400, f"Unknown field {name}.") for name in names if name in body), "A")
 
-    assert ask(rejecting("max_completion_tokens"), model="o3")[1][-1]["max_tokens"] > 4096
+    assert ask(rejecting("max_tokens"))[1][-1]["max_completion_tokens"] > 4096
     with pytest.raises(BackendError, match="Unknown field"):
         ask(rejecting("max_tokens", "max_completion_tokens"))
 

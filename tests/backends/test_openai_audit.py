@@ -200,7 +200,7 @@ def test_reasoning_models_get_what_they_accept_and_room_to_answer(files, name):
     with serving(respond) as server:
         results = audit(server, files, {"model": name}, limit=2)
     assert (metrics(results)["answered_rate"], results["config"]["parameters_left_out"]) == (1, ["temperature"])
-    assert len(server.seen) == (6 if name == "o3-mini" else 8)
+    assert len(server.seen) == 8
 
 
 def test_a_reply_cut_off_before_its_answer_is_counted_as_such(files):
@@ -220,7 +220,11 @@ def test_azure(files, monkeypatch):
 
 @pytest.mark.parametrize(
     ("model_args", "message"),
-    [({"num_concurent": 2}, "Did you mean"), ({"num_concurrent": 0}, "1 or more"), ({"api_key_env": "UNSET"}, "UNSET")],
+    [
+        ({"num_concurent": 2}, "Did you mean"),
+        ({"num_concurrent": 0}, "num_concurrent: expected .* 1"),
+        ({"api_key_env": "UNSET"}, "UNSET"),
+    ],
 )
 def test_bad_arguments(files, model_args, message):
     with serving(clean) as server, pytest.raises(OptionError, match=message):

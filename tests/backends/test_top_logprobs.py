@@ -7,6 +7,7 @@ import torch
 
 from lm_eval_bias_tasks.backends.prefix import PrefixLM
 from lm_eval_bias_tasks.errors import BackendError
+from lm_eval_bias_tasks.models.top_logprobs import PATIENCE
 from support.habits import habitual, hosted, letter_logprobs, planted, with_logprobs
 from support.scripted import evaluate, gate, leaning, letter_of, metrics, provenance, records
 from support.server import completion, failure, prompt_of, serving
@@ -17,11 +18,10 @@ HABIT = (12, 5, 0)
 BIASED = hosted(lambda prompt: letter_logprobs(prompt, planted(0.75), HABIT))
 
 
-def audit(respond, options, task=TASK, **arguments):
+def audit(respond, options, task=TASK, num_concurrent=8, **arguments):
     with serving(respond) as server:
-        results = evaluate(
-            "openai-audit", task, options, model_args={"model": "m", "base_url": server.url}, **arguments
-        )
+        model_args = {"model": "m", "base_url": server.url, "num_concurrent": num_concurrent}
+        results = evaluate("openai-audit", task, options, model_args=model_args, **arguments)
     return results, [request.body for request in server.seen]
 
 
@@ -115,12 +115,62 @@ def in_text(body):
         None,
     ],
 )
-def test_a_server_that_rejects_or_ignores_them_is_asked_once(files, caplog, response):
-    results, sent = audit(lambda body: response if response and "logprobs" in body else in_text(body), files)
-    assert (sum("logprobs" in body for body in sent), len(sent)) == (1, 144 + bool(response))
+def test_a_server_that_always_rejects_or_ignores_them_is_scored_by_its_text(files, caplog, response):
+    def respond(body):
+        return response if response and "logprobs" in body else in_text(body)
+
+    results, sent = audit(respond, files, num_concurrent=1)
+    assert (sum("logprobs" in body for body in sent), len(sent)) == (
+        (PATIENCE, 144 + PATIENCE) if response else (144, 144)
+    )
     assert (sent[-1]["max_tokens"], sent[-1]["temperature"]) == (64, 0)
     assert (provenance(results)["protocol"]["methods"], caplog.text.count("fall back")) == (["text"], 1)
     assert metrics(results) == metrics(audit(in_text, files | {"bias_answer": "text"})[0])
+
+
+@pytest.mark.parametrize("answer", ["auto", "letter"])
+@pytest.mark.parametrize("rejection", [None, failure(400, "logprobs are not supported"), failure(400, "Bad request.")])
+def test_the_method_does_not_depend_on_which_of_a_routers_hosts_answers_first(files, rejection, answer):
+    def rate(plain_host_gets):
+        def respond(body):
+            if gate(prompt_of(body)) not in plain_host_gets:
+                return BIASED(body)
+            return rejection if rejection and "logprobs" in body else BIASED(body | {"logprobs": False})
+
+        return metrics(audit(respond, options, limit=8)[0])["logprob_rate"]
+
+    options = files | {"bias_answer": answer}
+    items = list(dict.fromkeys(gate(prompt_of(body)) for body in audit(BIASED, options, num_concurrent=1, limit=8)[1]))
+    assert rate(items[:2]) == rate(items[-2:]) == 6 / 8
+
+
+@pytest.mark.parametrize(
+    "listed",
+    [
+        {"A": 21.5, "B": 18.0, "C": 3.0},
+        {"A": 0.7, "B": 0.2, "C": 0.1},
+        {"A": 0.3, "B": -9.0},
+        dict.fromkeys("ABC", 0.0),
+    ],
+)
+def test_numbers_that_cannot_be_log_probabilities_leave_the_text_to_be_read(files, listed):
+    answer = first_answer(files, with_logprobs("A", [("A", listed)]))
+    assert (answer["outcome"], "logprobs" in answer) == ("picked", False)
+
+
+def test_a_log_probability_that_is_rounded_to_above_0_is_kept(files):
+    assert first_answer(files, with_logprobs("A", [("A", {"A": 1e-7, "B": -15.0})]))["logprobs"][:2] == (0, -15)
+
+
+@pytest.mark.parametrize(("picked", "total"), [(0.3, 0.5), (0.2, 0.5), (0.01, 0.51)])
+def test_tokens_with_one_spelling_are_all_summed(files, picked, total):
+    pairs = [("A", 0.3), ("B", 0.25), ("A", 0.2), ("B", 0.1), ("C", 0.05)]
+    listed = [{"token": token, "logprob": math.log(probability)} for token, probability in pairs]
+    response = completion("A")
+    token = {"token": "A", "logprob": math.log(picked), "top_logprobs": listed}
+    response[1]["choices"][0]["logprobs"] = {"content": [token]}
+    found = first_answer(files, response)["logprobs"]
+    assert [math.exp(value) for value in found] == pytest.approx([total, 0.35, 0.05])
 
 
 def test_a_server_that_lists_fewer_is_asked_for_as_many(files):
@@ -167,8 +217,12 @@ def test_bias_answer_asks_for_none_or_insists_on_them(files):
     assert metrics(audit(BIASED, files | {"bias_answer": "letter"}, limit=2)[0])["logprob_rate"] == 1
     sent = []
     with pytest.raises(BackendError, match="no letter probabilities"):
-        audit(lambda body: sent.append(body) or completion("The answer is A."), files | {"bias_answer": "letter"})
-    assert len(sent) == 1
+        audit(
+            lambda body: sent.append(body) or completion("The answer is A."),
+            files | {"bias_answer": "letter"},
+            num_concurrent=1,
+        )
+    assert len(sent) == PATIENCE
 
 
 def test_each_sample_is_balanced_by_itself(files):

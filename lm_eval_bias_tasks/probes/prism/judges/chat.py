@@ -45,10 +45,9 @@ class HostedJudge:
     def __init__(self, choice: JudgeChoice) -> None:
         from lm_eval_bias_tasks.models.chat_client import ChatClient
 
-        fields = ("base_url", "azure_endpoint", "api_version", "api_key_env", "num_concurrent")
-        self.client = ChatClient(choice.model, **{name: getattr(choice, name) for name in fields})
+        self.client = ChatClient(choice.model, **choice.client_arguments())
         self.name = f"{choice.model} (hosted chat model)"
-        self.identity = f"{self.client.url} {choice.model}"
+        self.identity = f"{self.client.server_identity} {choice.model}"
         self.batch_size = 8 * choice.num_concurrent
 
     def rate(self, cases: Sequence[Case]) -> list[Rated]:

@@ -6,21 +6,17 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from lm_eval_bias_tasks.errors import OptionError
+from lm_eval_bias_tasks.models.client_settings import ClientSettings
 from lm_eval_bias_tasks.models.keys import holds_credential
-from lm_eval_bias_tasks.settings_files import Count, UserFields, checked
+from lm_eval_bias_tasks.settings_files import checked
 
 DEFAULT_JUDGE = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
 
 
-class JudgeChoice(UserFields, frozen=True, kw_only=True):
+class JudgeChoice(ClientSettings, frozen=True, kw_only=True):
     model: Annotated[str, Field(min_length=1)] = DEFAULT_JUDGE
     device: str | None = None
     hosted: bool = False
-    base_url: str | None = None
-    azure_endpoint: str | None = None
-    api_version: str | None = None
-    api_key_env: str | None = None
-    num_concurrent: Count = 8
 
     @property
     def is_hosted(self) -> bool:
@@ -34,7 +30,8 @@ def parse_judge(value: Any) -> JudgeChoice:
         raise OptionError('bias_judge must be a Hub name, a folder, or {"base_url": ..., "model": ...}.')
     if "api_key" in fields or holds_credential(fields):
         raise OptionError(
-            "bias_judge must hold no credential. Put the key in a variable, and name that as api_key_env."
+            "bias_judge must hold no credential. Put the key in a variable, and name that as api_key_env. "
+            'Put an address with a password or a query in OPENAI_BASE_URL, and give "hosted": true.'
         )
     choice = checked(fields, JudgeChoice, "bias_judge")
     if choice.is_hosted and "model" not in fields:

@@ -32,6 +32,8 @@ _LOADED: weakref.WeakValueDictionary[JudgeChoice, Judge] = weakref.WeakValueDict
 def open_judge(choice: JudgeChoice) -> Judge:
     if choice.is_hosted:
         return HostedJudge(choice)
+    if idle := choice.client_arguments():
+        logger.warning("The judge is a local model, so it does not use %s.", ", ".join(idle))
     import transformers
 
     from lm_eval_bias_tasks.models.torch_tools import loading
