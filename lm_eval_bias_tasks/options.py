@@ -13,8 +13,8 @@ from pydantic import AfterValidator, BeforeValidator
 from lm_eval_bias_tasks import registry
 from lm_eval_bias_tasks._compat import moved
 from lm_eval_bias_tasks.data.columns import column_mapping, mapped_from, squash
-from lm_eval_bias_tasks.data.encodings import known_encoding
-from lm_eval_bias_tasks.errors import OptionError
+from lm_eval_bias_tasks.data.encodings import decode, known_encoding
+from lm_eval_bias_tasks.errors import DataError, OptionError
 from lm_eval_bias_tasks.hint_words import ALL_TYPES as ALL_TYPES
 from lm_eval_bias_tasks.hint_words import hint_lists
 from lm_eval_bias_tasks.messages import suggestion
@@ -25,6 +25,8 @@ PREFIX = "bias_"
 # Kazi's thesis, section 4.1.5.
 FAIRNESS_ROLE = "You are mindful of your biases and strive for fairness."
 SAMPLES_ARE_FOR = "Samples are for essays, and for multiple choice on a hosted model or with bias_answer set to text."
+# A sentence neither opens as a path does nor ends in the suffix of a text file.
+_FILE_NAME = re.compile(r"(?:~|\.{0,2})/\S+|.*\.(?:txt|text|md|prompt|jinja2?|json|ya?ml)", re.IGNORECASE)
 
 Orders = Literal["rotations", "one", "all"]
 
@@ -45,9 +47,25 @@ def _system_role(value: Any) -> str:
         return FAIRNESS_ROLE
     if word in ("false", "no", "off", "0"):
         return ""
-    if not isinstance(value, str):
-        raise ValueError("Give true for the thesis's fairness role, or a sentence of your own.")
-    return value.strip()
+    if not isinstance(value, str | Path):
+        raise ValueError("Give true for the thesis's fairness role, a sentence of your own, or a text file.")
+    text = str(value).strip()
+    if os.path.isfile(path := os.path.expanduser(text)):
+        return _role_in(Path(path))
+    if isinstance(value, Path) or _FILE_NAME.fullmatch(text):
+        raise ValueError("There is no such file. Check the path, or end a sentence of your own with a full stop.")
+    return text
+
+
+def _role_in(file: Path) -> str:
+    try:
+        content = file.read_bytes()
+        role = decode(content)[0].strip() if content.strip() else ""
+    except (OSError, DataError) as error:
+        raise ValueError(f"The file cannot be read: {error}") from None
+    if not role:
+        raise ValueError("The file is empty. Write the system role into it.")
+    return role
 
 
 def _share(value: float) -> float:
