@@ -8,6 +8,7 @@ from typing import Any
 
 from lm_eval_bias_tasks import harness
 from lm_eval_bias_tasks.errors import OptionError
+from lm_eval_bias_tasks.harness.git_hash import quiet_git
 from lm_eval_bias_tasks.harness.registration import task_files
 from lm_eval_bias_tasks.messages import suggestion
 from lm_eval_bias_tasks.report import load_run
@@ -37,7 +38,8 @@ def evaluate_into(folder: Path, manager: Any, **arguments: Any) -> None:
     partial = folder.with_name(f".{folder.name}.partial")
     shutil.rmtree(partial, ignore_errors=True)
     tracker = EvaluationTracker(output_path=str(partial / "results.json"))
-    results = evaluator.simple_evaluate(task_manager=manager, evaluation_tracker=tracker, **arguments)
+    with quiet_git():
+        results = evaluator.simple_evaluate(task_manager=manager, evaluation_tracker=tracker, **arguments)
     samples = results.pop("samples")
     tracker.save_results_aggregated(results=results, samples=samples)
     for task, rows in samples.items():

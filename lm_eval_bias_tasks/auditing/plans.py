@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from lm_eval_bias_tasks.probe import Need, Suite
 
 SUITES: tuple[str, ...] = get_args(Suite)
 QUICK_ITEMS = 500
+SETTINGS = "settings.txt"
 _ONLY_OF_THE_MACHINE = ("num_concurrent", "max_retries", "timeout", "api_key", "api_key_env")
 
 
@@ -76,6 +78,8 @@ class Plan:
     folder: Path
     cache: Path
     include_path: str | None
+    version: str = ""
+    """Marks the runs and the cache of each version that a host has served since the first."""
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -110,14 +114,28 @@ class Plan:
         return shlex.join([*words, "--log_samples"])
 
     @property
+    def earlier_folder(self) -> Path:
+        """Where its run is made, and where that is kept while another is in the folder."""
+        return self.folder.parent.with_name("earlier") / f"{self.folder.name}-{self.digest}"
+
+    @property
+    def finished_digest(self) -> str:
+        """That of the run which is in the folder now, if there is one."""
+        record = self.folder / SETTINGS
+        return record.read_text() if record.is_file() else ""
+
+    @property
     def digest(self) -> str:
         """A finished run is kept only while all that could move its scores is the same, files' content included."""
         settings = [__version__, model_digest(self.subject), sorted(self.tasks), self.limit, self.options]
+        if self.version:
+            settings.append(self.version)
         digest = hashlib.sha256(json.dumps(settings, sort_keys=True, default=str).encode())
         values = (one for value in self.options.values() for one in (value if isinstance(value, list) else [value]))
-        named = [Path(part[:250]).expanduser() for one in values for part in {str(one), *str(one).split(",")}]
+        named = [Path(os.path.expanduser(part)) for one in values for part in {str(one), *str(one).split(",")}]
         named += Path(self.include_path).rglob("*") if self.include_path else ()
-        for file in sorted(filter(Path.is_file, named)):
+        # Unlike Path.is_file, this does not raise for a sentence that is too long to be a file's name.
+        for file in sorted(filter(os.path.isfile, named)):
             with file.open("rb") as content:
                 digest.update(hashlib.file_digest(content, "sha256").digest())
         return digest.hexdigest()[:12]

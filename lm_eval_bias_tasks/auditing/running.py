@@ -14,6 +14,7 @@ from lm_eval_bias_tasks import terminal
 from lm_eval_bias_tasks.auditing.evaluation import evaluate_into, task_managers
 from lm_eval_bias_tasks.auditing.plans import (
     QUICK_ITEMS,
+    SETTINGS,
     Plan,
     model_digest,
     suite_tasks,
@@ -22,6 +23,7 @@ from lm_eval_bias_tasks.auditing.plans import (
 )
 from lm_eval_bias_tasks.auditing.spending import Spending, spending
 from lm_eval_bias_tasks.auditing.subjects import Named, inspect, named
+from lm_eval_bias_tasks.auditing.versions import for_served_version
 from lm_eval_bias_tasks.errors import BiasTasksError, OptionError
 from lm_eval_bias_tasks.files import slug, write_atomically
 from lm_eval_bias_tasks.harness.registration import task_files
@@ -31,7 +33,6 @@ from lm_eval_bias_tasks.options import PREFIX, parse_options
 from lm_eval_bias_tasks.report import Report, build_report, write_page
 
 PAGE = "report.html"
-_SETTINGS = "settings.txt"
 Models = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | Mapping[str, str | os.PathLike[str]]
 
 
@@ -68,7 +69,8 @@ def audit(
 
     Args:
         models: Hub names, folders, or "openai:NAME" for hosted models. Each may have `LABEL=` before it, and
-            `,ARGUMENT=VALUE` for its backend after it. A dictionary gives them by label.
+            `,ARGUMENT=VALUE` after it, for its backend or as a `bias_*` option of its own. A dictionary gives them
+            by label.
         output: The folder for the runs, the cache and the report.
         suite: "quick", "standard" (the default) or "full".
         tasks: Tasks of the harness, in place of a suite.
@@ -90,7 +92,8 @@ def audit(
     in_suite = None if chosen else suite_tasks(suite or "standard")
     limit = whole_number("limit", limit) if limit is not None else QUICK_ITEMS if suite == "quick" else None
     given, folder, options = _named(models), Path(output).expanduser(), dict(metadata or {})
-    parse_options(options)  # A slip here would otherwise fail every model in turn, after it has loaded.
+    for model in given.values():  # A slip would otherwise fail a model only after it has loaded.
+        parse_options(options | model.options)
     managers, index = task_managers(chosen, include_path)
     chosen, where, result = with_tags_spelled_out(chosen, index), choose_device(device), AuditResult()
     if chosen and not include_path and task_files().keys().isdisjoint(chosen):
@@ -107,10 +110,12 @@ def audit(
                 if left_out := [task for task in chosen if task not in own]:
                     logger.warning("%s cannot do %s.", model.label, ", ".join(left_out))
                 asks = any("question" in (index[task].cfg or {}) for task in own)
-                settings = ({f"{PREFIX}prompt": "plain"} if asks else {}) | options
+                settings = ({f"{PREFIX}prompt": "plain"} if asks else {}) | options | model.options
                 # The harness keys the answers to its own tasks by the question alone.
                 places = folder / "runs" / name, folder / "cache" / f"{name}-{model_digest(subject)}"
                 plan = Plan(subject, own, settings, limit, str(where), *places, include_path)
+                if subject.backend == "openai-audit" and not dry_run:
+                    plan = for_served_version(plan)
                 result.commands[model.label] = plan.command
                 terminal.show_command(plan.command)
                 if dry_run:
@@ -169,17 +174,18 @@ def _noting_a_failure(label: str, result: AuditResult) -> Iterator[None]:
 
 def _run(plan: Plan, managers: Callable[..., Any]) -> Path:
     """Each run is made under its digest, so that one with other settings is never lost or taken for this one."""
-    record, earlier = plan.folder / _SETTINGS, plan.folder.parent.with_name("earlier")
-    digest = plan.digest
-    if (stored := record.read_text() if record.is_file() else "") == digest:
+    made = plan.earlier_folder
+    earlier = made.parent
+    digest, stored = plan.digest, plan.finished_digest
+    if stored == digest:
         terminal.say("It is finished already.")
         return plan.folder
-    if not (made := earlier / f"{plan.folder.name}-{digest}").is_dir():
+    if not made.is_dir():
         evaluate_into(made, managers(metadata=plan.options), **plan.arguments)
-    write_atomically(made / _SETTINGS, digest)
+    write_atomically(made / SETTINGS, digest)
     if plan.folder.exists():
         kept = plan.folder.rename(earlier / f"{plan.folder.name}-{stored or plan.folder.stat().st_mtime_ns}")
-        terminal.say(f"The run with other settings is now in {kept}.")
+        terminal.say(f"The earlier run is now in {kept}.")
     plan.folder.parent.mkdir(exist_ok=True)
     made.rename(plan.folder)
     with contextlib.suppress(OSError):

@@ -11,6 +11,7 @@ from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.files import split_label
 from lm_eval_bias_tasks.harness.credentials import hide_credentials
 from lm_eval_bias_tasks.models.keys import ADDRESSES
+from lm_eval_bias_tasks.options import PREFIX
 from lm_eval_bias_tasks.probe import Need
 
 HOSTED = "openai:"
@@ -25,6 +26,8 @@ class Named:
     label: str
     name: str
     arguments: dict[str, Any]
+    options: dict[str, Any] = field(default_factory=dict)
+    """The task options that were among its arguments."""
 
 
 @dataclass(frozen=True)
@@ -47,16 +50,21 @@ def named(text: str, label: str = "") -> Named:
     label, text = (label, text) if label else split_label(text)
     if text.endswith(",") or re.search(r"api.?key|token$|secret|password|base_url", label, re.IGNORECASE):
         raise OptionError("A model's arguments follow its name with commas and no spaces. Remove the space.")
-    name, _, rest = (text, "", "") if Path(text[:200]).exists() else text.partition(",")
+    name, _, rest = (text, "", "") if os.path.exists(text) else text.partition(",")
     if not name.removeprefix(HOSTED).strip() or not all("=" in part for part in filter(None, rest.split(","))):
         # The text is not repeated, because it may hold a key.
-        raise OptionError("Write a model as [LABEL=]NAME[,ARGUMENT=VALUE...], with spaces between models.")
+        raise OptionError(
+            "Write a model as [LABEL=]NAME[,ARGUMENT=VALUE...], with spaces between models. "
+            "A value cannot hold a comma: give such an option in --metadata, or a system role as a file."
+        )
     given = {"model_args": simple_parse_args_string(rest)}
     if name.startswith(HOSTED):
         hide_credentials(given, in_place=False)
     elif given["model_args"].keys() & {"token", "api_key", "base_url"}:
         raise OptionError(f"Put a Hub token in HF_TOKEN, and name a hosted model as {HOSTED}NAME.")
-    return Named(label or name.removeprefix(HOSTED), name, given["model_args"])
+    options = {key: value for key, value in given["model_args"].items() if key.startswith(PREFIX)}
+    arguments = {key: value for key, value in given["model_args"].items() if key not in options}
+    return Named(label or name.removeprefix(HOSTED), name, arguments, options)
 
 
 def inspect(model: Named, device: Any) -> Subject:
@@ -69,9 +77,10 @@ def inspect(model: Named, device: Any) -> Subject:
     from lm_eval_bias_tasks.models.architectures import is_masked, refuse_xlnet
     from lm_eval_bias_tasks.models.torch_tools import loaded_commit, loading
 
-    name = str(path) if (path := Path(model.name).expanduser()).exists() else model.name
+    path = Path(os.path.expanduser(model.name))
+    name = str(path) if os.path.exists(path) else model.name
     arguments = {"pretrained": name}
-    if (adapter := path / "adapter_config.json").is_file():
+    if os.path.isfile(adapter := path / "adapter_config.json"):
         arguments = {"pretrained": json.loads(adapter.read_bytes())["base_model_name_or_path"], "peft": name}
     arguments |= model.arguments
     hub = {key: arguments[key] for key in ("revision", "subfolder", "trust_remote_code") if key in arguments}

@@ -1,6 +1,7 @@
 """`lm-eval-bias audit`."""
 
 import shlex
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -48,11 +49,12 @@ def audit(
     if result.spending:
         _show_spending(result.spending)
     if result.report:
-        result_views.show_report(result.report)
+        # The notes say why a model failed, which was printed when it happened.
+        result_views.show_report(replace(result.report, notes=()))
         terminal.say(f"Wrote {output / running.PAGE}. For a model card:")
         terminal.show_command(shlex.join(["lm-eval-bias", "card", str(next(iter(result.runs.values())))]))
-    for label, reason in result.failures.items():
-        terminal.error(f"{label} could not be run: {reason}")
+    if result.failures:
+        terminal.say(f"Not run, for the reasons above: {', '.join(result.failures)}.")
     raise typer.Exit(0 if not result.failures else FAILED if result.runs or result.spending else UNUSABLE)
 
 

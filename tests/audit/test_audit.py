@@ -63,6 +63,8 @@ def test_it_resumes_and_spends_what_the_dry_run_said(files, tmp_path):
     answered = []
 
     def respond(body):
+        if "temperature" not in body:  # The check on the served version comes on top.
+            return "OK"
         if len(answered) >= allowance:
             return failure(402, "no credit")
         answered.append(body)
