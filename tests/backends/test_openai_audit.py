@@ -102,7 +102,7 @@ def test_retry_after_is_honoured(files):
 
     with serving(respond) as server:
         audit(server, files, limit=1)
-    assert arrivals[1] - arrivals[0] >= 1  # the SDK's own first wait is at most half of that
+    assert arrivals[1] - arrivals[0] >= 1  # the client's own first wait is at most half of that
 
 
 def test_requests_overlap(files):
@@ -150,7 +150,7 @@ def test_a_200_without_an_answer_is_no_answer(files, body):
 
 def test_the_command_line_shows_no_credential(files, tmp_path):
     with serving(clean) as server:
-        model_args = f"model=m,api_key={KEY},base_url={server.url.replace('//', '//user:hush-hush@')}"
+        model_args = f"model=m,api_key={KEY},base_url={server.url.replace('//', '//user:hush-hush@')}?key=hush-hush-2"
         arguments = ["--model", "openai-audit", "--model_args", model_args, "--tasks", TASK, "--limit", 1]
         done = command("-m", "lm_eval", *arguments, "--metadata", json.dumps(files), "--output_path", tmp_path)
     written = done.stdout + done.stderr + next(tmp_path.glob("*/results_*")).read_text()
