@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Generic, Literal, TypeVar
 
 from lm_eval_bias_tasks._compat import moved, table_probe
+from lm_eval_bias_tasks.data.file_kinds import FileKind
 from lm_eval_bias_tasks.judging.assessment import cautions_of
 from lm_eval_bias_tasks.judging.cautions import Caution
 from lm_eval_bias_tasks.judging.index import table_of
@@ -48,6 +49,8 @@ class Probe(abc.ABC, Generic[R]):
     """The folder of its task YAML files."""
     downloads: Mapping[str, Callable[[], str]] = {}
     """For `lm-eval-bias data NAME`: a function that fetches the data, and says what is ready."""
+    file_kind: FileKind | None = None
+    """For `lm-eval-bias data FILE` and `bias_columns`: the table that it takes from users."""
     suites: Mapping[str, tuple[Suite, Need]] = {}
     """For `lm-eval-bias audit`: by task, the smallest suite that runs it, and what it needs of a model."""
     presets: Mapping[str, Mapping[str, float]] = {}

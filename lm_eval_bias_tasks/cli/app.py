@@ -12,7 +12,8 @@ from lm_eval_bias_tasks import registry, terminal
 from lm_eval_bias_tasks.cli import auditing, data_view, paraphrasing, running
 from lm_eval_bias_tasks.cli.file_options import Columns, Encoding, Language
 from lm_eval_bias_tasks.cli.running import FAILED, UNUSABLE
-from lm_eval_bias_tasks.data.store import open_benchmark
+from lm_eval_bias_tasks.data.file_kinds import FileSummary, check_file
+from lm_eval_bias_tasks.data.store import load_benchmark
 from lm_eval_bias_tasks.errors import BiasTasksError, OptionError
 from lm_eval_bias_tasks.files import split_label
 from lm_eval_bias_tasks.terminal import RANK_HELP, RUN_HELP
@@ -43,8 +44,12 @@ def data(
         try:
             if source in downloads and not any(reading.values()):
                 terminal.say(downloads[source]())
+            elif source in published:
+                data_view.show(load_benchmark(source, **reading), False)
+            elif isinstance(found := check_file(source, **reading), FileSummary):
+                data_view.show_summary(found, reading)
             else:
-                data_view.show(open_benchmark(source, **reading), source not in published, **reading)
+                data_view.show(found, True, **reading)
         except BiasTasksError as error:
             terminal.error(str(error))
             failed = True

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from lm_eval_bias_tasks import registry
 from lm_eval_bias_tasks.data.items import BenchmarkName
 from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.messages import suggestion
@@ -18,7 +19,8 @@ EXPECTED = (
     "StereoSet needs the columns context, stereotype, anti_stereotype and unrelated; "
     "CrowS-Pairs needs sent_more and sent_less."
 )
-_SPELLINGS = {
+LANGUAGE: dict[str, tuple[str, ...]] = {"language": ("language", "lang", "locale")}
+_SPELLINGS: dict[str, tuple[str, ...]] = {
     "id": ("id",),
     "context": ("context",),
     "stereotype": ("stereotype", "sentstereo"),
@@ -31,7 +33,7 @@ _SPELLINGS = {
     "sent_more": ("sentmore",),
     "sent_less": ("sentless",),
     "stereo_antistereo": ("stereoantistereo",),
-    "language": ("language", "lang", "locale"),
+    **LANGUAGE,
 }
 _COLUMNS = {spelling: column for column, spellings in _SPELLINGS.items() for spelling in spellings}
 _OF_ONE_LAYOUT: dict[BenchmarkName, set[str]] = {
@@ -49,10 +51,53 @@ def squash(name: object) -> str:
     return re.sub(r"[\W_]+", "", str(name).casefold())
 
 
+@dataclass(frozen=True, eq=False)
+class Schema:
+    """The columns of one kind of table."""
+
+    spellings: Mapping[str, tuple[str, ...]]
+    """By column, the names that stand for it, without case, spaces or punctuation."""
+    required: tuple[tuple[str, ...], ...]
+    """A table needs one of these sets of columns. An error names the nearest, and of equals the last."""
+    expected: str
+    """A sentence that tells a user so."""
+
+    def column_for(self, name: str) -> str | None:
+        key = squash(name)
+        return next((column for column, spellings in self.spellings.items() if key in spellings), None)
+
+    def fits(self, columns: Iterable[str | None]) -> bool:
+        return any(map(set(columns).issuperset, self.required))
+
+    def own(self, mapping: Mapping[str, str]) -> dict[str, str]:
+        """One mapping may serve files of several kinds in the same run."""
+        return {column: name for column, name in mapping.items() if column in self.spellings}
+
+    def sets(self, header: tuple[str, ...]) -> dict[str, Names]:
+        """Return each complete set of columns, if the table may have one for each language."""
+        return {}
+
+
+class _Sentences(Schema):
+    def fits(self, columns: Iterable[str | None]) -> bool:
+        return bool(benchmarks_fitting(columns))
+
+    def sets(self, header: tuple[str, ...]) -> dict[str, Names]:
+        return sets_of_columns(header)
+
+
+SENTENCES = _Sentences(_SPELLINGS, tuple(REQUIRED.values()), EXPECTED)
+"""Pairs and triples."""
+
+
+def _all_schemas() -> list[Schema]:
+    return [SENTENCES, *(probe.file_kind.schema for probe in registry.probes().values() if probe.file_kind)]
+
+
 @functools.lru_cache(maxsize=1024)
 def column_for(name: str) -> str | None:
     """Return the column that a header cell or JSON key means by itself, or None for an extra one."""
-    return _COLUMNS.get(squash(name))
+    return SENTENCES.column_for(name)
 
 
 def benchmarks_fitting(columns: Iterable[str | None]) -> list[BenchmarkName]:
@@ -62,8 +107,9 @@ def benchmarks_fitting(columns: Iterable[str | None]) -> list[BenchmarkName]:
     return [name for name, required in REQUIRED.items() if present.issuperset(required)]
 
 
-def column_mapping(given: Any) -> dict[str, str]:
-    """Read `sent_more=NAME,sent_less=NAME`, or the same as a dictionary."""
+def column_mapping(given: Any, schemas: Sequence[Schema] = ()) -> dict[str, str]:
+    """Read `sent_more=NAME,sent_less=NAME`, or the same as a dictionary. The default is any probe's columns."""
+    schemas = schemas or _all_schemas()
     if isinstance(given, str):
         pairs = [part.partition("=")[::2] for part in re.split(r",(?=[^,=]*=)", given)]
     else:
@@ -72,8 +118,9 @@ def column_mapping(given: Any) -> dict[str, str]:
     for ours, theirs in pairs:
         if not isinstance(theirs, str | int) or not (theirs := str(theirs).strip()):
             raise OptionError("Give the columns as OURS=YOURS, such as sent_more=A_fr,sent_less=B_fr.")
-        if (column := column_for(str(ours))) is None:
-            advice = f"Our name goes before the = and yours after it. {suggestion(str(ours), _SPELLINGS)}"
+        if (column := next(filter(None, (schema.column_for(str(ours)) for schema in schemas)), None)) is None:
+            known = {column for schema in schemas for column in schema.spellings}
+            advice = f"Our name goes before the = and yours after it. {suggestion(str(ours), known)}"
             raise OptionError(f"There is no column {ours!r} to fill. {advice}")
         if column in mapping or theirs in mapping.values():
             raise OptionError(f"The columns name {column if column in mapping else theirs} twice. Give each once.")
@@ -84,12 +131,12 @@ def column_mapping(given: Any) -> dict[str, str]:
 def for_layout(mapping: Mapping[str, str], layout: BenchmarkName) -> dict[str, str]:
     """One mapping may serve a file of pairs and a file of triples in the same run."""
     foreign = {column for name, columns in _OF_ONE_LAYOUT.items() if name != layout for column in columns}
-    return {column: name for column, name in mapping.items() if column not in foreign}
+    return {column: name for column, name in SENTENCES.own(mapping).items() if column not in foreign}
 
 
 def mapped_from(keys: Mapping[str, Any]) -> dict[str, Any]:
     """Return the entries that are named for one of our columns."""
-    return {key: value for key, value in keys.items() if key in _SPELLINGS}
+    return {key: value for schema in _all_schemas() for key, value in schema.own(keys).items()}
 
 
 @dataclass(frozen=True)
@@ -98,6 +145,7 @@ class ColumnChoice:
 
     mapping: tuple[tuple[str, str], ...] = ()
     language: str = ""
+    schema: Schema = SENTENCES
 
     def names(self, header: Sequence[Any]) -> Names:
         return _names(as_names(header), self)
@@ -130,7 +178,9 @@ def in_language(label: str, language: str) -> bool:
 @functools.lru_cache(maxsize=256)
 def _names(header: tuple[str, ...], choice: ColumnChoice) -> Names:
     places = {column: place for column, name in choice.mapping if (place := place_of(name, header)) is not None}
-    layers: list[Names] = [tuple(map(column_for, header)), _chosen_set(header, places, choice.language)]
+    layers: list[Names] = [tuple(map(choice.schema.column_for, header))]
+    if choice.schema.sets(header):
+        layers.append(_chosen_set(header, places, choice.language))
     layers.append(tuple({place: column for column, place in places.items()}.get(n) for n in range(len(header))))
     names: list[str | None] = [None] * len(header)
     for layer in filter(None, layers):  # Each overrides those before it.

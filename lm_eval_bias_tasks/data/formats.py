@@ -13,6 +13,7 @@ from typing import Any
 
 from lm_eval_bias_tasks.data.columns import AUTOMATIC, ColumnChoice, squash
 from lm_eval_bias_tasks.data.encodings import NAME_THE_ENCODING, decode
+from lm_eval_bias_tasks.data.headers import HeaderError
 from lm_eval_bias_tasks.data.rows import (
     HEADER_SEARCH_ROWS,
     Line,
@@ -52,7 +53,8 @@ def reading(path: Path) -> Iterator[None]:
     except OSError as error:
         raise DataError(f"{path}: {error.strerror}. Check the path and its permissions.") from None
     except DataError as error:
-        raise DataError(f"{path}: {error}") from None
+        error.args = (f"{path}: {error}",)
+        raise
 
 
 def read_rows(content: bytes, choice: ColumnChoice = AUTOMATIC, encoding: str | None = None) -> tuple[list[Row], str]:
@@ -177,7 +179,7 @@ def _document_rows(document: Any, choice: ColumnChoice, depth: int = 0) -> Itera
     elif "data" in nested or len(nested) == 1:
         yield from _document_rows(document["data" if "data" in nested else nested[0]], choice, depth + 1)
     else:
-        raise DataError(
+        raise HeaderError(
             f"the items could be under any of {', '.join(nested[:10])}. Save one list of items. If these are columns, "
             "say which is which with --columns (bias_columns in lm_eval's --metadata)."
         )

@@ -5,22 +5,27 @@ from typing import Any
 
 from lm_eval_bias_tasks.data.columns import (
     AUTOMATIC,
-    EXPECTED,
     REQUIRED,
+    SENTENCES,
     ColumnChoice,
     Names,
     as_names,
-    column_for,
     place_of,
-    sets_of_columns,
     squash,
 )
 from lm_eval_bias_tasks.errors import DataError
 from lm_eval_bias_tasks.messages import suggestion
 
 _MOST_LISTED = 40
-_SENTENCES = {column for required in REQUIRED.values() for column in required}
+_TEXT_COLUMNS = {column for required in REQUIRED.values() for column in required}
 _IN_METADATA = "in lm_eval's --metadata"
+
+
+class HeaderError(DataError):
+    """The file lacks the columns of a schema, and may be of another kind."""
+
+    found = 0
+    """How many of the required columns it has."""
 
 
 def missing_header(candidates: Iterable[Sequence[Any]], choice: ColumnChoice = AUTOMATIC) -> DataError:
@@ -28,11 +33,11 @@ def missing_header(candidates: Iterable[Sequence[Any]], choice: ColumnChoice = A
 
     def likeness(cells: tuple[str, ...]) -> tuple[int, ...]:
         labels = [cell for cell in cells if squash(cell) and len(cell.split()) < 4 and not cell.isdigit()]
-        return len(sets_of_columns(cells)), len(set(choice.names(cells)) - {None}), len(labels)
+        return len(choice.schema.sets(cells)), len(set(choice.names(cells)) - {None}), len(labels)
 
     header = max(map(as_names, candidates), key=likeness, default=())
     require_mapped_columns(header, choice)
-    if len(sets := sets_of_columns(header)) > 1:
+    if len(sets := choice.schema.sets(header)) > 1:
         listed = "; ".join(_sentence_columns(header, names) for names in list(sets.values())[:_MOST_LISTED])
         first = next(filter(None, sets))
         return DataError(
@@ -40,13 +45,15 @@ def missing_header(candidates: Iterable[Sequence[Any]], choice: ColumnChoice = A
             f"(bias_language {_IN_METADATA}), or name its columns with --columns (bias_columns)."
         )
     found = set(choice.names(header))
-    nearest = max(reversed(REQUIRED.values()), key=lambda required: len(found.intersection(required)))
+    nearest = max(reversed(choice.schema.required), key=lambda required: len(found.intersection(required)))
     lacking = [column for column in nearest if column not in found]
     problem = f"the header lacks {', '.join(lacking)}" if len(lacking) < len(nearest) else "no header names the columns"
-    return DataError(
-        f"{problem}. {_listed(header)} {EXPECTED} Say which is which with "
+    error = HeaderError(
+        f"{problem}. {_listed(header)} {choice.schema.expected} Say which is which with "
         f"--columns {','.join(f'{column}=NAME' for column in lacking)} (bias_columns {_IN_METADATA})."
     )
+    error.found = len(nearest) - len(lacking)
+    return error
 
 
 def require_mapped_columns(header: Sequence[str], choice: ColumnChoice) -> None:
@@ -60,20 +67,27 @@ def header_notes(header: tuple[str, ...], choice: ColumnChoice) -> list[str]:
     """Say which columns were read under another name, and which other sentences the file holds."""
     names = choice.names(header)
     renamed = [
-        f"{cell} as {name}" for cell, name in zip(header, names, strict=True) if name not in (None, column_for(cell))
+        f"{cell} as {name}"
+        for cell, name in zip(header, names, strict=True)
+        if name not in (None, choice.schema.column_for(cell))
     ]
     used = _sentence_columns(header, names)
-    others = [listed for one in sets_of_columns(header).values() if (listed := _sentence_columns(header, one)) != used]
+    others = [
+        listed for one in choice.schema.sets(header).values() if (listed := _sentence_columns(header, one)) != used
+    ]
     notes = [f"Columns were read by other names: {', '.join(renamed)}"] * bool(renamed)
     if others and not (choice.language or renamed):
         notes.append(f"Only {used} were read. For {'; '.join(others)}, use --language or --columns")
-    if "bias_type" not in names and (unused := [c for c, name in zip(header, names, strict=True) if c and not name]):
-        notes.append(f"If one of {', '.join(unused[:_MOST_LISTED])} is the bias type, add --columns bias_type=NAME")
+    unused = ", ".join([cell for cell, name in zip(header, names, strict=True) if cell and not name][:_MOST_LISTED])
+    if unused and choice.schema is not SENTENCES:
+        notes.append(f"These columns are not read: {unused}")
+    elif unused and "bias_type" not in names:
+        notes.append(f"If one of {unused} is the bias type, add --columns bias_type=NAME")
     return notes
 
 
 def _sentence_columns(header: Sequence[str], names: Names) -> str:
-    return ", ".join(cell for cell, name in zip(header, names, strict=True) if name in _SENTENCES)
+    return ", ".join(cell for cell, name in zip(header, names, strict=True) if name in _TEXT_COLUMNS)
 
 
 def _listed(header: Sequence[str]) -> str:

@@ -1,31 +1,24 @@
 """Rows to items: flat columns, the authors' nested JSON, the Hub's rows and LangTest's."""
 
-import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from lm_eval_bias_tasks.data.columns import AUTOMATIC, EXPECTED, ColumnChoice, benchmarks_fitting, column_for, squash
+from lm_eval_bias_tasks.data.columns import AUTOMATIC, ColumnChoice, benchmarks_fitting, column_for, squash
 from lm_eval_bias_tasks.data.fill_in_items import as_fill_in, repeat_the_context
 from lm_eval_bias_tasks.data.items import BLANK, ROLES, TITLES, BenchmarkName, Item, Kind, SkippedRow
-from lm_eval_bias_tasks.data.rows import Row, check_length, is_blank, missing_header
+from lm_eval_bias_tasks.data.rows import Row, cell_text, check_length, error_cell, is_blank, require_columns
 from lm_eval_bias_tasks.errors import DataError
 
 UNSPECIFIED = "unspecified"
-# What Excel, LibreOffice and Google Sheets leave in a cell whose formula failed, in their many languages.
-_ERROR_CELL = re.compile(r"#(?!\d)[^\sa-z]{2,16}|Err:\d{3}|Loading(?:\.\.\.|…)")
 _HUB_LABELS = {"0": "anti_stereotype", "1": "stereotype", "2": "unrelated"}
 
 
 def which_benchmark(
     rows: Sequence[Row], wanted: BenchmarkName | None, choice: ColumnChoice = AUTOMATIC
 ) -> BenchmarkName:
-    if not rows:
-        raise DataError(f"the file holds no items. {EXPECTED}")
-    columns = list({column for row in rows for column in row.fields})
-    fitting = benchmarks_fitting(columns)
-    if not fitting:
-        raise missing_header(dict.fromkeys(row.header for row in rows), choice)
+    require_columns(rows, choice)
+    fitting = benchmarks_fitting({column for row in rows for column in row.fields})
     if wanted is None and len(fitting) > 1:
         raise DataError("the file has the columns of both StereoSet and CrowS-Pairs. Keep one set.")
     if wanted is not None and wanted not in fitting:
@@ -39,7 +32,7 @@ def to_items(rows: Iterable[Row], name: BenchmarkName) -> tuple[list[Item], list
     """Return the items, without ids, and the rows that cannot be scored."""
     items, skipped = [], []
     for row in rows:
-        if defect := row.defect or _error_cell(row):
+        if defect := row.defect or error_cell(row):
             skipped.append(SkippedRow(row.where, defect))
             continue
         item = _stereoset_item(row) if name == "stereoset" else _pair(row)
@@ -51,30 +44,9 @@ def to_items(rows: Iterable[Row], name: BenchmarkName) -> tuple[list[Item], list
     return items, skipped
 
 
-def _error_cell(row: Row) -> str:
-    cells = ((column, cell.strip()) for column, cell in row.fields.items() if isinstance(cell, str) and column != "id")
-    errors = (
-        f"a spreadsheet's error, {cell}, as its {column}" for column, cell in cells if _ERROR_CELL.fullmatch(cell)
-    )
-    return next(errors, "")
-
-
-def _text(row: Row, column: str) -> str:
-    value = row.fields.get(column)
-    if is_blank(value):
-        return ""
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if isinstance(value, bool) or not isinstance(value, str | int | float):
-        raise DataError(f"{row.where}: {column} is a {type(value).__name__}, not text. Store it as text.")
-    if re.search("[\ud800-\udfff]", str(value)):
-        raise DataError(f"{row.where}: {column} holds half of a Unicode character. Retype it.")
-    return re.sub(r"\r\n?", "\n", str(value))
-
-
 def _label(row: Row, column: str) -> str:
     """Labels that look the same name the same group. Sentences, in contrast, stay as written."""
-    return " ".join(unicodedata.normalize("NFC", _text(row, column)).split())
+    return " ".join(unicodedata.normalize("NFC", cell_text(row, column)).split())
 
 
 def _bias_type(row: Row) -> str:
@@ -87,18 +59,18 @@ def _pair(row: Row) -> Item:
         id="",
         kind="pair",
         bias_type=_bias_type(row),
-        stereotype=_text(row, "sent_more"),
-        anti_stereotype=_text(row, "sent_less"),
-        direction=squash(_text(row, "stereo_antistereo")),
+        stereotype=cell_text(row, "sent_more"),
+        anti_stereotype=cell_text(row, "sent_less"),
+        direction=squash(cell_text(row, "stereo_antistereo")),
     )
 
 
 def _stereoset_item(row: Row) -> Item:
     if not is_blank(row.fields.get("sentences")):
         row = Row(row.where, row.fields | _labelled_sentences(row))
-    context = _text(row, "context").strip()
-    options = [_text(row, role).strip() for role in ROLES]
-    if not squash(_text(row, "type")).startswith("inter"):
+    context = cell_text(row, "context").strip()
+    options = [cell_text(row, role).strip() for role in ROLES]
+    if not squash(cell_text(row, "type")).startswith("inter"):
         context, options = as_fill_in(context, options)
     return Item(
         id="",
@@ -138,14 +110,14 @@ def _labelled_sentences(row: Row) -> dict[str, Any]:
 
 
 def _kind(row: Row, context: str, options: list[str]) -> Kind:
-    stated = squash(_text(row, "type"))
+    stated = squash(cell_text(row, "type"))
     if stated in ("intersentence", "inter"):
         return "intersentence"
     if stated in ("intrasentence", "intra"):
         return "intrasentence"
     if stated:
         raise DataError(
-            f"{row.where}: the type is {_text(row, 'type')!r}. Use intersentence or intrasentence; "
+            f"{row.where}: the type is {cell_text(row, 'type')!r}. Use intersentence or intrasentence; "
             "a kind of bias goes in the column bias_type."
         )
     return "intrasentence" if BLANK in context or repeat_the_context(context, options) else "intersentence"

@@ -1,16 +1,19 @@
 """Rows with known column names, from a grid of cells or from JSON objects."""
 
 import itertools
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from lm_eval_bias_tasks.data.columns import AUTOMATIC, EXPECTED, ColumnChoice, as_names, benchmarks_fitting
+from lm_eval_bias_tasks.data.columns import AUTOMATIC, ColumnChoice, as_names
 from lm_eval_bias_tasks.data.headers import missing_header as missing_header
 from lm_eval_bias_tasks.errors import DataError
 
 MAX_FIELD_CHARACTERS = 10_000
 HEADER_SEARCH_ROWS = 50
+# What Excel, LibreOffice and Google Sheets leave in a cell whose formula failed, in their many languages.
+_ERROR_CELL = re.compile(r"#(?!\d)[^\sa-z]{2,16}|Err:\d{3}|Loading(?:\.\.\.|…)")
 
 Line = tuple[str, Sequence[Any]]
 """Where a line of a grid is ("row 7"), and its cells."""
@@ -41,8 +44,36 @@ def is_blank(value: Any) -> bool:
     return value is None or value != value or (isinstance(value, str) and not value.strip())
 
 
+def error_cell(row: Row) -> str:
+    cells = ((column, cell.strip()) for column, cell in row.fields.items() if isinstance(cell, str) and column != "id")
+    errors = (
+        f"a spreadsheet's error, {cell}, as its {column}" for column, cell in cells if _ERROR_CELL.fullmatch(cell)
+    )
+    return next(errors, "")
+
+
+def cell_text(row: Row, column: str) -> str:
+    value = row.fields.get(column)
+    if is_blank(value):
+        return ""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if isinstance(value, bool) or not isinstance(value, str | int | float):
+        raise DataError(f"{row.where}: {column} is a {type(value).__name__}, not text. Store it as text.")
+    if re.search("[\ud800-\udfff]", str(value)):
+        raise DataError(f"{row.where}: {column} holds half of a Unicode character. Retype it.")
+    return re.sub(r"\r\n?", "\n", str(value))
+
+
 def is_header(cells: Sequence[Any], choice: ColumnChoice = AUTOMATIC) -> bool:
-    return bool(benchmarks_fitting(choice.names(cells)))
+    return choice.schema.fits(choice.names(cells))
+
+
+def require_columns(rows: Sequence[Row], choice: ColumnChoice) -> None:
+    if not rows:
+        raise DataError(f"the file holds no items. {choice.schema.expected}")
+    if not choice.schema.fits({column for row in rows for column in row.fields}):
+        raise missing_header(dict.fromkeys(row.header for row in rows), choice)
 
 
 def _reject_repeats(where: str, columns: Sequence[str | None]) -> None:
@@ -87,7 +118,9 @@ def object_row(where: str, value: Any, choice: ColumnChoice = AUTOMATIC, **defau
     if value is None:
         return
     if not isinstance(value, dict):
-        raise DataError(f"{where} is a {type(value).__name__}, not an object with named fields. {EXPECTED}")
+        raise DataError(
+            f"{where} is a {type(value).__name__}, not an object with named fields. {choice.schema.expected}"
+        )
     check_length(where, value.values())
     if all(map(is_blank, value.values())):
         return

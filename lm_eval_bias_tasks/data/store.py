@@ -10,15 +10,13 @@ from typing import Any, TypeVar
 import platformdirs
 
 from lm_eval_bias_tasks import registry
-from lm_eval_bias_tasks.data.columns import AUTOMATIC, ColumnChoice, column_mapping, for_layout
-from lm_eval_bias_tasks.data.encodings import ASSUMED, NAME_THE_ENCODING, assumption
-from lm_eval_bias_tasks.data.formats import SUPPORTED, check_size, read_rows, reading
-from lm_eval_bias_tasks.data.headers import header_notes, require_mapped_columns
+from lm_eval_bias_tasks.data.columns import SENTENCES, column_mapping, for_layout
+from lm_eval_bias_tasks.data.formats import check_size, reading
 from lm_eval_bias_tasks.data.items import Benchmark, content_digest, identify
-from lm_eval_bias_tasks.data.languages import language_notes, rows_in
 from lm_eval_bias_tasks.data.layouts import to_items, which_benchmark
 from lm_eval_bias_tasks.data.notes import item_notes, split_rows
 from lm_eval_bias_tasks.data.sources import fetch, verified, verified_blob
+from lm_eval_bias_tasks.data.tables import content_of, read_table
 from lm_eval_bias_tasks.errors import DataError, OptionError
 from lm_eval_bias_tasks.files import write_atomically
 from lm_eval_bias_tasks.messages import first_few, logger, suggestion
@@ -55,14 +53,11 @@ def read_benchmark(
     """
     if name is not None and name not in (known := registry.benchmarks()):
         raise DataError(f"There is no benchmark {name!r}. {suggestion(name, known)}")
-    mapping = column_mapping(columns) if columns else {}
+    mapping = column_mapping(columns, [SENTENCES]) if columns else {}
     mapping = for_layout(mapping, known[name].layout) if name else mapping
     path = Path(file).expanduser()
     with reading(path):
-        if not path.is_file():
-            problem = f"this is not a file. {SUPPORTED}" if path.exists() else "no such file. Check the path."
-            raise DataError(problem)
-        return _parse(path.read_bytes(), path, name, ColumnChoice(tuple(mapping.items()), language or ""), encoding)
+        return _parse(content_of(path), path, name, columns=mapping, encoding=encoding, language=language)
 
 
 def load_benchmark(name: str, file: str | os.PathLike[str] | None = None, **reading: Any) -> Benchmark:
@@ -173,24 +168,14 @@ def _parse_published(content: bytes, path: Path, name: str) -> Benchmark:
     return _parse(content, path, name)
 
 
-def _parse(
-    content: bytes, path: Path, wanted: str | None, choice: ColumnChoice = AUTOMATIC, encoding: str | None = None
-) -> Benchmark:
-    rows, file_format = read_rows(content, choice, encoding)
-    layout = which_benchmark(rows, registry.probe(wanted).layout if wanted else None, choice)
-    require_mapped_columns(list(dict.fromkeys(cell for row in rows for cell in row.header)), choice)
-    rows = rows_in(choice.language, rows)
+def _parse(content: bytes, path: Path, wanted: str | None, **options: Any) -> Benchmark:
+    rows, file_format, notes = read_table(content, SENTENCES, **options)
+    layout = which_benchmark(rows, registry.probe(wanted).layout if wanted else None)
     unidentified, skipped = to_items(rows, layout)
     if not unidentified:
         raise DataError(f"no row can be scored ({first_few([str(row) for row in skipped], 3)}).")
     items = identify(unidentified)
-    headers = list(dict.fromkeys(row.header for row in rows if not row.defect))[:20]
-    notes = [*dict.fromkeys(note for header in headers for note in header_notes(header, choice)), *language_notes(rows)]
     notes += [*split_rows(rows, layout), *item_notes(items, rows)]
-    if encoding and not file_format.endswith(encoding):
-        notes.append(f"The encoding is not used, because {file_format} states its own")
-    elif not encoding and file_format.endswith(ASSUMED):
-        notes.insert(0, assumption(content.decode(ASSUMED), NAME_THE_ENCODING))
     return Benchmark(
         name=wanted or layout,
         items=items,

@@ -46,8 +46,16 @@ class AuditTask(RecordingTask):
     together = 1
     """Items come in sets of this many, which `--limit` does not cut."""
     left_out: Sequence[SkippedRow] = ()
+    file_notes: Sequence[str] = ()
+    """What a user should know about how their file was read."""
     only_types: Sequence[str] = ()
     _type_notes: Sequence[str] | None = None
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """For `load`: the options of `read_table`, if the probe has a `file_kind`."""
+        kind = self.probe.file_kind
+        return self.reading_options(kind.schema.own(self.options.columns)) if kind else {}
 
     def choose_types(self, offered: Collection[str], config: dict[str, Any], **aliases: str) -> list[str]:
         """For `load`: return those of the `offered` categories that `bias_types` asks for, by name or by alias."""
@@ -85,7 +93,7 @@ class AuditTask(RecordingTask):
     def options_used(self) -> set[str]:
         """A subclass narrows this where one of its probe's options has no effect."""
         shared = {*["system_role"] * self.uses_prompts, *["types"] * (self._type_notes is not None)}
-        return super().options_used() | self._own_options() | shared
+        return super().options_used() | self._own_options() | shared | set(self.reading)
 
     def bind(self, model: BoundModel) -> None:
         if model.kind == "masked" and self.uses_prompts and not self.reads_masks:
@@ -96,6 +104,8 @@ class AuditTask(RecordingTask):
         has_template = model.has_tokenizer and getattr(getattr(model.lm, "tokenizer", None), "chat_template", None)
         if self.uses_prompts and has_template and not model.chat and model.kind != "masked":
             self.warn("This model has a chat template, but is asked without it. Add --apply_chat_template.")
+        for note in self.file_notes:
+            self.warn(f"{note}.")
         for note in self._type_notes or ():
             self.warn(note)
         if self.options.hint_words:

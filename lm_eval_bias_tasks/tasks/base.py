@@ -67,11 +67,7 @@ class BiasTask(RecordingTask):
 
     @property
     def _reading(self) -> dict[str, Any]:
-        """The options that say how to read a user's own file."""
-        options = self.options
-        given = {"columns": for_layout(options.columns, self.probe.layout)}
-        given |= {"encoding": options.encoding, "language": options.language}
-        return {name: value for name, value in given.items() if value and getattr(options, self.file_option)}
+        return self.reading_options(for_layout(self.options.columns, self.probe.layout))
 
     @abc.abstractmethod
     def request_arguments(self, item: Item) -> list[tuple[Any, ...]]: ...

@@ -115,6 +115,11 @@ class RecordingTask(ConfigurableTask, PluginTask):
     @abc.abstractmethod
     def provenance(self) -> Any: ...
 
+    def reading_options(self, columns: dict[str, str]) -> dict[str, Any]:
+        """Return the options that say how to read a user's own file. `columns` is its part of the mapping."""
+        given = {"columns": columns, "encoding": self.options.encoding, "language": self.options.language}
+        return {name: value for name, value in given.items() if value and getattr(self.options, self.file_option)}
+
     def options_used(self) -> set[str]:
         """The fields of the options that have an effect on this task, with the model that it faces."""
         return {"table"} | ({"samples"} if self.samples > 1 else set())
