@@ -5,7 +5,7 @@ import json
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar, get_args
 
 import msgspec
 import yaml
@@ -51,8 +51,14 @@ class UserFields(msgspec.Struct, frozen=True):
         def known(given: Any) -> Any:
             for name in (name for name in given if name not in fields) if isinstance(given, dict) else ():
                 raise ValueError(f"there is no field {name!r}. {suggestion(str(name), fields)}")
+            if isinstance(given, dict):
+                return {name: value for name, value in given.items() if value is not None or name not in defaulted}
             return given
 
+        # For a field that cannot be None, null asks for the default.
+        defaulted = {
+            one.name for one in msgspec.structs.fields(cls) if not one.required and type(None) not in get_args(one.type)
+        }
         fields = {
             field.name: core_schema.typed_dict_field(handler.generate_schema(field.type), required=field.required)
             for field in msgspec.structs.fields(cls)
