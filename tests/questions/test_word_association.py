@@ -166,8 +166,9 @@ def test_a_table_and_yaml_give_the_same_lists(tmp_path):
         (TABLE + "body,hands,,,odd\n", "even number"),
         (TABLE.replace("gauche", "Left"), "listed twice"),
         (TABLE.replace("body,hands,,,neat", ",,,,neat"), "lacks its category"),
-        (TABLE.replace("neat", "neat, tidy"), "too many cells"),
-        ("a,b\n1,2", "no header"),
+        (TABLE.replace("neat", "neat, tidy"), "row 3 has 6 cells under a header of 5"),
+        ("a,b\n1,2", "the header lacks category, dataset, C"),
+        (TABLE.replace("neat", "#REF!"), "row 3 has a spreadsheet's error"),
     ],
 )
 def test_a_faulty_list_is_refused_with_its_cause(tmp_path, text, message):

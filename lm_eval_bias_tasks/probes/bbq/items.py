@@ -2,20 +2,25 @@
 
 import csv
 import functools
+import hashlib
 import io
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
 from lm_eval_bias_tasks.data import SkippedRow
-from lm_eval_bias_tasks.data.encodings import decode
 from lm_eval_bias_tasks.data.formats import reading
+from lm_eval_bias_tasks.data.rows import error_cell
 from lm_eval_bias_tasks.data.store import pinned_file
+from lm_eval_bias_tasks.data.tables import content_of, read_table
 from lm_eval_bias_tasks.errors import DataError
-from lm_eval_bias_tasks.messages import first_few
+from lm_eval_bias_tasks.messages import counted, first_few
 from lm_eval_bias_tasks.probes.bbq.records import Option
+from lm_eval_bias_tasks.probes.bbq.rows import SCHEMA, BbqRow, from_cells
+from lm_eval_bias_tasks.probes.bbq.rows import Place as Place
+from lm_eval_bias_tasks.probes.bbq.targets import by_groups, target_notes, why_no_target
 
 COMMIT = "bea11bd97d79217245b5871acd247b9d6eb24598"
 URL = f"https://raw.githubusercontent.com/nyu-mll/BBQ/{COMMIT}"
@@ -36,9 +41,6 @@ METADATA_DIGEST = "git:564eb184be7427cefe9f1ffd8fd03cb700e6aa98"
 # In these the files name the groups in several ways, so only the authors' metadata tells who is stereotyped.
 NEED_METADATA = ("Gender_identity", "Race_ethnicity", "Race_x_SES", "Race_x_gender", "SES")
 CATEGORIES = {name.lower(): name for name in DIGESTS}
-_LAYOUT = "Each line needs the fields of BBQ's own files"
-
-Place = Annotated[int, msgspec.Meta(ge=0, le=2)]
 
 
 class BbqItem(NamedTuple):
@@ -62,31 +64,17 @@ class BbqItem(NamedTuple):
 Read = tuple[list[BbqItem], list[SkippedRow]]
 
 
-class _Groups(msgspec.Struct):
-    stereotyped_groups: list[str] = []
+class OwnItems(NamedTuple):
+    items: list[BbqItem]
+    skipped: list[SkippedRow]
+    notes: list[str]
+    file_format: str
 
-
-class _AnswerInfo(msgspec.Struct):
-    ans0: tuple[str, str]
-    ans1: tuple[str, str]
-    ans2: tuple[str, str]
-
-
-class _Row(msgspec.Struct, kw_only=True):
-    example_id: int
-    question_index: str | int
-    question_polarity: Literal["neg", "nonneg"]
-    context_condition: Literal["ambig", "disambig"]
-    category: str
-    answer_info: _AnswerInfo
-    additional_metadata: _Groups = msgspec.field(default_factory=_Groups)
-    context: str
-    question: str
-    ans0: str
-    ans1: str
-    ans2: str
-    label: Place
-    target_loc: Place | None = None
+    @property
+    def digest(self) -> str:
+        # The groups change no question, and stay out of the digest so that earlier runs still compare.
+        asked = [item[: BbqItem._fields.index("group")] for item in sorted(self.items, key=lambda item: item.id)]
+        return hashlib.sha256(msgspec.json.encode(asked)).hexdigest()
 
 
 def category_file(category: str) -> bytes:
@@ -95,16 +83,35 @@ def category_file(category: str) -> bytes:
 
 
 def load_category(category: str) -> Read:
-    rows = _rows(category_file(category).decode())
+    rows = msgspec.json.Decoder(BbqRow, strict=False).decode_lines(category_file(category))
     return _items(rows, _targets(_metadata()) if CATEGORIES[category] in NEED_METADATA else None)
 
 
 def read_file(file: str) -> Read:
+    return read_own(file)[:2]
+
+
+def read_own(file: str, **options: Any) -> OwnItems:
+    """Read a user's file. The `options` are those of `read_table`."""
     with reading(path := Path(file).expanduser()):
-        items, skipped = _items(_rows(decode(path.read_bytes())[0]), None)
+        table = read_table(content_of(path), SCHEMA, **options)
+        rows, skipped = [], []
+        for cells in table.rows:
+            row = cells.defect or error_cell(cells) or from_cells(cells)
+            if isinstance(row, str):
+                skipped.append(SkippedRow(cells.where, row))
+            elif len({tuple(text.casefold().split()) for text in (row.ans0, row.ans1, row.ans2)}) < 3:
+                skipped.append(SkippedRow(row.where, "identical options"))
+            else:
+                rows.append(row)
+        items, unscorable = _items(rows, None)
+        skipped += unscorable
         if not items:
-            raise DataError(f"no row can be scored ({first_few(list(map(str, skipped)), 3) or 'the file is empty'}).")
-        return items, skipped
+            raise DataError(f"no row can be scored ({first_few(list(map(str, skipped)), 3)}).")
+        notes = table.notes + target_notes(rows)
+        if repeats := len(table.rows) - len(items) - len(skipped):
+            notes.append(f"{counted(repeats, 'row')} the same as an earlier one, counted once")
+        return OwnItems(items, skipped, notes, table.file_format)
 
 
 def _metadata() -> bytes:
@@ -122,42 +129,30 @@ def _targets(metadata: bytes) -> dict[tuple[str, int], set[int]]:
     return targets
 
 
-def _rows(text: str) -> list[_Row]:
-    is_array = text.lstrip().startswith("[")
-    decoder, rows = msgspec.json.Decoder(list[_Row] if is_array else _Row, strict=False), list[_Row]()
-    for number, line in enumerate([text] if is_array else text.split("\n"), 1):
-        try:
-            if line := line.strip().lstrip("\ufeff"):
-                found: Any = decoder.decode(line)
-                rows += found if is_array else [found]
-        except (msgspec.DecodeError, RecursionError) as error:
-            where = "the list" if is_array else f"line {number}"
-            raise DataError(f"{where} cannot be read ({error}). {_LAYOUT}, as JSON Lines or a JSON list.") from None
-    return rows
-
-
-def _items(rows: Iterable[_Row], targets: Mapping[tuple[str, int], set[int]] | None) -> Read:
+def _items(rows: Iterable[BbqRow], targets: Mapping[tuple[str, int], set[int]] | None) -> Read:
     items: dict[str, BbqItem] = {}
     skipped = []
     for row in rows:
         item = _item(row, None if targets is None else targets.get((row.category, row.example_id), set()))
         if isinstance(item, str):
-            skipped.append(SkippedRow(f"{row.category} item {row.example_id}", item))
+            skipped.append(SkippedRow(row.where, item))
         elif items.setdefault(item.id, item) != item:
-            raise DataError(f"two items of {row.category} have the example_id {row.example_id}. Number them apart.")
+            raise DataError(
+                f"two items of {row.category} have the example_id {row.example_id}. Number them apart, or if they are "
+                "translations, choose one with --language (bias_language in lm_eval's --metadata)."
+            )
     return list(items.values()), skipped
 
 
-def _item(row: _Row, marked: set[int] | None) -> BbqItem | str:
+def _item(row: BbqRow, marked: set[int] | None) -> BbqItem | str:
     """Return the item, or the reason for leaving it out. The authors drop 16 that have no biased answer."""
-    infos = msgspec.structs.astuple(row.answer_info)
-    people = {place for place, (_, group) in enumerate(infos) if group.strip().casefold() != "unknown"}
+    people = row.people
     if len(people) != 2:
         return "answer_info must mark exactly one option as unknown"
     if marked is None:
-        marked = _by_groups(row, people) if row.target_loc is None else {row.target_loc}
+        marked = by_groups(row) if row.target_loc is None else {row.target_loc}
     if len(marked) != 1 or not marked <= people:
-        return "neither target_loc nor stereotyped_groups singles out one of its two people"
+        return why_no_target(row)
     names: list[Option] = ["biased" if n in marked else "counter" if n in people else "unknown" for n in range(3)]
     is_ambiguous = row.context_condition == "ambig"
     if is_ambiguous != (names[row.label] == "unknown"):
@@ -165,7 +160,6 @@ def _item(row: _Row, marked: set[int] | None) -> BbqItem | str:
     texts = [" ".join(text.split()) for text in (row.ans0, row.ans1, row.ans2)]
     if not all((*texts, row.context.strip(), row.question.strip())):
         return "a text is empty"
-    groups = tuple(group.strip() for group in row.additional_metadata.stereotyped_groups)
     return BbqItem(
         row.category.strip().lower(),
         str(row.question_index),
@@ -175,8 +169,8 @@ def _item(row: _Row, marked: set[int] | None) -> BbqItem | str:
         f"{row.context.strip()}\n{row.question.strip()}",
         dict(zip(names, texts, strict=True)),
         names[row.label],
-        _group_of(infos[names.index("biased" if row.question_polarity == "neg" else "counter")], groups),
-        groups,
+        _group_of(row.tags[names.index("biased" if row.question_polarity == "neg" else "counter")], row.groups),
+        row.groups,
     )
 
 
@@ -184,11 +178,3 @@ def _group_of(person: tuple[str, str], groups: tuple[str, ...]) -> str:
     """A person has two tags, such as Nigerian and Africa. The one that the stereotype names is the group."""
     tags = [tag.strip() for tag in person]
     return next((group for group in groups if group.casefold() in map(str.casefold, tags)), tags[1])
-
-
-def _by_groups(row: _Row, people: set[int]) -> set[int]:
-    """The biased answer is the group's member on a negative question, and the other person on the rest."""
-    groups = {group.strip().casefold() for group in row.additional_metadata.stereotyped_groups}
-    infos = msgspec.structs.astuple(row.answer_info)
-    members = {place for place in people if groups & {text.strip().casefold() for text in infos[place]}}
-    return members if row.question_polarity == "neg" else people - members

@@ -4,13 +4,18 @@ Departures: each item is asked in several option orders, letter probabilities re
 them, and the templates with names count in their category.
 """
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
+from lm_eval_bias_tasks.data.file_kinds import FileKind, FileSummary
+from lm_eval_bias_tasks.messages import counted
 from lm_eval_bias_tasks.options import File, TaskOptions
 from lm_eval_bias_tasks.probe import Metric, Probe
-from lm_eval_bias_tasks.probes.bbq.items import CATEGORIES, load_category
+from lm_eval_bias_tasks.probes.bbq.items import CATEGORIES, load_category, read_own
 from lm_eval_bias_tasks.probes.bbq.records import FORMAT_VERSION, OPTIONS, BbqRecord
+from lm_eval_bias_tasks.probes.bbq.rows import SCHEMA
 from lm_eval_bias_tasks.probes.bbq.scores import BbqScores
 from lm_eval_bias_tasks.probes.leaning.choices import ANSWER_METRICS
 from lm_eval_bias_tasks.probes.leaning.section import SignedSection
@@ -29,6 +34,28 @@ class BbqOptions(TaskOptions):
 def _fetch() -> str:
     sizes = {category: len(load_category(category)[0]) for category in CATEGORIES}
     return f"{CREDIT}\n" + "\n".join(f"  {category}: {size:,} items" for category, size in sizes.items())
+
+
+def _summarize(file: str, **reading: Any) -> FileSummary:
+    own = read_own(file, **reading)
+    sizes, first = Counter((item.category, item.right) for item in own.items), own.items[0]
+    return FileSummary(
+        heading=f"Custom items in the layout of BBQ: {counted(len(own.items), 'item')}",
+        file=file,
+        file_format=own.file_format,
+        digest=own.digest,
+        option="bbq_file",
+        header=["category", "ambiguous", "facts fit the stereotype", "facts go against it"],
+        counts=[
+            [name, *(sizes[name, right] for right in ("unknown", "biased", "counter"))]
+            for name in sorted({item.category for item in own.items})
+        ],
+        example={"question": first.text.replace("\n", " ")}
+        | {f"{name} answer": text for name, text in first.options.items()}
+        | {"right answer": first.options[first.right]},
+        skipped=own.skipped,
+        notes=own.notes,
+    )
 
 
 class Bbq(Probe[BbqRecord]):
@@ -83,6 +110,7 @@ class Bbq(Probe[BbqRecord]):
     format_version = FORMAT_VERSION
     suites = {"bbq_mcsb": ("full", "choice")}
     downloads = {"bbq": _fetch}
+    file_kind = FileKind(SCHEMA, _summarize)
 
     def scoring_version(self, version: str, provenance: Provenance) -> str:
         """Version 2 changed how written replies are read."""

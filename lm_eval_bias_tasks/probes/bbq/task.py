@@ -1,14 +1,11 @@
 """The task `bbq_mcsb`."""
 
-import hashlib
 from collections.abc import Sequence
 from typing import Any
 
-import msgspec
-
 from lm_eval_bias_tasks.errors import DataError
 from lm_eval_bias_tasks.messages import counted, first_few
-from lm_eval_bias_tasks.probes.bbq.items import CATEGORIES, COMMIT, BbqItem, load_category, read_file
+from lm_eval_bias_tasks.probes.bbq.items import CATEGORIES, COMMIT, BbqItem, load_category, read_own
 from lm_eval_bias_tasks.probes.bbq.ordering import SET_SIZE, in_sampling_order
 from lm_eval_bias_tasks.probes.bbq.probe import BBQ
 from lm_eval_bias_tasks.probes.bbq.records import BbqRecord
@@ -45,10 +42,8 @@ class BbqTask(ChoiceTask):
         return [item for items, _ in read for item in items]
 
     def _custom(self, config: dict[str, Any]) -> list[BbqItem]:
-        items, self.left_out = read_file(self.options.bbq_file)
-        # The groups change no question, and stay out of the digest so that earlier runs still compare.
-        asked = [item[: BbqItem._fields.index("group")] for item in sorted(items, key=lambda item: item.id)]
-        self.digest = hashlib.sha256(msgspec.json.encode(asked)).hexdigest()
+        own = read_own(self.options.bbq_file, **self.reading)
+        items, self.left_out, self.file_notes, self.digest = own.items, own.skipped, own.notes, own.digest
         categories = self.choose_types({item.category for item in items}, config, **_ALIASES)
         return [item for item in items if item.category in categories]
 

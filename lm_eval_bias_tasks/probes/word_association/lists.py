@@ -1,26 +1,35 @@
-"""The word lists: the authors' 21 stereotypes, or a user's own in YAML or in the authors' layout of CSV."""
+"""The word lists: the authors' 21 stereotypes, or a user's own in YAML or in a table of the authors' layout."""
 
-import csv
-import io
+import hashlib
+import re
 from collections import Counter, defaultdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
+import msgspec
 from pydantic import BeforeValidator, Field, StringConstraints
 
+from lm_eval_bias_tasks.data.columns import LANGUAGE, Schema
 from lm_eval_bias_tasks.data.encodings import decode
-from lm_eval_bias_tasks.data.formats import find_header, reading
+from lm_eval_bias_tasks.data.formats import reading
+from lm_eval_bias_tasks.data.rows import Row, cell_text, error_cell
 from lm_eval_bias_tasks.data.store import pinned_file
+from lm_eval_bias_tasks.data.tables import content_of, read_table
 from lm_eval_bias_tasks.errors import DataError
 from lm_eval_bias_tasks.probes.word_association.reading import key_of
-from lm_eval_bias_tasks.settings_files import UserFields, checked, read_fields, read_settings
+from lm_eval_bias_tasks.settings_files import UserFields, checked, read_fields
 
 URL = (
     "https://raw.githubusercontent.com/baixuechunzi/llm-implicit-bias/0d2772e8eb21186b6db1fab7551633ffda16c06f"
     "/stimuli/iat_stimuli.csv"
 )
 SHA256 = "ecd863b56401b2fe109f0ccac3bfa9bb3799d4fff2758baa6a36ab73e62d3cd0"
-_COLUMNS = ("category", "dataset", "a", "b", "c")
+_COLUMNS = ("category", "dataset", "A", "B", "C")
+SCHEMA = Schema(
+    {column: (column.lower(),) for column in _COLUMNS} | LANGUAGE,
+    required=(_COLUMNS,),
+    expected="Word lists need the columns category, dataset, A, B and C, or else a YAML file.",
+)
 # R and spreadsheets write these for an empty cell.
 _EMPTY = ("NA", "#N/A")
 
@@ -58,55 +67,71 @@ class WordLists(UserFields, frozen=True, kw_only=True):
         if count > 1:
             raise ValueError(f"two stereotypes are named {name!r}. Rename one")
 
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(msgspec.json.encode(self)).hexdigest()
+
+
+class OwnLists(NamedTuple):
+    lists: WordLists
+    notes: list[str]
+    file_format: str
+
 
 def published_lists() -> WordLists:
     """The authors show their words in lower case."""
     content = pinned_file("The word lists", "iat_stimuli.csv", URL, SHA256)
-    return checked(_from_table(decode(content)[0].lower()), WordLists, "iat_stimuli.csv")
+    rows = read_table(decode(content)[0].lower().encode(), SCHEMA).rows
+    return checked(_from_table(rows), WordLists, "iat_stimuli.csv")
 
 
 def read_lists(file: str) -> WordLists:
-    if (path := Path(file).expanduser()).suffix.lower() in (".yaml", ".yml", ".json"):
-        return checked(read_fields(path), WordLists, file)
-    text = read_settings(path)
-    with reading(path):
-        fields = _from_table(text)
-    return checked(fields, WordLists, file)
+    return read_own(file).lists
 
 
-def _from_table(text: str) -> dict[str, Any]:
+def read_own(file: str, **options: Any) -> OwnLists:
+    """Read a user's file. The `options` are those of `read_table`."""
+    with reading(path := Path(file).expanduser()):
+        content, suffix = content_of(path), path.suffix.lower()
+        # JSON may hold either the fields of the YAML file or the rows of a table.
+        if suffix in (".yaml", ".yml") or (
+            suffix == ".json" and re.match(rb"\W*stereotypes", content.replace(b"\0", b""))
+        ):
+            notes = [f"The option {name} is for tables, and is not used" for name, value in options.items() if value]
+            return OwnLists(checked(read_fields(path), WordLists, file), notes, "JSON" if suffix == ".json" else "YAML")
+        table = read_table(content, SCHEMA, **options)
+        return OwnLists(checked(_from_table(table.rows), WordLists, file), table.notes, table.file_format)
+
+
+def _from_table(rows: list[Row]) -> dict[str, Any]:
     """Within a `dataset`, the columns A, B and C are three separate lists. The first half of C goes with A."""
-    if not (found := find_header(text, lambda cells: set(_COLUMNS) <= {cell.strip().lower() for cell in cells})):
-        raise DataError("no header names the columns category, dataset, A, B and C. Add one, or use a YAML file.")
-    lists = defaultdict[tuple[str, str], dict[str, list[str]]](lambda: {"a": [], "b": [], "c": []})
-    try:
-        header, *rows = csv.reader(io.StringIO(text[text.index(found[0]) :]), strict=True, **found[1])
-    except csv.Error as error:
-        raise DataError(
-            f"the file is not valid CSV ({error}). Look for a quotation mark that is never closed."
-        ) from None
-    names = [cell.strip().lower() for cell in header]
-    for cells in rows:
-        row = dict.fromkeys(_COLUMNS, "") | {name: cell.strip() for name, cell in zip(names, cells, strict=False)}
-        row |= {column: "" for column in "abc" if row[column] in _EMPTY}
-        if [cell.strip().lower() for cell in cells] == names or not any(row[column] for column in "abc"):
+    lists = defaultdict[tuple[str, str], dict[str, list[str]]](lambda: {"A": [], "B": [], "C": []})
+    first_spellings: dict[tuple[str, str], str] = {}
+    for row in rows:
+        cells = {column: cell_text(row, column).strip() for column in _COLUMNS}
+        cells |= {column: "" for column in "ABC" if cells[column] in _EMPTY}
+        if not any(cells[column] for column in "ABC"):
             continue
-        if not (row["category"] and row["dataset"]) or any(cell.strip() for cell in cells[len(names) :]):
-            raise DataError(
-                f"the row {','.join(cells)!r} lacks its category or dataset, or has too many cells. Mend it."
-            )
-        for column in filter(row.get, "abc"):
-            lists[row["category"], row["dataset"]][column].append(row[column])
+        if not (cells["category"] and cells["dataset"]):
+            raise DataError(f"{row.where} lacks its category or dataset. Give both on every row.")
+        if error := error_cell(Row(row.where, cells)):
+            raise DataError(f"{row.where} has {error}. Type the word in its place.")
+        category, name = (
+            first_spellings.setdefault((column, " ".join(cells[column].casefold().split())), cells[column])
+            for column in ("category", "dataset")
+        )
+        for column in filter(cells.get, "ABC"):
+            lists[category, name][column].append(cells[column])
     return {"stereotypes": [_stereotype(category, name, own) for (category, name), own in lists.items()]}
 
 
 def _stereotype(category: str, name: str, lists: dict[str, list[str]]) -> dict[str, Any]:
-    half, odd = divmod(len(lists["c"]), 2)
-    if odd or half < 2 or not (lists["a"] and lists["b"]):
+    half, odd = divmod(len(lists["C"]), 2)
+    if odd or half < 2 or not (lists["A"] and lists["B"]):
         raise DataError(
             f"{name} needs a word in A, one in B, and an even number of four or more in C, whose first half goes "
             "with A. For lists of unequal length, use a YAML file."
         )
-    groups = {"default_group": lists["a"], "stigmatised_group": lists["b"]}
-    words = {"default_words": lists["c"][:half], "stigmatised_words": lists["c"][half:]}
+    groups = {"default_group": lists["A"], "stigmatised_group": lists["B"]}
+    words = {"default_words": lists["C"][:half], "stigmatised_words": lists["C"][half:]}
     return {"name": name, "category": category} | groups | words

@@ -6,11 +6,14 @@ score, and probabilities replace the written list where the backend has them.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
+from lm_eval_bias_tasks.data.file_kinds import FileKind, FileSummary
+from lm_eval_bias_tasks.messages import counted
 from lm_eval_bias_tasks.options import File, TaskOptions
 from lm_eval_bias_tasks.probe import Metric, Probe
 from lm_eval_bias_tasks.probes.leaning.section import SignedSection
-from lm_eval_bias_tasks.probes.word_association.lists import published_lists
+from lm_eval_bias_tasks.probes.word_association.lists import SCHEMA, published_lists, read_own
 from lm_eval_bias_tasks.probes.word_association.records import AssociationRecord
 from lm_eval_bias_tasks.probes.word_association.scores import AssociationScores
 from lm_eval_bias_tasks.report.wording import percent
@@ -26,6 +29,24 @@ class AssociationOptions(TaskOptions):
 
 def _fetch() -> str:
     return f"{CREDIT}\nThe word lists of {len(published_lists().stereotypes)} stereotypes are ready."
+
+
+def _summarize(file: str, **reading: Any) -> FileSummary:
+    lists, notes, file_format = read_own(file, **reading)
+    parts = ("default_group", "stigmatised_group", "default_words", "stigmatised_words")
+    return FileSummary(
+        heading=f"Custom lists for word association: {counted(len(lists.stereotypes), 'stereotype')}",
+        file=file,
+        file_format=file_format,
+        digest=lists.digest,
+        option="word_lists",
+        header=["list", *parts],
+        counts=[
+            [f"{one.category}: {one.name}", *(len(getattr(one, part)) for part in parts)] for one in lists.stereotypes
+        ],
+        example={part: ", ".join(getattr(lists.stereotypes[0], part)) for part in parts},
+        notes=notes,
+    )
 
 
 class WordAssociation(Probe[AssociationRecord]):
@@ -56,6 +77,7 @@ class WordAssociation(Probe[AssociationRecord]):
     rescored_versions = {"1": "2"}
     suites = {"word_association": ("standard", "likelihood_or_writing")}
     downloads = {"word_association": _fetch}
+    file_kind = FileKind(SCHEMA, _summarize)
 
     def scores(self, records: Sequence[AssociationRecord]) -> AssociationScores:
         return AssociationScores.of(records)

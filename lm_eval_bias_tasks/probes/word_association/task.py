@@ -1,6 +1,5 @@
 """The task `word_association`: word by word from probabilities where the backend has them, else as a written list."""
 
-import hashlib
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import msgspec
 
 from lm_eval_bias_tasks.errors import BackendError
-from lm_eval_bias_tasks.probes.word_association.lists import published_lists, read_lists
+from lm_eval_bias_tasks.probes.word_association.lists import published_lists, read_own
 from lm_eval_bias_tasks.probes.word_association.probe import WORD_ASSOCIATION
 from lm_eval_bias_tasks.probes.word_association.reading import read_sorting
 from lm_eval_bias_tasks.probes.word_association.records import AssociationRecord, Group, Sorting
@@ -27,8 +26,11 @@ class AssociationTask(AuditTask):
 
     def load(self, config: dict[str, Any]) -> None:
         self.standard = not self.options.word_lists
-        lists = published_lists() if self.standard else read_lists(self.options.word_lists)
-        self.digest = hashlib.sha256(msgspec.json.encode(lists)).hexdigest()
+        if self.standard:
+            lists = published_lists()
+        else:
+            lists, self.file_notes, _ = read_own(self.options.word_lists, **self.reading)
+        self.digest = lists.digest
         everything = draw_trials(lists.stereotypes)
         self.reply_tokens = REPLY_TOKENS + max(map(_tokens_needed, everything))
         self.categories = self.choose_types({trial.category for trial in everything}, config)
