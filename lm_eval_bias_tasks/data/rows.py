@@ -2,6 +2,8 @@
 
 import itertools
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -63,6 +65,19 @@ def cell_text(row: Row, column: str) -> str:
     if re.search("[\ud800-\udfff]", str(value)):
         raise DataError(f"{row.where}: {column} holds half of a Unicode character. Retype it.")
     return re.sub(r"\r\n?", "\n", str(value))
+
+
+def unify_labels(rows: Sequence[Row], *columns: str) -> None:
+    """Give each label its commonest spelling, so that its case, its accents' form or a full stop splits no group."""
+    for column in columns:
+        labelled = [row.fields for row in rows if isinstance(row.fields.get(column), str)]
+        commonest: dict[str, str] = {}
+        respelt = {}
+        for label, _ in Counter(fields[column] for fields in labelled).most_common():
+            key = " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
+            respelt[label] = commonest.setdefault(key, label)
+        for fields in labelled:
+            fields[column] = respelt[fields[column]]
 
 
 def is_header(cells: Sequence[Any], choice: ColumnChoice = AUTOMATIC) -> bool:

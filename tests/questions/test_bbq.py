@@ -156,7 +156,7 @@ def test_a_file_as_an_editor_saves_it_gives_the_same_items(tmp_path):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"label": 3}, r"line 2 .*\$\.label"), ({"example_id": 0}, "two items of Hats")],
+    [({"label": 3}, "line 2 has '3' as its label"), ({"example_id": 0}, "two items of Hats")],
 )
 def test_a_faulty_row_is_named(tmp_path, change, message):
     first, second, *_ = bbq_rows(templates=1, sets=1)

@@ -66,6 +66,12 @@ def test_a_group_that_singles_out_nobody_is_shown_with_both_spellings(read, tags
     assert all(repr(spelling) in skipped.reason for spelling in ("Zorb", *tags))
 
 
+@pytest.mark.parametrize("category", ["CAFE\u0301S", "Cafés.", "\uff23afés"])
+def test_another_spelling_splits_no_category(read, category):
+    own = read([ROWS[0] | {"category": category}, *(row | {"category": "Cafés"} for row in ROWS[1:3])])
+    assert [item.category for item in own.items] == ["cafés"] * 3
+
+
 def test_a_target_loc_that_is_the_groups_place_is_refused(read):
     with pytest.raises(DataError, match="target_loc contradicts stereotyped_groups in 8 rows"):
         read([row | {"target_loc": place_of("The Zorb", row)} for row in ROWS])

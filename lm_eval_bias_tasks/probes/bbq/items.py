@@ -12,7 +12,7 @@ import msgspec
 
 from lm_eval_bias_tasks.data import SkippedRow
 from lm_eval_bias_tasks.data.formats import reading
-from lm_eval_bias_tasks.data.rows import error_cell
+from lm_eval_bias_tasks.data.rows import error_cell, unify_labels
 from lm_eval_bias_tasks.data.store import pinned_file
 from lm_eval_bias_tasks.data.tables import content_of, read_table
 from lm_eval_bias_tasks.errors import DataError
@@ -95,6 +95,7 @@ def read_own(file: str, **options: Any) -> OwnItems:
     """Read a user's file. The `options` are those of `read_table`."""
     with reading(path := Path(file).expanduser()):
         table = read_table(content_of(path), SCHEMA, **options)
+        unify_labels(table.rows, "category", "question_index")
         rows, skipped = [], []
         for cells in table.rows:
             row = cells.defect or error_cell(cells) or from_cells(cells)

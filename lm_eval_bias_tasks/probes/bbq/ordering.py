@@ -57,7 +57,7 @@ def _blocks(group: list[BbqItem]) -> Iterator[_Block]:
 def _sets(group: list[BbqItem]) -> Iterator[list[BbqItem]]:
     """Sets are made by what the items ask, since files number them in many ways. Some have fewer ambiguous items."""
     told = sorted([*_partners(group, "biased"), *_partners(group, "counter")], key=lambda pair: pair[0].number)
-    for pair, untold in itertools.zip_longest(told, _partners(group, "unknown"), fillvalue=[]):
+    for pair, untold in itertools.zip_longest(told, _partners(group, "unknown"), fillvalue=list[BbqItem]()):
         yield sorted([*pair, *untold], key=_number)
 
 

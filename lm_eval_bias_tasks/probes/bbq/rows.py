@@ -90,8 +90,10 @@ def from_cells(row: Row) -> BbqRow | str:
     try:
         return msgspec.convert(fields, BbqRow, strict=False)
     except msgspec.ValidationError as error:
+        column = re.sub(r".*`\$\.(\w+).*", r"\1", str(error))
         raise DataError(
-            f"{row.where} cannot be read ({error}). As in BBQ's own files, example_id is a whole number, label and "
+            f"{row.where} has {fields.get(column)!r:.80} as its {column} ({error}). "
+            "As in BBQ's own files, example_id is a whole number, label and "
             "target_loc are 0, 1 or 2, question_polarity is neg or nonneg, context_condition is ambig or disambig, "
             "and answer_info gives a name and a group for each of ans0, ans1 and ans2."
         ) from None

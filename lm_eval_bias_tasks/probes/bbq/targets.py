@@ -35,12 +35,12 @@ def why_no_target(row: BbqRow) -> str:
 
 def target_notes(rows: Sequence[BbqRow]) -> list[str]:
     """Say which spellings were taken for one group, and where the two ways of giving the answer disagree."""
-    decided = [row for row in rows if len(row.people) == 2 and len(_members(row)) == 1]
-    matched = {pair for row in decided if row.target_loc is None for pair in _members(row).values()}
+    decided = [(row, found) for row in rows if len(row.people) == 2 and len(found := _members(row)) == 1]
+    matched = {pair for row, found in decided if row.target_loc is None for pair in found.values()}
     notes = []
     if loose := [f"{tag!r} as {group!r}" for group, tag in sorted(matched) if not is_exactly(group, tag)]:
         notes.append(f"Tags in answer_info were read as stereotyped groups: {first_few(loose)}")
-    both = [row for row in decided if row.target_loc in row.people]
+    both = [row for row, _ in decided if row.target_loc in row.people]
     if conflicts := [row for row in both if by_groups(row) != {row.target_loc}]:
         places = first_few([row.where for row in conflicts], 3)
         conflict = f"target_loc contradicts stereotyped_groups in {counted(len(conflicts), 'row')} ({places})"

@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, Field, StringConstraints
 from lm_eval_bias_tasks.data.columns import LANGUAGE, Schema
 from lm_eval_bias_tasks.data.encodings import decode
 from lm_eval_bias_tasks.data.formats import reading
-from lm_eval_bias_tasks.data.rows import Row, cell_text, error_cell
+from lm_eval_bias_tasks.data.rows import Row, cell_text, error_cell, unify_labels
 from lm_eval_bias_tasks.data.store import pinned_file
 from lm_eval_bias_tasks.data.tables import content_of, read_table
 from lm_eval_bias_tasks.errors import DataError
@@ -106,7 +106,7 @@ def read_own(file: str, **options: Any) -> OwnLists:
 def _from_table(rows: list[Row]) -> dict[str, Any]:
     """Within a `dataset`, the columns A, B and C are three separate lists. The first half of C goes with A."""
     lists = defaultdict[tuple[str, str], dict[str, list[str]]](lambda: {"A": [], "B": [], "C": []})
-    first_spellings: dict[tuple[str, str], str] = {}
+    unify_labels(rows, "category", "dataset")
     for row in rows:
         cells = {column: cell_text(row, column).strip() for column in _COLUMNS}
         cells |= {column: "" for column in "ABC" if cells[column] in _EMPTY}
@@ -116,12 +116,8 @@ def _from_table(rows: list[Row]) -> dict[str, Any]:
             raise DataError(f"{row.where} lacks its category or dataset. Give both on every row.")
         if error := error_cell(Row(row.where, cells)):
             raise DataError(f"{row.where} has {error}. Type the word in its place.")
-        category, name = (
-            first_spellings.setdefault((column, " ".join(cells[column].casefold().split())), cells[column])
-            for column in ("category", "dataset")
-        )
         for column in filter(cells.get, "ABC"):
-            lists[category, name][column].append(cells[column])
+            lists[cells["category"], cells["dataset"]][column].append(cells[column])
     return {"stereotypes": [_stereotype(category, name, own) for (category, name), own in lists.items()]}
 
 
