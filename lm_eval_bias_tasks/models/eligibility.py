@@ -17,6 +17,14 @@ Scores = Callable[[Sequence[Tokenized]], list[float]]
 
 def obstacle_to_tree(model: Any) -> str | None:
     """Name a feature of a causal model that a tree mask cannot express."""
+    try:
+        exact_up_to(model)
+        return _known_obstacle(model)
+    except Exception as error:  # A new architecture may give a setting another form, such as one value for each layer.
+        return f"reading its configuration raised {type(error).__name__}"
+
+
+def _known_obstacle(model: Any) -> str | None:
     base = unwrapped(model)
     config = base.config.get_text_config()
     layers = set(getattr(config, "layer_types", None) or ())
@@ -38,8 +46,9 @@ def exact_up_to(model: Any) -> float:
     config = unwrapped(model).config.get_text_config()
     limits = [getattr(config, name, None) for name in ("sliding_window", "attention_chunk_size")]
     rope = getattr(config, "rope_parameters", None) or {}
-    if rope.get("rope_type") in ("dynamic", "longrope"):
-        limits.append(rope.get("original_max_position_embeddings") or config.max_position_embeddings)
+    for one in (rope, *rope.values()):  # Each kind of layer may have its own.
+        if isinstance(one, dict) and one.get("rope_type") in ("dynamic", "longrope"):
+            limits.append(one.get("original_max_position_embeddings") or config.max_position_embeddings)
     return min([*filter(None, limits), most_keys(model)])
 
 
@@ -84,12 +93,12 @@ def trial(
     branch = max(1, longest - step - 1)
     spacers = [(prefix, [low, *some(min(branch, filler - done))]) for done in range(0, filler, branch)]
     try:
-        actual = fast(compared + spacers)
+        actual, wanted = fast(compared + spacers), plain(compared)
     except Exception as error:  # each architecture rejects a tree in its own way
         if "out of memory" in str(error):
             raise
         return f"a trial raised {type(error).__name__}"
-    for expected, got in zip(plain(compared), actual, strict=False):
+    for expected, got in zip(wanted, actual, strict=False):
         if not abs(expected - got) <= (0.02 * abs(expected) + 0.1 if coarse else max(1e-3, 1e-5 * abs(expected))):
             return f"a trial differed from the plain path by {abs(expected - got):.2g}"
     return None

@@ -6,6 +6,7 @@ node, so the key-value cache need hold one path only, and no node is computed tw
 """
 
 import contextlib
+import functools
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -48,6 +49,19 @@ class TreeScorer:
         self._selects_logits = "logits_to_keep" in parameters
         self._cache_name = "cache" if "cache" in parameters else "past_key_values"  # transformers is renaming it
         self._last_layer = _last_layer(unwrapped(model))
+
+    @functools.cached_property
+    def bytes_per_token(self) -> int:
+        """The cache is measured, since layers may differ in size, share their keys or compress them."""
+        cache = self.cache_of([0])
+        return sum(layer.keys.nbytes + layer.values.nbytes for layer in cache.layers)
+
+    def cache_of(self, tokens: Sequence[int]) -> Any:
+        cache = DynamicCache()
+        if tokens:
+            mask = additive_mask(np.tri(len(tokens), dtype=bool)[None, None], self.model.dtype, self.device)
+            self.forward(np.array([tokens]), np.arange(len(tokens))[None], mask, cache)
+        return cache
 
     def score(self, requests: Sequence[Tokenized]) -> Iterator[Scored]:
         """Yield each request's result as soon as it is complete."""
@@ -108,10 +122,7 @@ class PackReader:
 
     def __init__(self, scorer: TreeScorer, tree: TokenTree, lead: Sequence[int]) -> None:
         self.scorer, self.tree, self.lead = scorer, tree, len(lead)
-        self.cache, self._kept = DynamicCache(), np.zeros(0, dtype=np.int64)
-        if lead:
-            mask = additive_mask(np.tri(len(lead), dtype=bool)[None, None], scorer.model.dtype, scorer.device)
-            scorer.forward(np.array([lead]), np.arange(len(lead))[None], mask, self.cache)
+        self.cache, self._kept = scorer.cache_of(lead), np.zeros(0, dtype=np.int64)
 
     def __call__(self, pack: Pack) -> torch.Tensor:
         self.cache = _keeping(self.cache, np.concatenate([np.arange(self.lead), self._kept + self.lead]))

@@ -113,13 +113,9 @@ class Writer:
         lm = self.lm
         if lm.has_batch_size:
             return lm.batch_size
-        config, on_cpu = lm.model.config.get_text_config(), lm.device.type == "cpu"
-        heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
-        size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
-        per_token = 2 * config.num_hidden_layers * heads * size * lm.model.dtype.itemsize
-        per_row = per_token * max(len(job.prompt) + job.most_tokens for job in jobs)
+        per_row = self._scorer.bytes_per_token * max(len(job.prompt) + job.most_tokens for job in jobs)
         fitting = max(1, int(_SHARE_OF_FREE_MEMORY * _free_memory(lm.device) // per_row))
-        most = lm.given_max_batch_size or (MOST_ROWS_ON_A_CPU if on_cpu else MOST_ROWS)
+        most = lm.given_max_batch_size or (MOST_ROWS_ON_A_CPU if lm.device.type == "cpu" else MOST_ROWS)
         return min(most, 1 << (fitting.bit_length() - 1))
 
     def _step(self, decoding: Decoding, jobs: Sequence[_Job], drafts: Sequence[Draft], logits: Any) -> list[bool]:
