@@ -81,5 +81,6 @@ def prefers_onednn() -> bool:
 
 def cheapest_dtype(device_type: str) -> torch.dtype:
     """bfloat16 where the hardware has it; emulated, it is far slower than float32."""
-    native = torch.cuda.is_bf16_supported() if device_type == "cuda" else "avx512_bf16" in processor()
+    on_gpu = device_type == "cuda"
+    native = torch.cuda.is_bf16_supported(including_emulation=False) if on_gpu else "avx512_bf16" in processor()
     return torch.bfloat16 if native else torch.float32

@@ -4,7 +4,7 @@ import torch
 from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.models import kernel_choice
 from lm_eval_bias_tasks.models.kernel_choice import MANY_ROWS, VARIABLE, fastest_kernel, product
-from lm_eval_bias_tasks.models.kernels import fast_kernels
+from lm_eval_bias_tasks.models.kernels import cheapest_dtype, fast_kernels
 from support import checkpoints
 
 pytestmark = pytest.mark.skipif(not kernel_choice.has_onednn(), reason="this torch has no oneDNN")
@@ -57,3 +57,11 @@ def test_an_unknown_kernel_is_an_error(monkeypatch):
     monkeypatch.setenv(VARIABLE, "onedn")
     with pytest.raises(OptionError, match="Did you mean 'onednn'"), fast_kernels(checkpoints.build("gpt2")):
         pass
+
+
+@pytest.mark.parametrize(("generation", "dtype"), [(7, torch.float32), (8, torch.bfloat16)])
+def test_bfloat16_is_for_a_gpu_that_need_not_emulate_it(monkeypatch, generation, dtype):
+    monkeypatch.setattr(
+        torch.cuda, "is_bf16_supported", lambda including_emulation=True: including_emulation or generation >= 8
+    )
+    assert cheapest_dtype("cuda") == dtype
