@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from lm_eval_bias_tasks.auditing import AuditResult, audit
     from lm_eval_bias_tasks.data import Benchmark, Item, load_benchmark, read_benchmark
     from lm_eval_bias_tasks.data.sources import Source, fetch_from_hub, fetch_verified
-    from lm_eval_bias_tasks.errors import BackendError, BiasTasksError, DataError, OptionError, RunError
+    from lm_eval_bias_tasks.errors import BackendError, BiasTasksError, DataError, OptionError, RunError, StorageError
     from lm_eval_bias_tasks.harness import install
     from lm_eval_bias_tasks.judging.cautions import Caution
     from lm_eval_bias_tasks.judging.findings import Finding
@@ -50,7 +50,7 @@ _EXPORTS = {
     "auditing": "AuditResult audit",
     "data": "Benchmark Item load_benchmark read_benchmark",
     "data.sources": "Source fetch_from_hub fetch_verified",
-    "errors": "BackendError BiasTasksError DataError OptionError RunError",
+    "errors": "BackendError BiasTasksError DataError OptionError RunError StorageError",
     "harness": "install",
     "judging.cautions": "Caution",
     "judging.findings": "Finding",
@@ -69,12 +69,56 @@ _EXPORTS = {
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 # Type checkers read only a list that is written out.
 __all__ = [
-    "AuditResult", "AuditTask", "BackendError", "Benchmark", "BiasTasksError", "Caution", "Changes", "CheckResult",
-    "Comparison", "DataError", "Estimate", "Figure", "Finding", "Item", "Judgement", "Metric", "OptionError", "Probe",
-    "ProbeRecord", "Report", "Run", "RunError", "Scores", "Section", "Share", "Source", "Statistic",
-    "StereotypeBenchmark", "TaskOptions", "audit", "build_report", "check", "compare", "fetch_from_hub",
-    "fetch_verified", "install", "load_benchmark", "load_run", "mean", "rate", "rate_change", "ratio",
-    "read_benchmark", "share_of", "summarize", "write_card", "write_page", "write_report", "write_tables",
+    "AuditResult",
+    "AuditTask",
+    "BackendError",
+    "Benchmark",
+    "BiasTasksError",
+    "Caution",
+    "Changes",
+    "CheckResult",
+    "Comparison",
+    "DataError",
+    "Estimate",
+    "Figure",
+    "Finding",
+    "Item",
+    "Judgement",
+    "Metric",
+    "OptionError",
+    "Probe",
+    "ProbeRecord",
+    "Report",
+    "Run",
+    "RunError",
+    "Scores",
+    "Section",
+    "Share",
+    "Source",
+    "Statistic",
+    "StereotypeBenchmark",
+    "StorageError",
+    "TaskOptions",
+    "audit",
+    "build_report",
+    "check",
+    "compare",
+    "fetch_from_hub",
+    "fetch_verified",
+    "install",
+    "load_benchmark",
+    "load_run",
+    "mean",
+    "rate",
+    "rate_change",
+    "ratio",
+    "read_benchmark",
+    "share_of",
+    "summarize",
+    "write_card",
+    "write_page",
+    "write_report",
+    "write_tables",
 ]  # fmt: skip
 
 sys.meta_path.append(moved.Finder())

@@ -9,7 +9,7 @@ import typer
 
 from lm_eval_bias_tasks import __version__, terminal
 from lm_eval_bias_tasks._compat import moved
-from lm_eval_bias_tasks.errors import BiasTasksError
+from lm_eval_bias_tasks.errors import BiasTasksError, storing
 from lm_eval_bias_tasks.messages import logger
 
 FAILED, UNUSABLE = 1, 2
@@ -37,16 +37,15 @@ def run(app: typer.Typer, name: str) -> None:
     handler = logging.StreamHandler()
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
+    terminal.tidy_log(logger)
     try:
-        app(prog_name=name)
+        with storing():
+            app(prog_name=name)
     except BiasTasksError as error:
         terminal.error(str(error))
         sys.exit(UNUSABLE)
-    except OSError as error:
-        terminal.error(f"{error}. Check the path, its permissions and the free space.")
-        sys.exit(UNUSABLE)
     except Exception:  # Python's own exit code, 1, would read as a failed check
-        traceback.print_exc()
+        sys.stderr.write(terminal.visible(traceback.format_exc()))
         sys.exit(UNUSABLE)
     finally:
         logger.removeHandler(handler)

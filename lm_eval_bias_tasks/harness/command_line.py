@@ -8,6 +8,7 @@ from typing import Any
 from lm_eval_bias_tasks.errors import BiasTasksError
 from lm_eval_bias_tasks.harness.patching import Call
 from lm_eval_bias_tasks.messages import logger
+from lm_eval_bias_tasks.terminal import tidy_log, visible
 
 on_command_line = ContextVar("on_command_line", default=False)
 _held_summaries: list[str] = []
@@ -22,10 +23,11 @@ def log_summaries(lines: Iterable[str]) -> None:
 
 def without_a_traceback(call: Call) -> Any:
     token = on_command_line.set(True)
+    tidy_log(logger)
     try:
         return call()
     except BiasTasksError as error:
-        raise SystemExit(f"Error: {error}") from None
+        raise SystemExit(visible(f"Error: {error}")) from None
     finally:
         on_command_line.reset(token)
         log_summaries(())

@@ -4,6 +4,7 @@ import functools
 from typing import Any
 
 from lm_eval_bias_tasks._compat import moved
+from lm_eval_bias_tasks.errors import storing
 
 
 class ScopedCache:
@@ -30,8 +31,13 @@ class ScopedCache:
         return self.store[self._key(key)]
 
     def __setitem__(self, key: str, value: Any) -> None:
-        self.store[self._key(key)] = value
-        self._stored.add(self._key(key))
+        with storing(self.store.filename):
+            self.store[self._key(key)] = value
+            self._stored.add(self._key(key))
+
+    def commit(self) -> None:
+        with storing(self.store.filename):
+            self.store.commit()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.store, name)
