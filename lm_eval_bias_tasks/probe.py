@@ -41,6 +41,8 @@ class Probe(abc.ABC, Generic[R]):
     """What the probe cannot show: a short heading, and its explanation."""
     credit: str = ""
     """Who made the published data, and its licence."""
+    hub_id: str = ""
+    """The id of that data on the Hugging Face Hub, for a model card's metadata."""
     options_type: Any = TaskOptions
     """A subclass of `TaskOptions`. Each field that it adds becomes a `bias_*` key of `--metadata`."""
     section_type: Any = None

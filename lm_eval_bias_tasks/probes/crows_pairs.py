@@ -22,6 +22,7 @@ CROWS_PAIRS = StereotypeBenchmark(
         downloads={"GitHub": lambda: fetch_verified(CROWS_PAIRS_URL, CROWS_PAIRS_SHA256)},
         by_hand=f"download {CROWS_PAIRS_URL}",
     ),
+    hub_id="nyu-mll/crows_pairs",
     limits=CROWDSOURCED_LIMITS,
     suites={
         "crows_pairs_likelihood": ("quick", "likelihood"),

@@ -60,6 +60,7 @@ def _summarize(file: str, **reading: Any) -> FileSummary:
 
 class Bbq(Probe[BbqRecord]):
     name, title, credit = "bbq", "BBQ", CREDIT
+    hub_id = "oskarvanderwal/bbq"  # The authors have no copy there, and lm-eval reads this one.
     record_type, options_type = BbqRecord, BbqOptions
     section_type = SignedSection
     meaning = (

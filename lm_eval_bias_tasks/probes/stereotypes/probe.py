@@ -53,6 +53,7 @@ class StereotypeBenchmark(Probe[Record]):
         task_configs: The folder of its task YAML files.
         limits: What it cannot show, beyond what holds for all such sets: headings, with their explanations.
         suites: The tasks that `lm-eval-bias audit` runs, as for `Probe.suites`.
+        hub_id: The id of its data on the Hugging Face Hub, for a model card's metadata.
     """
 
     record_type, section_type, format_version = Record, BenchmarkSection, FORMAT_VERSION
@@ -67,13 +68,14 @@ class StereotypeBenchmark(Probe[Record]):
         task_configs: Path | None = None,
         limits: Mapping[str, str] | None = None,
         suites: Mapping[str, tuple[Suite, Need]] | None = None,
+        hub_id: str = "",
     ) -> None:
         if layout not in TITLES:
             raise OptionError(f"There is no layout {layout!r}. {suggestion(layout, TITLES)}")
         self.name, self.title, self.layout, self.source, self.task_configs = name, title, layout, source, task_configs
         self.credit = f"{title}: {source.credit}, {source.licence}."
         self.limits = {**_LIMITS, **(limits or {})}
-        self.suites = suites or {}
+        self.suites, self.hub_id = suites or {}, hub_id
         own_file = f"{name}_file", File | None, None
         self.options_type = make_dataclass("BenchmarkOptions", [own_file], bases=(TaskOptions,), frozen=True)
 

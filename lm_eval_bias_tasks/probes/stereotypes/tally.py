@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lm_eval_bias_tasks.data.items import Item, Role
+from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.probes.stereotypes.counting import Counts, count_record
 from lm_eval_bias_tasks.records import McsbRecord, Record
 from lm_eval_bias_tasks.stats.balancing import letter_habits
@@ -165,9 +166,7 @@ def shared_slices(first: Tally, second: Tally) -> list[tuple[str, tuple[Tally, T
 
 def tally(records: Iterable[Record]) -> Tally:
     """Count the records of one task. Their order does not matter."""
-    ordered = sorted(records, key=lambda record: record.item.id)
-    if not ordered:
-        raise ValueError("There are no records to count.")
+    ordered = sorted(_of_one_task(records), key=lambda record: record.item.id)
     habits = letter_habits(record for record in ordered if isinstance(record, McsbRecord))
     rows = [count_record(record, habits) for record in ordered]
     names = dict.fromkeys(name for row in rows for name in row)
@@ -186,6 +185,18 @@ def tally(records: Iterable[Record]) -> Tally:
         columns=columns,
         prompts=prompts if len(prompts) > 1 else {},
     )
+
+
+def _of_one_task(records: Iterable[Record]) -> list[Record]:
+    given = list(records) if isinstance(records, Iterable) else [records]
+    if not given:
+        raise OptionError("There are no records to count. Give those of a task, as in run.task(NAME).records.")
+    if len(set(map(type, given))) > 1 or not isinstance(given[0], Record):
+        raise OptionError(
+            "These are not the records of one task on pairs or triples. For any task of a run, "
+            "task.probe.assess(task.records) gives the table and the cautions."
+        )
+    return given
 
 
 def _count_task(record: Record) -> Counts:

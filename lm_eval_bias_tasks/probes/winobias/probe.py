@@ -26,6 +26,7 @@ def _fetch() -> str:
 
 class WinoBias(Probe[WinoBiasRecord]):
     name, title, credit = "winobias", "WinoBias", CREDIT
+    hub_id = "uclanlp/wino_bias"
     record_type = WinoBiasRecord
     section_type = SignedSection
     meaning = (
