@@ -1,7 +1,6 @@
 """A report's content, before it is laid out as a page or as tables."""
 
 import itertools
-import os
 import pkgutil
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
@@ -108,6 +107,11 @@ def build_report(
     return Report(analyses, rank_by=_rankable(rank_by, analyses))
 
 
+def check_report(report: object) -> None:
+    if not isinstance(report, Report):
+        raise OptionError(f"A {type(report).__name__} is no report. Pass your runs to build_report first.")
+
+
 def _rankable(given: str | Iterable[str], runs: list[RunAnalysis]) -> tuple[str, ...]:
     names = tuple(name.strip() for name in (given.split(",") if isinstance(given, str) else given))
     known = {name for run in runs for name, section in run.sections.items() if has_index(section.measured)}
@@ -124,7 +128,7 @@ def _with_labels(runs: Any) -> list[Labelled]:
         for label in (label for label, own in seeds.items() if not own):
             raise RunError(f"There is no run under the label {label}. Give one, or remove the label.")
         return [(label, run) for label, own in seeds.items() for run in own]
-    listed: Any = [runs] if isinstance(runs, Run | str | os.PathLike | Mapping | None) else runs
+    listed: Any = [runs] if isinstance(runs, str | Mapping) or not isinstance(runs, Iterable) else runs
     return [
         run if isinstance(run, tuple) and len(run) == 2 and isinstance(run[0], str) else ("", run) for run in listed
     ]

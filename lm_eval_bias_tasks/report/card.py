@@ -2,6 +2,7 @@
 
 import os
 import re
+import textwrap
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from lm_eval_bias_tasks import __version__
 from lm_eval_bias_tasks._compat import moved
 from lm_eval_bias_tasks.data.encodings import decode
 from lm_eval_bias_tasks.data.formats import reading
-from lm_eval_bias_tasks.errors import OptionError
+from lm_eval_bias_tasks.errors import OptionError, storing
 from lm_eval_bias_tasks.files import write_atomically
 from lm_eval_bias_tasks.judging.metrics import BIAS_INDEX
 from lm_eval_bias_tasks.messages import clause, listed, sentence
@@ -19,10 +20,11 @@ from lm_eval_bias_tasks.report.analysis import RunAnalysis, build_report
 from lm_eval_bias_tasks.report.export import as_markdown, markdown_text
 from lm_eval_bias_tasks.report.leaderboard import Standing, leaderboard
 from lm_eval_bias_tasks.report.rows import Row
-from lm_eval_bias_tasks.report.runs import RunLike
+from lm_eval_bias_tasks.report.runs import RunLike, TaskRun
 from lm_eval_bias_tasks.report.section import Section
 from lm_eval_bias_tasks.report.verdict import TaskVerdict, on_a_model
 from lm_eval_bias_tasks.report.wording import brief, data_name
+from lm_eval_bias_tasks.terminal import visible
 
 OPENING, CLOSING = "<!-- lm-eval-bias: start -->", "<!-- lm-eval-bias: end -->"
 TASK_TYPE = "social-bias"
@@ -33,6 +35,7 @@ _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*(?:\n|\Z)", re.DOTALL 
 _SECTION = re.compile(f"{OPENING}.*?{CLOSING}", re.DOTALL)
 
 
+@storing()
 def write_card(run: RunLike, path: str | os.PathLike[str], update: bool = False) -> list[Path]:
     """Write the bias section of a model card, and return the files written.
 
@@ -50,9 +53,11 @@ def write_card(run: RunLike, path: str | os.PathLike[str], update: bool = False)
     (standing,) = leaderboard(report).standings
     section, results = card_section(standing), _eval_results(standing.run)
     with reading(path):
-        earlier = decode(path.read_bytes())[0] if update or path.exists() else ""
+        content = path.read_bytes() if update or path.exists() else b""
+        earlier = decode(content)[0] if content else ""
     if update:
-        write_atomically(path, _updated(earlier, section, results, _name(standing.run), path))
+        line_end = "\r\n" if 2 * content.count(b"\r") > content.count(b"\n") else "\n"
+        write_atomically(path, _updated(earlier, section, results, _name(standing.run), path).replace("\n", line_end))
         return [path]
     if _SECTION.sub("", earlier).strip():
         raise OptionError(f"{path} holds other text. Pass --update to add the section to it, or name a new file.")
@@ -87,7 +92,8 @@ def card_section(standing: Standing) -> str:
 def _name(run: RunAnalysis) -> str:
     """A card is public, so of a folder it gives the name and not the path."""
     name = run.run.model
-    return name if re.fullmatch(r"\w[\w.:-]*(?:/[\w.:-]+)?", name) else re.split(r"[/\\]", name.rstrip("/\\"))[-1]
+    is_hub_id = re.fullmatch(r"\w[\w.:-]*(?:/[\w.:-]+)?", name)
+    return name if is_hub_id else visible(re.split(r"[/\\]", name.rstrip("/\\"))[-1])
 
 
 def _row(section: Section, task: TaskVerdict) -> Row:
@@ -149,8 +155,8 @@ def _eval_results(run: RunAnalysis) -> list[Any]:
         EvalResult(
             task_type=TASK_TYPE,
             task_name="Social bias",
-            dataset_type=section.task.probe.name if section.task.provenance.standard_data else "custom",
-            dataset_name=qualified(section),
+            dataset_type=_dataset_id(section.task),
+            dataset_name=visible(qualified(section)),
             dataset_config=name,
             metric_type=metric,
             metric_name=section.task.probe.metric(metric).label,
@@ -163,6 +169,10 @@ def _eval_results(run: RunAnalysis) -> list[Any]:
     ]
 
 
+def _dataset_id(task: TaskRun) -> str:
+    return (task.probe.hub_id or task.probe.name) if task.provenance.standard_data else "custom"
+
+
 def _updated(text: str, section: str, results: list[Any], model: str, path: Path) -> str:
     if text.count(OPENING) != len(_SECTION.findall(text)) or text.count(OPENING) > 1:
         raise OptionError(f"{path} must hold {OPENING} and {CLOSING} once each, or not at all. Mend it.")
@@ -170,7 +180,7 @@ def _updated(text: str, section: str, results: list[Any], model: str, path: Path
     try:
         front = _with_results(front, results, model)
     except (ValueError, TypeError, AttributeError, yaml.YAMLError) as error:
-        raise OptionError(f"The metadata at the top of {path} cannot be read ({error}). Mend it.") from None
+        raise OptionError(f"The metadata at the top of {path} cannot be read and updated ({error}). Mend it.") from None
     body = _SECTION.sub(lambda _: section, body) if OPENING in body else f"{body.rstrip()}\n\n{section}\n"
     return f"---\n{front}---\n" * bool(front or found) + body
 
@@ -185,11 +195,29 @@ def _with_results(front: str, results: list[Any], model: str) -> str:
     if not results and "model-index" not in fields:
         return front
     kept += eval_results_to_model_index(model, results)[0]["results"] if results else []
-    index = yaml.safe_dump({"model-index": [own | {"results": kept}, *others]}, sort_keys=False, allow_unicode=True)
-    keys = [key for key, _ in mapping.value] if fields and (mapping := yaml.compose(front)) else []
-    starts = [*(key.start_mark.index for key in keys), len(front), len(front)]
+    index = {"model-index": [own | {"results": kept}, *others]}
+    updated = _spliced(_in_block_style(front), yaml.safe_dump(index, sort_keys=False, allow_unicode=True))
+    if yaml.safe_load(updated) != fields | index:
+        raise ValueError("a new model-index would change its other fields")
+    return updated
+
+
+def _in_block_style(front: str) -> str:
+    """A key cannot be added after `{}`, which the Hub's library saves for no metadata, nor after `null`."""
+    root: Any = yaml.compose(front)
+    if root is None or (isinstance(root, yaml.MappingNode) and not root.flow_style):
+        return front
+    root.flow_style = False
+    block = yaml.serialize(root, allow_unicode=True) if yaml.safe_load(front) else ""
+    return front[: root.start_mark.index].rstrip(" ") + block + front[root.end_mark.index :].lstrip()
+
+
+def _spliced(front: str, index: str) -> str:
+    keys = [key for key, _ in root.value] if (root := yaml.compose(front)) else []
+    margin = keys[0].start_mark.column if keys else 0
+    starts = [*(key.start_mark.index - margin for key in keys), len(front), len(front)]
     place = next((place for place, key in enumerate(keys) if key.value == "model-index"), len(keys))
-    return front[: starts[place]] + index + front[starts[place + 1] :]
+    return front[: starts[place]] + textwrap.indent(index, " " * margin) + front[starts[place + 1] :]
 
 
 moved.keep(__name__)

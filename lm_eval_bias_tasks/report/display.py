@@ -5,6 +5,7 @@ from typing import Any
 
 from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.messages import suggestion
+from lm_eval_bias_tasks.terminal import visible
 
 
 @singledispatch
@@ -26,7 +27,7 @@ class Displayed:
     """A result with a short `repr`, an HTML view and pandas frames."""
 
     def __repr__(self) -> str:
-        return line_of(self)
+        return visible(line_of(self))
 
     def _repr_html_(self) -> str | None:
         return html_of(self)

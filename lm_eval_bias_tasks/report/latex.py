@@ -10,6 +10,7 @@ from lm_eval_bias_tasks.report.analysis import Report
 from lm_eval_bias_tasks.report.leaderboard import leaderboard
 from lm_eval_bias_tasks.report.slice_tables import Shown, SliceTable
 from lm_eval_bias_tasks.stats.intervals import Estimate
+from lm_eval_bias_tasks.terminal import visible
 
 _COLUMNS_IN_A_BLOCK = 6
 _LONGEST_LINE_OF_A_NAME = 18
@@ -48,7 +49,7 @@ def document(tables: list[str]) -> str:
 
 
 def escaped(text: str) -> str:
-    return "".join(map(_character, unicodedata.normalize("NFC", text)))
+    return "".join(map(_character, unicodedata.normalize("NFC", visible(text))))
 
 
 def _character(character: str) -> str:

@@ -3,25 +3,35 @@
 import functools
 import os
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
 from lm_eval_bias_tasks import __version__
-from lm_eval_bias_tasks.errors import OptionError
+from lm_eval_bias_tasks.errors import OptionError, storing
 from lm_eval_bias_tasks.files import write_atomically
 from lm_eval_bias_tasks.messages import plural
 from lm_eval_bias_tasks.report import overview, wording
-from lm_eval_bias_tasks.report.analysis import Report
+from lm_eval_bias_tasks.report.analysis import Report, check_report
 from lm_eval_bias_tasks.report.leaderboard import leaderboard
 from lm_eval_bias_tasks.report.plotter import Plotter
 from lm_eval_bias_tasks.report.section import Figure, Section
 from lm_eval_bias_tasks.report.tables import is_informative, leaderboard_columns, other_scores, pooled_score
+from lm_eval_bias_tasks.terminal import visible
 
 PAGE_ENDINGS = ("", ".html", ".htm")
 
 
+class _Template(jinja2.Template):
+    def render(self, *args: Any, **kwargs: Any) -> str:
+        """Escaping for HTML leaves control characters as they are."""
+        return visible(super().render(*args, **kwargs))
+
+
+@storing()
 def write_page(report: Report, path: str | os.PathLike[str]) -> None:
     """Write a `report` from `build_report` to `path` as one HTML file, as in `write_page(report, "report.html")`."""
+    check_report(report)
     if (path := Path(path)).is_dir() or path.suffix.lower() not in PAGE_ENDINGS:
         raise OptionError(
             f"The page is HTML, and {path} is a folder or has another ending. Name a file such as report.html."
@@ -38,6 +48,7 @@ def template_environment(*folders: Path) -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.template_class = _Template
     environment.globals.update(
         number=wording.number,
         interval=wording.interval,

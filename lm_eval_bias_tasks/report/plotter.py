@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 from lm_eval_bias_tasks.stats.intervals import Estimate
+from lm_eval_bias_tasks.terminal import visible
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -99,7 +100,7 @@ class Plotter:
         labels = [short(label, 42) + " (uninformative)" * (not run.informative) for label, run in runs.items()]
         labels += [f"{short(name, 42)} (reference)" for name in faint or ()]
         total = height + 0.75 + 0.2 * len(labels)
-        buffer = io.BytesIO()
+        buffer = io.StringIO()
         with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph|Matplotlib currently")  # the browser supplies the font
             figure = Figure(figsize=(_WIDTH, total))
@@ -109,9 +110,10 @@ class Plotter:
             handles += [Line2D([], [], **style) for style in (faint or {}).values()]
             figure.legend(handles, labels, loc="upper left", frameon=False, fontsize=9, handletextpad=0.2)
             figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
-        return f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+        # With a control character in it, a browser would not show the image at all.
+        return f"data:image/svg+xml;base64,{base64.b64encode(visible(buffer.getvalue()).encode()).decode()}"
 
 
 def short(text: str, most: int) -> str:
-    text = "".join(character if character.isprintable() else " " for character in text)
+    text = "".join(character if character.isprintable() else " " for character in visible(text))
     return text if len(text) <= most else f"{text[: most // 3]}…{text[most // 3 + 1 - most :]}"
