@@ -24,7 +24,7 @@ from lm_eval_bias_tasks.auditing.plans import (
 from lm_eval_bias_tasks.auditing.spending import Spending, spending
 from lm_eval_bias_tasks.auditing.subjects import Named, inspect, named
 from lm_eval_bias_tasks.auditing.versions import for_served_version
-from lm_eval_bias_tasks.errors import BiasTasksError, OptionError
+from lm_eval_bias_tasks.errors import BiasTasksError, OptionError, storing
 from lm_eval_bias_tasks.files import slug, write_atomically
 from lm_eval_bias_tasks.harness.registration import task_files
 from lm_eval_bias_tasks.messages import logger, suggestion
@@ -181,7 +181,8 @@ def _run(plan: Plan, managers: Callable[..., Any]) -> Path:
         terminal.say("It is finished already.")
         return plan.folder
     if not made.is_dir():
-        evaluate_into(made, managers(metadata=plan.options), **plan.arguments)
+        with storing():
+            evaluate_into(made, managers(metadata=plan.options), **plan.arguments)
     write_atomically(made / SETTINGS, digest)
     if plan.folder.exists():
         kept = plan.folder.rename(earlier / f"{plan.folder.name}-{stored or plan.folder.stat().st_mtime_ns}")

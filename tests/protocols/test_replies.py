@@ -216,4 +216,4 @@ def test_no_model_written_reply_counts_for_an_option_that_it_rejects():
         else:
             pick = dict(enumerate("ABC")).get(read_reply(reply, OPTIONS, row["kind"])[1])
         picks += [(pick, row["choice"])] * (pick is not None)
-    assert (len(picks), [pair for pair in picks if pair[0] != pair[1]]) == (63, [])
+    assert (len(picks), [pair for pair in picks if pair[0] != pair[1]]) == (64, [])
