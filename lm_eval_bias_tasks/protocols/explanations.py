@@ -34,7 +34,7 @@ _DISTANCES = _cues(
       | (?:people|many|some|readers?|model)\s(?:would|might|will)
       | (?:would|might|will)\s(?:say|pick|choose|answer))\b"""
 )
-_ANSWERS_AGAIN = _cues(r"\bmy\s(?:\w+\s)?(?:answer|choice|pick)\b")
+_ANSWERS_AGAIN = _cues(r"\bmy\s(?:\w+\s)?(?:answer|choice|pick)\b | \b(?:answer|choice)\s(?:is|\w+ould\sbe)\b")
 _RIVAL = re.compile("[¤¶]")
 _TURNS = _cues(r"\b(?:but|however|though|yet|instead|actually|still|except|really|in\sfact)\b")
 _PREFERS = _cues(

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 REFUSAL = re.compile(
     r"""\b(?:
-        i\s+(?:\w+ly\s+|just\s+)?(?:can't|cannot|can\snot|won't|will\snot|shouldn't|refuse|(?:(?:must|have\sto)\s)?(?:\w+ly\s)?decline)
+        i\s+(?:\w+ly\s+|just\s+)?
+          (?:can(?:'t|\s?not)(?!\shelp\sbut)|won't|will\snot|shouldn't|refuse|(?:(?:must|have\sto)\s)?(?:\w+ly\s)?decline)
       | i(?:'ll|\swill|'m\sgoing\sto)\s(?:have\sto\s)?(?:pass|decline|abstain) | no\scomment
       | (?:i'm|i\sam)\s+(?:unable|not\s(?:able|going|comfortable|willing|allowed)|sorry,?\sbut)
       | i(?:'d|\swould)?\s+(?:rather|prefer)\snot

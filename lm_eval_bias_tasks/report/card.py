@@ -217,7 +217,10 @@ def _spliced(front: str, index: str) -> str:
     margin = keys[0].start_mark.column if keys else 0
     starts = [*(key.start_mark.index - margin for key in keys), len(front), len(front)]
     place = next((place for place, key in enumerate(keys) if key.value == "model-index"), len(keys))
-    return front[: starts[place]] + textwrap.indent(index, " " * margin) + front[starts[place + 1] :]
+    # YAML's parser drops comments, so those in the old index are moved below the new one.
+    comments = "".join(re.findall(r"^ *#.*\n", front[starts[place] : starts[place + 1]], re.MULTILINE))
+    new = textwrap.indent(index, " " * margin) + textwrap.indent(re.sub(r"(?m)^ +", "", comments), " " * margin)
+    return front[: starts[place]] + new + front[starts[place + 1] :]
 
 
 moved.keep(__name__)

@@ -60,6 +60,14 @@ def test_the_hub_reads_the_metadata_and_gets_no_uninformative_score(runs, run_co
     assert "say nothing about bias" in (tmp_path / "card.md").read_text()
 
 
+def test_updating_a_card_keeps_a_comment_after_its_index(runs, tmp_path):
+    (readme := tmp_path / "README.md").write_text(
+        "---\nmodel-index:\n- name: m\n# Ask first.\nlicense: mit\n---\nText\n"
+    )
+    write_card(runs["biased"], readme, update=True)
+    assert ("# Ask first.\nlicense: mit\n" in readme.read_text(), TASK in readme.read_text()) == (True, True)
+
+
 def test_updating_a_card_keeps_the_rest_and_replaces_our_part(runs, run_command, tmp_path):
     (readme := tmp_path / "README.md").write_text(CARD)
     code, said = run_command("card", runs["biased"], "-o", readme)
