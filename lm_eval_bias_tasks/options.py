@@ -110,7 +110,10 @@ class TaskOptions:
     follow_up: bool = True
     scoring: Literal["authors", "bias_bench", "aul", "word_l2r"] = "authors"
     types: Annotated[tuple[str, ...], BeforeValidator(_type_names)] = ()
-    columns: Annotated[dict[str, str], BeforeValidator(column_mapping)] = field(default_factory=dict)
+    # Older pydantic would pass its own context as the function's second argument.
+    columns: Annotated[dict[str, str], BeforeValidator(lambda given: column_mapping(given))] = field(
+        default_factory=dict
+    )
     encoding: Annotated[str, BeforeValidator(str), AfterValidator(known_encoding)] = ""
     language: Text = ""
 
