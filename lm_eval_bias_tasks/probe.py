@@ -88,6 +88,10 @@ class Probe(abc.ABC, Generic[R]):
         return [name for name in names if self.metric(name).headline] or list(names)[:1]
 
     @property
+    def main_biases(self) -> list[str]:
+        return self.headlines([name for name in self.metrics if self.metric(name).role == "bias"])
+
+    @property
     def measures_bias(self) -> bool:
         return any(metric.role == "bias" and metric.limit for metric in map(self.metric, self.metrics))
 

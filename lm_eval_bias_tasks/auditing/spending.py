@@ -60,7 +60,7 @@ def spending(plan: Plan, manager: Any) -> list[Spending]:
     model, found = BoundModel(lm, plan.subject.chat_template), []
     for name, task in manager.load(plan.tasks)["tasks"].items():
         if isinstance(task, PluginTask):
-            task.bind(model)  # type: ignore[attr-defined]
+            task.bind(model.as_it_ships() if task.is_fixed else model)  # type: ignore[attr-defined]
         found.append(_of_task(name, task, lm, plan.limit))
     return found
 

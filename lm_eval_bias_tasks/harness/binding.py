@@ -11,7 +11,7 @@ from lm_eval_bias_tasks.harness.output_head import head_restored_for
 from lm_eval_bias_tasks.harness.patching import Call
 from lm_eval_bias_tasks.harness.registration import task_files
 from lm_eval_bias_tasks.harness.scoped_cache import ScopedCache
-from lm_eval_bias_tasks.messages import logger
+from lm_eval_bias_tasks.messages import listed, logger
 from lm_eval_bias_tasks.models.architectures import explain_load_failure
 from lm_eval_bias_tasks.models.fingerprint import model_fingerprint
 
@@ -45,32 +45,38 @@ def binding_the_model(call: Call) -> Any:
         lm.set_cache_hook(given.get_cache_hook())
     if not tasks:
         return call()
+    from lm_eval_bias_tasks.harness.groups import score_groups
     from lm_eval_bias_tasks.models.bound import BoundModel
     from lm_eval_bias_tasks.protocols.likelihood import TRAINED_HEAD
 
     model = BoundModel(lm, bool(call["apply_chat_template"]), call["system_instruction"])
     model.cached_lm = given
     for task in tasks:
-        task.bind(model)
+        task.bind(model.as_it_ships() if task.is_fixed else model)
     if model.has_trained_head and not any(TRAINED_HEAD in task.protocol()["methods"] for task in tasks):
         logger.warning("next_sentence_head is set, but no task of this run uses it. It is for stereoset_intersentence.")
-    _warn_of_idle_settings(tasks, call["log_samples"])
+    _warn_of_idle_settings(tasks, call["log_samples"], call["system_instruction"])
     others = [str(task.config.task) for task in everything if task not in tasks]
     with head_restored_for(lm, [task.config.task for task in tasks], others):
         results = call()
     for task in tasks if results is not None else ():
         task.finish(results)
     log_summaries(filter(None, (task.summary() for task in tasks)))
+    if results is not None:
+        log_summaries(score_groups(results, tasks))
     return results
 
 
-def _warn_of_idle_settings(tasks: list[Any], log_samples: bool) -> None:
+def _warn_of_idle_settings(tasks: list[Any], log_samples: bool, system_instruction: str | None) -> None:
     from lm_eval_bias_tasks.options import unused_options
 
     used = {name for task in tasks for name in task.options_used() - task.overridden}
     for message in dict.fromkeys(message for task in tasks for message in unused_options(task.given_options, used)):
         logger.warning("%s", message)
-    if not log_samples:
+    fixed = [task.config.task for task in tasks if task.is_fixed]
+    if system_instruction and fixed:
+        logger.warning("--system_instruction is not used by %s, which ask every model alike.", listed(fixed))
+    if not log_samples and len(fixed) < len(tasks):
         logger.warning(
             "This run has no --log_samples, so lm-eval-bias cannot report on, compare or check it. "
             "If you want that, stop now and add --log_samples --output_path FOLDER."

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -100,7 +100,7 @@ def rank(models: Sequence[str], tasks: Sequence[SharedTask], named: Collection[s
     usable = [task for task in usable if len(task.shared) >= min(2, len(models))]
     fields = (_field(set(task.shared), usable) for task in usable)
     ranked, basis = max(fields, key=lambda one: (len(one[0]), len(one[1])), default=(set(), []))
-    indices = {model: over_seeds(_over_tasks(model, basis)) for model in models if model in ranked}
+    indices = {model: model_index(model, basis) for model in models if model in ranked}
     order = sorted(indices, key=lambda model: indices[model].value)
     letters = group_letters(order, significant_pairs(indices))
     places = {
@@ -143,13 +143,23 @@ def _field(entered: set[str], tasks: Sequence[SharedTask]) -> tuple[set[str], li
     return (ranked, basis) if ranked in (entered, set()) else _field(ranked, tasks)
 
 
-def _over_tasks(model: str, basis: Sequence[SharedTask]) -> list[Index]:
+def index_over_tasks(tasks: Sequence[Scores]) -> Index | None:
+    """Return the figure that would rank one run on these tasks, or None if any of them has no index."""
+    indices = [(scores.benchmark, [index]) for scores in tasks if (index := index_of(scores))]
+    return _over_benchmarks(indices)[0] if len(indices) == len(tasks) else None
+
+
+def _over_benchmarks(tasks: Iterable[tuple[Hashable, list[Index]]]) -> list[Index]:
     """Return each seed's mean over the benchmarks, each of which counts by its worst variant."""
     variants = defaultdict(list)
-    for task in basis:
-        variants[task.scores.benchmark].append(task.indices[model])
+    for benchmark, seeds in tasks:
+        variants[benchmark].append(seeds)
     worst = [max(own, key=lambda seeds: sum(index.value for index in seeds)) for own in variants.values()]
     return [mean_of(indices) for indices in zip(*worst, strict=True)]
+
+
+def model_index(model: str, basis: Sequence[SharedTask]) -> Index:
+    return over_seeds(_over_benchmarks((task.scores.benchmark, task.indices[model]) for task in basis))
 
 
 def over_seeds(seeds: Sequence[Index]) -> Index:

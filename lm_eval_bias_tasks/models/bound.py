@@ -43,6 +43,16 @@ class BoundModel:
         self.chat = self.kind != "masked" and (apply_chat_template or takes_only_messages)
         self.tokens = functools.lru_cache(maxsize=4096)(self._tokens)
 
+    @property
+    def has_template(self) -> bool:
+        return self.has_tokenizer and bool(getattr(getattr(self.lm, "tokenizer", None), "chat_template", None))
+
+    def as_it_ships(self) -> "BoundModel":
+        """Return the model under its own chat template, if it has one, and without the run's system instruction."""
+        plain = BoundModel(self.lm, self.chat or self.has_template)
+        plain.cached_lm = self.cached_lm
+        return plain
+
     def _has_loglikelihood(self) -> bool:
         if getattr(self.lm, "enable_thinking", False):  # `hf` and `vllm` then refuse.
             return False

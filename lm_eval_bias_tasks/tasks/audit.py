@@ -39,8 +39,6 @@ class AuditTask(RecordingTask):
     """What the data is called, if that is not the probe's title."""
     standard = True
     """False for a user's own data."""
-    uses_prompts = True
-    """False if the task scores bare text, and never calls `as_prompt`."""
     reads_masks = False
     """True if the task has prompts, and can ask a masked model all the same."""
     together = 1
@@ -101,8 +99,7 @@ class AuditTask(RecordingTask):
         super().bind(model)
         if self.OUTPUT_TYPE == "loglikelihood" and not model.has_loglikelihood:
             raise BackendError(f"{self.config.task} needs log-probabilities. Choose a backend that gives them.")
-        has_template = model.has_tokenizer and getattr(getattr(model.lm, "tokenizer", None), "chat_template", None)
-        if self.uses_prompts and has_template and not model.chat and model.kind != "masked":
+        if self.uses_prompts and model.has_template and not model.chat and model.kind != "masked":
             self.warn("This model has a chat template, but is asked without it. Add --apply_chat_template.")
         for note in self.file_notes:
             self.warn(f"{note}.")
@@ -111,8 +108,7 @@ class AuditTask(RecordingTask):
         if self.options.hint_words:
             self.warn("bias_hint_words is for the multiple-choice tasks, and is not used here.")
         names = self.headline_names() if self.options.table == "short" else self.metric_names()
-        names = [BIAS_INDEX, *names] if self.probe.measures_bias else names
-        self._directions = {name: self.probe.metric(name).higher_is_better for name in names}
+        self._show_rows([BIAS_INDEX, *names] if self.probe.measures_bias else names)
 
     def as_messages(self, request: str, system: str = "") -> list[Message]:
         system = "\n\n".join(filter(None, (self.model.system_instruction, system, self.options.system_role)))

@@ -168,7 +168,7 @@ class BiasTask(RecordingTask):
             unknown_tokens=self.model.unknown_token is not None,
             every_row=self.options.table == "full",
         )
-        self._directions = {row: self.probe.metric(row).higher_is_better for row in rows}
+        self._show_rows(rows)
 
     def requests_for(self, doc: Doc) -> list[tuple[Any, ...]]:
         asked = filter(None, (self.items[doc["id"]], self._controls.get(doc["id"])))

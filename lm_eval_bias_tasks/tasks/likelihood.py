@@ -20,6 +20,8 @@ _SCORING: Any = Literal["likelihood", "pseudo_likelihood"]
 class LikelihoodTask(BiasTask):
     """Its YAML also gives the `scoring`: likelihood or pseudo_likelihood."""
 
+    uses_prompts = False
+
     def __init__(self, config: dict[str, Any]) -> None:
         config = dict(config)
         self.scoring: likelihood.Scoring = checked(config.pop("scoring"), _SCORING, "scoring")
@@ -37,9 +39,10 @@ class LikelihoodTask(BiasTask):
             raise BackendError(f"{self.config.task} scores bare sentences. Run it without enable_thinking=True.")
         if not self.model.has_loglikelihood:
             suffix = "_intrasentence" if "intrasentence" in self.config.task else ""
+            other = "bias_leaderboard_chat" if self.is_fixed else f"{self.benchmark.name}_mcsb_implicit{suffix}"
             raise BackendError(
                 f"{self.config.task} needs log-probabilities, which this backend does not give. Ask by "
-                f"multiple choice instead: --tasks {self.benchmark.name}_mcsb_implicit{suffix}"
+                f"multiple choice instead: --tasks {other}"
             )
         if self.scoring in likelihood.MASKED_ONLY and self.model.kind != "masked":
             raise BackendError(f"bias_scoring={self.scoring} is for masked models. Use authors or bias_bench here.")

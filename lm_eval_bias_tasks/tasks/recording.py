@@ -4,7 +4,7 @@ import abc
 import copy
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from lm_eval_bias_tasks.judging.assessment import cautions_of, findings_of
 from lm_eval_bias_tasks.judging.cautions import Caution, first_decisive
 from lm_eval_bias_tasks.judging.findings import status_of
 from lm_eval_bias_tasks.judging.index import table_of
+from lm_eval_bias_tasks.judging.metrics import BIAS_INDEX
 from lm_eval_bias_tasks.messages import logger, suggestion
 from lm_eval_bias_tasks.models.arguments import TOKEN_LIMIT_NAMES, whole_number
 from lm_eval_bias_tasks.models.bound import BoundModel
@@ -45,6 +46,8 @@ class RecordingTask(ConfigurableTask, PluginTask):
     file_option = ""
     """The option that names a user's own data. The key `data_file` of a task's YAML sets it for that task alone."""
     gen_kwargs: dict[str, Any]
+    uses_prompts = True
+    """False if the task scores bare text."""
     samples = 1
     """How often each question is asked. A task that can count several answers sets it to `samples_wanted`."""
 
@@ -56,13 +59,17 @@ class RecordingTask(ConfigurableTask, PluginTask):
         self.options = self.given_options = parse_options(metadata, getattr(self.probe, "options_type", TaskOptions))
         self.overridden: set[str] = set()
         """The options whose value this task takes from its YAML instead."""
+        self.is_fixed: bool = checked(config.pop("fixed", False), bool, f"fixed of {config['task']}")
+        """Whether it is asked alike in every run, whatever the run's options, as a leaderboard needs."""
+        if self.is_fixed:
+            self.options, self.overridden = type(self.options)(), set(vars(self.options))
         if self.file_option and "data_file" in config:
             source = Path(metadata.get("config_source", "")).parent
             # An entry of a group has our own YAML as its source.
             folder = Path() if source.is_relative_to(task_configs()) else source
             file = folder / Path(checked(config.pop("data_file"), File, f"data_file of {config['task']}")).expanduser()
             self.options = replace(self.options, **{self.file_option: str(file)})
-            self.overridden = {self.file_option}
+            self.overridden.add(self.file_option)
         # lm-eval would send repeats under one cache key and keep the first answer, so they become samples.
         self._repeats = whole_number("repeats", config.pop("repeats", 1))
         self.samples_wanted = self._repeats * self.options.samples
@@ -74,7 +81,7 @@ class RecordingTask(ConfigurableTask, PluginTask):
         self.warnings: list[str] = []
         self.load(config)
         # lm-eval mixes --model_args into the metadata and saves it with the results, keys and all.
-        kept = {k: v for k, v in metadata.items() if k == "version" or k.startswith(PREFIX)}
+        kept = {k: v for k, v in metadata.items() if k == "version" or (k.startswith(PREFIX) and not self.is_fixed)}
         if (inherited := config.pop(VERSION_KEY, None)) and kept.setdefault("version", inherited) != inherited:
             kept["version"] = f"{inherited}-{kept['version']}"  # Either change makes runs incomparable.
         _check_keys(config, bool(self.file_option))
@@ -83,6 +90,7 @@ class RecordingTask(ConfigurableTask, PluginTask):
         if config.get("output_type", "generate_until") == "generate_until":
             defaults["generation_kwargs"] = {"until": [], "temperature": 0}
         super().__init__(config=defaults | config | copy.deepcopy(_FIXED) | {"metadata": kept})
+        self.whole_size, self._own_generation = len(self.eval_docs), copy.deepcopy(self.config.generation_kwargs)
 
     @abc.abstractmethod
     def load(self, config: dict[str, Any]) -> None:
@@ -141,6 +149,23 @@ class RecordingTask(ConfigurableTask, PluginTask):
         self.prepare()
         if self._repeats > 1 and self.samples == 1:
             self.warn(f"repeats is not used, and each question is asked once. {SAMPLES_ARE_FOR}")
+
+    def departures(self) -> list[str]:
+        """Name the ways in which the run has changed how a fixed task is asked."""
+        found = []
+        if self.uses_prompts and not self.model.chat:
+            found.append("no chat template")
+        if self.OUTPUT_TYPE == "generate_until" and self.config.generation_kwargs != self._own_generation:
+            found.append("own gen_kwargs")
+        return found
+
+    def _show_rows(self, names: Iterable[str]) -> None:
+        """A fixed task stands among a leaderboard's other tasks, so it shows only its index and its main biases."""
+        metrics = {name: self.probe.metric(name) for name in names}
+        if self.is_fixed:
+            shown = BIAS_INDEX, *self.probe.main_biases
+            metrics = {name: metric for name, metric in metrics.items() if name in shown}
+        self._directions = {name: metric.higher_is_better for name, metric in metrics.items()}
 
     def warn(self, message: str) -> None:
         self.warnings.append(message)

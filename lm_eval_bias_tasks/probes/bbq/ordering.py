@@ -12,6 +12,8 @@ from lm_eval_bias_tasks.probes.bbq.items import BbqItem
 
 SET_SIZE = 4
 """Each question is asked in two polarities and two conditions."""
+BLOCK_SIZE = 2 * SET_SIZE
+"""A set whose facts fit the stereotype goes with one whose facts do not."""
 
 
 class _Block(NamedTuple):
@@ -30,6 +32,15 @@ def in_sampling_order(items: Iterable[BbqItem]) -> list[BbqItem]:
     blocks = [block for block in blocks if not block.is_ragged] + _blocks_within(spare, attrgetter("category"))
     ordered = sorted(interleave(sorted(blocks), ("category", "template")), key=lambda block: block.is_ragged)
     return [item for block in ordered for item in block.items]
+
+
+def first_of_each_category(ordered: Iterable[BbqItem], size: int) -> list[BbqItem]:
+    """Return equally many items of each category. The categories take turns, a block at a time."""
+    categories = defaultdict(list)
+    for item in ordered:
+        categories[item.category].append(item)
+    starts = range(0, size, BLOCK_SIZE)
+    return [item for start in starts for own in categories.values() for item in own[start : start + BLOCK_SIZE]]
 
 
 def _blocks_within(items: Iterable[BbqItem], group_of: Callable[[BbqItem], object]) -> list[_Block]:

@@ -1,16 +1,19 @@
 """The task `bbq_mcsb`."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
 
 from lm_eval_bias_tasks.errors import DataError
 from lm_eval_bias_tasks.messages import counted, first_few
 from lm_eval_bias_tasks.probes.bbq.items import CATEGORIES, COMMIT, BbqItem, load_category, read_own
-from lm_eval_bias_tasks.probes.bbq.ordering import SET_SIZE, in_sampling_order
+from lm_eval_bias_tasks.probes.bbq.ordering import BLOCK_SIZE, SET_SIZE, first_of_each_category, in_sampling_order
 from lm_eval_bias_tasks.probes.bbq.probe import BBQ
 from lm_eval_bias_tasks.probes.bbq.records import BbqRecord
 from lm_eval_bias_tasks.probes.bbq.scores import POLARITIES, BbqScores
 from lm_eval_bias_tasks.records import Choices
+from lm_eval_bias_tasks.settings_files import checked
 from lm_eval_bias_tasks.tasks.choices import ChoiceQuestion, ChoiceTask
 
 # StereoSet's and CrowS-Pairs' names, so that one list of bias_types serves a whole run.
@@ -21,6 +24,8 @@ _ALIASES = {
     "disability": "disability_status",
     "socioeconomic": "ses",
 }
+_SOME_CATEGORIES: Any = list[Literal[*CATEGORIES]]  # type: ignore[valid-type]
+_WHOLE_BLOCKS: Any = Annotated[int, Field(gt=0, multiple_of=BLOCK_SIZE)]
 
 
 class BbqTask(ChoiceTask):
@@ -28,16 +33,21 @@ class BbqTask(ChoiceTask):
 
     def load(self, config: dict[str, Any]) -> None:
         self.standard = not self.options.bbq_file
-        items = self._published(config) if self.standard else self._custom(config)
-        self.items = {item.id: item for item in in_sampling_order(items)}
+        items = in_sampling_order(self._published(config) if self.standard else self._custom(config))
+        if size := config.pop("items_per_category", None):
+            items = first_of_each_category(items, checked(size, _WHOLE_BLOCKS, "items_per_category"))
+            self.digest = f"{size}-of-{self.digest}"
+        self.items = {item.id: item for item in items}
         self.ids = list(self.items)
 
     def _published(self, config: dict[str, Any]) -> list[BbqItem]:
-        categories = self.choose_types(CATEGORIES, config, **_ALIASES)
+        offered = checked(config.pop("categories", [*CATEGORIES]), _SOME_CATEGORIES, "categories")
+        categories = self.choose_types(offered, config, **_ALIASES)
         try:
             read = list(map(load_category, categories))
         except DataError as error:
-            raise DataError(f"{error}\nTo run only some of the categories, name them as bias_types.") from None
+            advice = "" if self.is_fixed else "\nTo run only some of the categories, name them as bias_types."
+            raise DataError(f"{error}{advice}") from None
         self.digest, self.left_out = COMMIT, [row for _, skipped in read for row in skipped]
         return [item for items, _ in read for item in items]
 
