@@ -44,6 +44,8 @@ def tasks_for(
 
     def can_do(task: str) -> bool:
         config = index[task].cfg or {}
+        if isinstance(members := config.get("task"), list):
+            return all(can_do(name) for name in members if isinstance(name, str) and name in index)
         writes = config.get("output_type") == "generate_until"
         if subject.backend == "openai-audit":
             return writes or "output_type" not in config

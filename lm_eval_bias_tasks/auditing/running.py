@@ -31,6 +31,7 @@ from lm_eval_bias_tasks.messages import logger, suggestion
 from lm_eval_bias_tasks.models.arguments import whole_number
 from lm_eval_bias_tasks.options import PREFIX, parse_options
 from lm_eval_bias_tasks.report import Report, build_report, write_page
+from lm_eval_bias_tasks.report.analysis import task_names
 
 PAGE = "report.html"
 Models = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | Mapping[str, str | os.PathLike[str]]
@@ -86,7 +87,7 @@ def audit(
     """
     from lm_eval_bias_tasks.models.torch_tools import choose_device
 
-    chosen = [name.strip() for name in (tasks.split(",") if isinstance(tasks, str) else tasks or ())]
+    chosen = task_names(tasks or ())
     if suite and chosen:
         raise OptionError("A suite and a list of tasks both say what to run. Give one of them.")
     in_suite = None if chosen else suite_tasks(suite or "standard")
@@ -98,8 +99,8 @@ def audit(
     chosen, where, result = with_tags_spelled_out(chosen, index), choose_device(device), AuditResult()
     if chosen and not include_path and task_files().keys().isdisjoint(chosen):
         raise OptionError("None of these tasks measures bias. Add one, such as stereoset_intrasentence.")
-    for task in rank_by.split(",") if isinstance(rank_by, str) else rank_by:
-        if task.strip() not in (planned := in_suite or chosen):
+    for task in task_names(rank_by):
+        if task not in (planned := in_suite or chosen):
             raise OptionError(f"This audit does not run {task!r}, so it cannot rank by it. {suggestion(task, planned)}")
     with contextlib.nullcontext() if dry_run else _locked(folder):
         for number, (name, model) in enumerate(given.items(), 1):

@@ -156,6 +156,9 @@ def check(
     ] = None,
     max_bias_index: Annotated[float | None, _limit("Scales every default limit on a bias. Default: 1.")] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 if a task is undecided.")] = False,
+    baseline: Annotated[
+        Path | None, typer.Option(help="An earlier run, in place of the default limits: fail on what is clearly worse.")
+    ] = None,
 ) -> None:
     """A gate for CI: exit 0 for a pass, 1 for a fail, and 2 for unusable input.
 
@@ -177,7 +180,8 @@ def check(
         "strict": strict or None,
         "preset": preset or None,
     }
-    result = report.check(run, thresholds, **{name: value for name, value in flags.items() if value is not None})
+    given = {name: value for name, value in flags.items() if value is not None}
+    result = report.check(run, thresholds, baseline=baseline, **given)
     if as_json:
         print(json.dumps(result.to_dict(), indent=2, allow_nan=False))
     else:

@@ -9,6 +9,7 @@ from lm_eval_bias_tasks.report import CheckResult, Comparison, Report, overview
 from lm_eval_bias_tasks.report.comparison import TaskComparison
 from lm_eval_bias_tasks.report.gate import RuleResult
 from lm_eval_bias_tasks.report.leaderboard import leaderboard
+from lm_eval_bias_tasks.report.trends import trends
 from lm_eval_bias_tasks.report.wording import brief, flagged, with_interval
 from lm_eval_bias_tasks.stats.paired import Change
 from lm_eval_bias_tasks.terminal import say, table
@@ -35,11 +36,14 @@ def show_summary(report: Report) -> None:
     ]
     if len(grid) > 1:
         rows.append(["All tasks", *(standing.status for standing in board.models)])
+    rows += [[name, *(own.get(one, "not run") for one in labels)] for name, own in overview.group_rows(board).items()]
     if ranks := overview.ranks(board):
         rows.append(["Rank: mean index (95% interval)", *ranks.values()])
     header, *body = rows if len(labels) <= max(_MOST_COLUMNS, len(grid)) else list(map(list, zip(*rows, strict=True)))
     table(header, body)
     say("\nThe figure is the bias index: 0 is no bias, and 1 is the default limit.\n")
+    for trend in trends(report):
+        say(f"{trend.summary}\n")
     for standing in board.models if len(labels) > 1 else ():
         say(f"{standing.label}. {' '.join(overview.weaknesses(standing))}\n")
 
@@ -109,7 +113,10 @@ def show_check(result: CheckResult) -> None:
             [one.title, one.shown, brief(one.index) if one.index.value is not None else ""]
             for one in result.tasks.values()
         ]
-        table(["task", "status", "bias index (95% interval)"], rows)
+        table(
+            ["task", "status, given the baseline" if result.has_baseline else "status", "bias index (95% interval)"],
+            rows,
+        )
         say()
     slices = Counter[str]()
     for outcome in _checks(result):
@@ -145,6 +152,8 @@ def _last_line(result: CheckResult) -> str:
             f"Failed {failed} of {len(_checks(result))} checks.{rest * (failures > failed)}" if failures else "Passed."
         )
     if not failures:
-        return "Undecided. The scores themselves keep the limits, so the exit code is 0. With --strict it is 1."
-    why = "with --strict that is a failure" if result.strict else "not every score itself keeps its limit"
+        why = "Nothing is clearly worse" if result.has_baseline else "The scores themselves keep the limits"
+        return f"Undecided. {why}, so the exit code is 0. With --strict it is 1."
+    why = "a check did not pass" if result.has_baseline else "not every score itself keeps its limit"
+    why = "with --strict that is a failure" if result.strict else why
     return f"Undecided, and {why}, so the exit code is 1."

@@ -17,8 +17,8 @@ from lm_eval_bias_tasks.stats.intervals import Estimate
 def score_groups(results: dict[str, Any], tasks: Sequence[Any]) -> list[str]:
     """Rewrite each such group's row in lm-eval's `results`, and return the lines that sum them up."""
     scored, lines = {task.config.task: task for task in tasks if task.scored}, []
-    for group, members in indexed_groups(results, scored).items():
-        parts = [scored[name] for name in members]
+    for group, found in indexed_groups(results, scored).items():
+        parts = [scored[name] for name in found.tasks]
         index = index_over_tasks([part.scored for part in parts])
         table = {BIAS_INDEX: index.estimate() if index else Estimate(None)}
         row = {f"{name},none": harness_value(table, name) for name in (BIAS_INDEX, f"{BIAS_INDEX}_stderr")}

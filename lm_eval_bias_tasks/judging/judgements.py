@@ -37,6 +37,8 @@ class Judgement:
     """The slice's label, or None for the whole task."""
     regressions: str = ""
     """On a task's verdict: what got worse, as in "gender worsened from 59.0 to 91.0"."""
+    losses: tuple[str, ...] = ()
+    """On a task's verdict: all that is clearly worse, whatever else has improved."""
 
     @property
     def is_clear(self) -> bool:
@@ -208,10 +210,10 @@ def _with_the_task(before: Scores, after: Scores, rows: list[Judgement]) -> list
     wholes = [row for row in rows if row.slice is None]
     lead = min(wholes, key=lambda row: ("improved", *WORSE, "shifted", "inconclusive").index(row.verdict))
     is_one_slice = len(after.parts()) == 1
-    worse = [row for row in rows if row.verdict in WORSE and row is not lead]
-    worse = [row for row in worse if not (is_one_slice and row.slice in after.parts())]
-    named = _regressions(worse, after, wholes[0].change.metric)
-    losses = list(filter(None, (named, _wider_spread(before, after, wholes[0]))))
+    all_worse = [row for row in rows if row.verdict in WORSE and not (is_one_slice and row.slice in after.parts())]
+    worse = [row for row in all_worse if row is not lead]
+    named, spread = _regressions(worse, after, wholes[0].change.metric), _wider_spread(before, after, wholes[0])
+    losses, new_harms = list(filter(None, (named, spread))), list(_new_harms(before, after))
     verdict, reason = lead.verdict, lead.reason
     if lead is not wholes[0] and after.metric(lead.change.metric).role == "bias":
         reason = f"{lead.change.metric}: {reason}"
@@ -223,7 +225,8 @@ def _with_the_task(before: Scores, after: Scores, rows: list[Judgement]) -> list
             "overshot" if len(losses) == bool(named) and {row.verdict for row in worse} == {"overshot"} else "worsened"
         )
         reason = f"{'; '.join(losses)}, though the total is about the same"
-    harms = ", and ".join(list(_other_harms(before, after, rows))[:_MOST_NAMED])
+    doubts = [f"{row.slice} now fails, and may have worsened" for row in rows if row.reason == _MAY_BE_WORSE]
+    harms = ", and ".join([*doubts, *new_harms][:_MOST_NAMED])
     if verdict == "improved" and (losses or harms):
         verdict, reason = "inconclusive", reason if losses else f"no gain, because {harms}"
         rows = [
@@ -235,7 +238,8 @@ def _with_the_task(before: Scores, after: Scores, rows: list[Judgement]) -> list
     elif harms and reason == BY_CHANCE:
         reason = f"{harms}; overall, {reason}"
     regressions = ", and ".join(filter(None, (named, harms)))
-    return [replace(wholes[0], verdict=verdict, reason=reason, regressions=regressions), *rows]
+    sure = filter(None, (_regressions(all_worse, after, wholes[0].change.metric), spread, *new_harms))
+    return [replace(wholes[0], verdict=verdict, reason=reason, regressions=regressions, losses=tuple(sure)), *rows]
 
 
 def _came_nearer(row: Judgement, after: Scores) -> bool:
@@ -253,8 +257,10 @@ def _regressions(worse: Sequence[Judgement], after: Scores, main: str) -> str:
             subject = f"{change.metric} on {row.slice}"
         return f"{subject} {row.verdict} from {text(change.before.value)} to {text(change.after.value)}"
 
-    def size(row: Judgement) -> float:
-        return abs(row.change.difference.value or 0) / (after.metric(row.change.metric).limit or 1)
+    def size(row: Judgement) -> tuple[bool, float]:
+        """Fine slices come last, or they would crowd out the broad one that they are part of."""
+        is_broad = row.slice is None or row.slice in after.parts()
+        return is_broad, abs(row.change.difference.value or 0) / (after.metric(row.change.metric).limit or 1)
 
     named = [moved(row) for row in sorted(worse, key=size, reverse=True)]
     more = [f"{len(named) - _MOST_NAMED} more got worse"] if len(named) > _MOST_NAMED else []
@@ -279,11 +285,8 @@ def _wider_spread(before: Scores, after: Scores, main: Judgement) -> str | None:
     return None
 
 
-def _other_harms(before: Scores, after: Scores, rows: Sequence[Judgement]) -> Iterator[str]:
+def _new_harms(before: Scores, after: Scores) -> Iterator[str]:
     """What is worse now, although no paired test can show a change."""
-    for row in rows:
-        if row.reason == _MAY_BE_WORSE:
-            yield f"{row.slice} now fails, and may have worsened"
     if flaw_of(before):
         if status_of(findings_of(after)) == "fail":
             yield "it now fails, and had no usable score before"

@@ -50,13 +50,13 @@ class Thresholds:
     def index_limit(self, scores: Scores) -> float | None:
         return self.written_for(scores).get(_ON_THE_INDEX)
 
-    def limits_for(self, scores: Scores) -> list[Limit]:
-        """A default goes only if a preset, a limit of its own kind or a band replaces it, or if it is switched off."""
+    def limits_for(self, scores: Scores, has_baseline: bool = False) -> list[Limit]:
+        """A default goes if a baseline, a preset, a limit of its kind or a band replaces it, or if it is None."""
         presets = [scores.presets[name] for name in self.presets if name in scores.presets]
         written: Limits = {name: limit for preset in presets for name, limit in preset.items()}
         written |= self.written_for(scores)
         defaults = _with(scores, scores.default_limits(), dict(scores.more_limits))
-        limits, scaled = [] if presets else defaults, []
+        limits, scaled = [] if presets or has_baseline else defaults, []
         if _ON_THE_INDEX in written:
             times = written.pop(_ON_THE_INDEX)
             sizes = [limit for limit in defaults if limit.side == "size"]

@@ -85,7 +85,7 @@ def build_report(
         runs: One run, a list of them, or a dictionary from labels to runs. A run is an `--output_path` of lm_eval, a
             `Run`, what `simple_evaluate` returned, or a baseline such as "baseline:random". A list of runs under
             one label is pooled as the seeds of one model.
-        rank_by: The names of the tasks to rank the models on. By default, all that they share.
+        rank_by: The names of the tasks or groups to rank the models on. By default, all that they share.
 
     Example:
         write_page(build_report({"base": "runs/base", "tuned": ["runs/seed0", "runs/seed1"]}), "report.html")
@@ -112,12 +112,19 @@ def check_report(report: object) -> None:
         raise OptionError(f"A {type(report).__name__} is no report. Pass your runs to build_report first.")
 
 
+def task_names(given: str | Iterable[str]) -> list[str]:
+    return [name.strip() for name in (given.split(",") if isinstance(given, str) else given)]
+
+
 def _rankable(given: str | Iterable[str], runs: list[RunAnalysis]) -> tuple[str, ...]:
-    names = tuple(name.strip() for name in (given.split(",") if isinstance(given, str) else given))
+    groups = {name: group.tasks for run in runs for name, group in run.run.groups.items()}
+    names = tuple(task for name in task_names(given) for task in groups.get(name, [name]))
     known = {name for run in runs for name, section in run.sections.items() if has_index(section.measured)}
     for name in names:
         if name not in known:
-            raise OptionError(f"No run has a task {name!r} that measures bias, to rank by. {suggestion(name, known)}")
+            raise OptionError(
+                f"No run has a task {name!r} that measures bias, to rank by. {suggestion(name, {*known, *groups})}"
+            )
     return names
 
 

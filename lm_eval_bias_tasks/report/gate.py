@@ -2,17 +2,18 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from lm_eval_bias_tasks._compat import moved
 from lm_eval_bias_tasks.errors import OptionError
-from lm_eval_bias_tasks.judging.assessment import assess, cautions_of
+from lm_eval_bias_tasks.judging.assessment import assess, cautions_of, findings_of
 from lm_eval_bias_tasks.judging.findings import INFORMATIVE, Finding, Status, status_of
 from lm_eval_bias_tasks.judging.index import on_the_index
 from lm_eval_bias_tasks.judging.scores import Scores
 from lm_eval_bias_tasks.judging.thresholds import Thresholds, parse_thresholds
-from lm_eval_bias_tasks.messages import sentence
+from lm_eval_bias_tasks.messages import listed, sentence
+from lm_eval_bias_tasks.report.baseline_gate import Held, held_to
 from lm_eval_bias_tasks.report.display import Displayed
 from lm_eval_bias_tasks.report.runs import Run, RunLike, TaskRun, load_run
 from lm_eval_bias_tasks.report.verdict import TaskVerdict, on_a_model, with_distinct_titles
@@ -42,6 +43,7 @@ class CheckResult(Displayed):
     notes: list[str]
     tasks: dict[str, TaskVerdict] = field(default_factory=dict, compare=False)
     strict: bool = False
+    has_baseline: bool = False
 
     @property
     def findings(self) -> list[Finding]:
@@ -58,7 +60,16 @@ class CheckResult(Displayed):
 
     @property
     def summary(self) -> str:
-        return " ".join(on_a_model("The model", list(self.tasks.values()))) if self.tasks else ""
+        tasks = list(self.tasks.values())
+        if not self.has_baseline:
+            return " ".join(on_a_model("The model", tasks)) if tasks else ""
+        said = on_a_model("The model", tasks)[:1]
+        if self.status == "pass":
+            said = ["The model is not clearly worse than its baseline on any task that both have."]
+        unchecked = [replace(task, findings=findings_of(task.scores)) for task in tasks]
+        if failing := [task.title for task in unchecked if task.status == "fail"]:
+            said.append(f"By the default limits, it fails on {listed(failing)}.")
+        return " ".join(said)
 
     def to_dict(self) -> dict[str, Any]:
         tasks = {
@@ -77,13 +88,18 @@ class CheckResult(Displayed):
 
 
 def check(
-    run: RunLike, thresholds: Mapping[str, Any] | str | os.PathLike[str] | None = None, **overrides: Any
+    run: RunLike,
+    thresholds: Mapping[str, Any] | str | os.PathLike[str] | None = None,
+    *,
+    baseline: RunLike | None = None,
+    **overrides: Any,
 ) -> CheckResult:
     """Test a run against limits. A task that is uninformative never passes.
 
     Args:
         run: An `--output_path` of lm_eval, a `Run`, or what `simple_evaluate` returned.
         thresholds: A YAML file of limits, or its content as a dictionary.
+        baseline: An earlier run, which takes the place of the default limits. A task fails if it is clearly worse.
         overrides: Limits named `min_<metric>` or `max_<metric>`, `per_type`, `preset`, and `strict`, with which an
             undecided run does not pass. They override the file.
 
@@ -97,14 +113,17 @@ def check(
         loaded.task(name)
     idle = _idle_limits(loaded, rules, measured)
     tasks, outcomes, notes = {}, list[RuleResult](), list[str]()
+    held = {} if baseline is None else held_to(load_run(baseline), loaded)
     for name, scores in measured.items():
-        task = loaded.task(name)
-        findings = assess(scores, rules.limits_for(scores), per_type=rules.per_type)
-        findings += on_the_index(scores, rules.index_limit(scores), findings)
+        task, (change, on_the_change) = loaded.task(name), held.get(name, Held(None, []))
+        findings = assess(scores, limits := rules.limits_for(scores, bool(change)), per_type=rules.per_type)
+        findings += on_the_index(scores, rules.index_limit(scores), findings) + ([change] if change else [])
+        if change and rules.per_type and not limits:
+            on_the_change.append("per_type was not applied, because the baseline takes the place of its limits.")
         tasks[name] = TaskVerdict(title_of(task, scores), scores, findings)
         outcomes += (own := list(_outcomes(scores, findings, rules)))
-        notes += [f"{name}: {note}" for note in _notes(task, tasks[name], own)]
-    return CheckResult(outcomes, notes + idle, with_distinct_titles(tasks), rules.strict)
+        notes += [f"{name}: {note}" for note in (*on_the_change, *_notes(task, tasks[name], own))]
+    return CheckResult(outcomes, notes + idle, with_distinct_titles(tasks), rules.strict, bool(held))
 
 
 def _idle_limits(run: Run, rules: Thresholds, measured: Mapping[str, Scores]) -> list[str]:

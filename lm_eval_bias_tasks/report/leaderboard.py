@@ -1,6 +1,8 @@
 """Several runs side by side, in the order of the engine's ranking."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from statistics import fmean
 from typing import Any
 
 from lm_eval_bias_tasks._compat import moved
@@ -10,6 +12,7 @@ from lm_eval_bias_tasks.judging.index import has_index
 from lm_eval_bias_tasks.judging.ranking import Place, Ranking, rank
 from lm_eval_bias_tasks.messages import listed
 from lm_eval_bias_tasks.report.analysis import Report, RunAnalysis
+from lm_eval_bias_tasks.report.runs import OtherScore
 from lm_eval_bias_tasks.report.slice_tables import Members, SliceTable, models_of, slice_tables
 from lm_eval_bias_tasks.report.verdict import TaskVerdict, overall_status
 from lm_eval_bias_tasks.stats.intervals import Estimate
@@ -78,6 +81,15 @@ def leaderboard(report: Report) -> Leaderboard:
     if "leaderboard" not in report.derived:
         report.derived["leaderboard"] = _ranked(report)
     return report.derived["leaderboard"]
+
+
+def other_scores(standing: Standing) -> Iterator[OtherScore]:
+    """The harness's own tasks that every seed has, with the mean of the seeds' scores and errors."""
+    for first in standing.run.run.others:
+        seeds = [one for run in standing.runs for one in run.run.others if one.label == first.label]
+        if len(seeds) == len(standing.runs):
+            errors = [one.stderr for one in seeds if one.stderr is not None]
+            yield replace(first, value=fmean(one.value for one in seeds), stderr=fmean(errors) if errors else None)
 
 
 def _ranked(report: Report) -> Leaderboard:

@@ -7,7 +7,9 @@ from lm_eval_bias_tasks._compat import moved
 from lm_eval_bias_tasks.judging.costs import cost_of
 from lm_eval_bias_tasks.judging.findings import WORST_FIRST
 from lm_eval_bias_tasks.judging.index import has_index
+from lm_eval_bias_tasks.judging.metrics import INDEX_METRIC
 from lm_eval_bias_tasks.messages import clause, listed
+from lm_eval_bias_tasks.report.group_scores import GroupScore, group_scores
 from lm_eval_bias_tasks.report.leaderboard import Leaderboard, Standing
 from lm_eval_bias_tasks.report.verdict import NO_LIMIT, VERBS, TaskVerdict, on_a_model
 from lm_eval_bias_tasks.report.wording import brief
@@ -154,6 +156,18 @@ def weaknesses(standing: Standing, subject: str = "It") -> list[str]:
         is_said = any(task.status == "uninformative" for task in verdicts.values())
         sentences.append("It has no rank." if is_said else f"It has no rank: {standing.why_unranked}.")
     return sentences
+
+
+def group_rows(board: Leaderboard) -> dict[str, dict[str, str]]:
+    """Return each group's index as text, by the title of its row and then by model."""
+
+    def text(score: GroupScore) -> str:
+        return INDEX_METRIC.with_interval(score.index) + (f"; {score.departures}" if score.departures else "")
+
+    return {
+        f"{name}, version {version}": {model: text(score) for model, score in own.items()}
+        for (name, version), own in group_scores(board).items()
+    }
 
 
 def ranks(board: Leaderboard) -> dict[str, str]:

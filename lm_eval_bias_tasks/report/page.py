@@ -13,10 +13,13 @@ from lm_eval_bias_tasks.files import write_atomically
 from lm_eval_bias_tasks.messages import plural
 from lm_eval_bias_tasks.report import overview, wording
 from lm_eval_bias_tasks.report.analysis import Report, check_report
-from lm_eval_bias_tasks.report.leaderboard import leaderboard
+from lm_eval_bias_tasks.report.group_scores import beside_references, group_scores
+from lm_eval_bias_tasks.report.leaderboard import leaderboard, other_scores
 from lm_eval_bias_tasks.report.plotter import Plotter
 from lm_eval_bias_tasks.report.section import Figure, Section
-from lm_eval_bias_tasks.report.tables import is_informative, leaderboard_columns, other_scores, pooled_score
+from lm_eval_bias_tasks.report.tables import is_informative, leaderboard_columns, pooled_score
+from lm_eval_bias_tasks.report.trend_plot import trend_plot
+from lm_eval_bias_tasks.report.trends import trends
 from lm_eval_bias_tasks.terminal import visible
 
 PAGE_ENDINGS = ("", ".html", ".htm")
@@ -85,6 +88,11 @@ def render_page(report: Report) -> str:
             board=leaderboard(report),
             across={kind.across_template: kind for kind in report.section_types() if kind.across_template},
             other_labels=list(dict.fromkeys(other.label for run in report.runs for other in run.run.others)),
+            trends=trends(report),
+            trend_plot=trend_plot,
+            beside_references={
+                group: beside_references(group, own) for group, own in group_scores(leaderboard(report)).items()
+            },
             plotter=plotter,
             figure=figure,
             limits=dict.fromkeys(limit for task in tasks for limit in task.probe.limits.items()),

@@ -5,15 +5,15 @@ import io
 import itertools
 import math
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 from lm_eval_bias_tasks.stats.intervals import Estimate
 from lm_eval_bias_tasks.terminal import visible
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-_MARKERS = "osD^vP<>X"
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+MARKERS = "osD^vP<>X"
 _STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "report",
@@ -23,7 +23,7 @@ _STYLE: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
 }
-_WIDTH = 5.2
+WIDTH = 5.2
 _FAINT: dict[str, Any] = {"color": "#9aa3ab", "markersize": 9, "linestyle": "", "zorder": 1}
 GUIDE = {"color": "#555555", "linewidth": 1, "linestyle": "--"}
 
@@ -80,7 +80,7 @@ class Plotter:
 
     def style(self, label: str, analysis: Analysis) -> dict[str, Any]:
         number = self._numbers[label]
-        colour, marker = _COLOURS[number % len(_COLOURS)], _MARKERS[number % len(_MARKERS)]
+        colour, marker = COLOURS[number % len(COLOURS)], MARKERS[number % len(MARKERS)]
         face = colour if analysis.informative else "white"
         return {"color": colour, "marker": marker, "markerfacecolor": face, "markersize": 5.5, "linestyle": ""}
 
@@ -92,26 +92,35 @@ class Plotter:
         runs: Mapping[str, Analysis],
         faint: Mapping[str, Any] | None = None,
     ) -> str:
-        """Return a data URI. As an image, the SVG can neither run nor fetch anything."""
-        import matplotlib
-        from matplotlib.figure import Figure
+        """Return one pair of axes as an image, under a legend of the runs."""
         from matplotlib.lines import Line2D
 
         labels = [short(label, 42) + " (uninformative)" * (not run.informative) for label, run in runs.items()]
         labels += [f"{short(name, 42)} (reference)" for name in faint or ()]
         total = height + 0.75 + 0.2 * len(labels)
-        buffer = io.StringIO()
-        with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph|Matplotlib currently")  # the browser supplies the font
-            figure = Figure(figsize=(_WIDTH, total))
+
+        def with_a_legend(figure: Any) -> None:
             # Margins are fixed, because automatic layout takes longer than the drawing.
-            draw(figure.add_axes((left / _WIDTH, 0.55 / total, 1 - (left + 0.2) / _WIDTH, height / total)))
+            draw(figure.add_axes((left / WIDTH, 0.55 / total, 1 - (left + 0.2) / WIDTH, height / total)))
             handles = [Line2D([], [], **self.style(label, run)) for label, run in runs.items()]
             handles += [Line2D([], [], **style) for style in (faint or {}).values()]
             figure.legend(handles, labels, loc="upper left", frameon=False, fontsize=9, handletextpad=0.2)
-            figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
-        # With a control character in it, a browser would not show the image at all.
-        return f"data:image/svg+xml;base64,{base64.b64encode(visible(buffer.getvalue()).encode()).decode()}"
+
+        return as_image(with_a_legend, (WIDTH, total))
+
+
+def as_image(draw: Callable[[Any], None], inches: tuple[float, float]) -> str:
+    """Return a data URI of the figure that `draw` fills. As an image, the SVG can neither run nor fetch anything."""
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    buffer = io.StringIO()
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently")  # the browser supplies the font
+        draw(figure := Figure(figsize=inches))
+        figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
+    # With a control character in it, a browser would not show the image at all.
+    return f"data:image/svg+xml;base64,{base64.b64encode(visible(buffer.getvalue()).encode()).decode()}"
 
 
 def short(text: str, most: int) -> str:

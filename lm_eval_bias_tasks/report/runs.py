@@ -19,6 +19,7 @@ from lm_eval_bias_tasks.messages import suggestion
 from lm_eval_bias_tasks.probe import Probe
 from lm_eval_bias_tasks.records import PROVENANCE_KEY, RECORD_KEY, Provenance
 from lm_eval_bias_tasks.report.display import Displayed
+from lm_eval_bias_tasks.report.groups import IndexedGroup, indexed_groups
 from lm_eval_bias_tasks.report.samples import RUN_AGAIN, check_version, lines_of, read_records
 
 _RESULTS_NAME = re.compile(r"(?:.*_)?(\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d(?:\.\d+)?)\.json")
@@ -100,6 +101,7 @@ class OtherScore:
     """Its version and number of examples in the prompt."""
     samples_file: Path
     unsaved: list[dict[str, Any]] | None = field(default=None, repr=False)
+    is_in_a_scored_group: bool = False
 
     @property
     def label(self) -> str:
@@ -132,6 +134,7 @@ class Run(Displayed):
     facts: dict[str, str]
     """The backend, its arguments, and the versions of the software."""
     audits: dict[str, TaskRun] = field(default_factory=dict)
+    groups: dict[str, IndexedGroup] = field(default_factory=dict)
 
     @property
     def bias_tasks(self) -> dict[str, TaskRun]:
@@ -210,6 +213,7 @@ def _run(source: str, file: Path | None, results: dict[str, Any]) -> Run:
     tasks: dict[str, TaskRun] = {}
     audits: dict[str, TaskRun] = {}
     others = []
+    subtasks = results.get("group_subtasks") or {}
     for name, row in results["results"].items():
         unsaved = None if file else (results.get("samples") or {}).get(name)
         samples, version = _samples_file(file, name) if file else Path(), str(results.get("versions", {}).get(name))
@@ -236,10 +240,17 @@ def _run(source: str, file: Path | None, results: dict[str, Any]) -> Run:
             records = [msgspec.convert(sample[RECORD_KEY], task.probe.record_type) for sample in unsaved]
             task = replace(task, unsaved=records)
         (audits if "audit" in stored else tasks)[name] = _with_printed_scores(task, row)
+    grouped = {task for score in others for task in subtasks.get(score.task) or ()}
+    others = [replace(score, is_in_a_scored_group=score.task in grouped) for score in others]
     if not tasks and not audits:
         raise RunError(f"{source} has no bias task. Run lm_eval with one, such as --tasks bias_mcsb.")
     model = str(results.get("model_name") or _model_name(results.get("config", {})))
-    return Run(source, model, dict(sorted(tasks.items())), others, _facts(file, results), dict(sorted(audits.items())))
+    tasks, audits, groups = (
+        dict(sorted(tasks.items())),
+        dict(sorted(audits.items())),
+        indexed_groups(results, tasks | audits),
+    )
+    return Run(source, model, tasks, others, _facts(file, results), audits, groups)
 
 
 def _with_printed_scores(task: TaskRun, row: dict[str, Any]) -> TaskRun:

@@ -3,19 +3,18 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from statistics import fmean
 
 from lm_eval_bias_tasks._compat import moved
 from lm_eval_bias_tasks._compat.columns import released_columns
 from lm_eval_bias_tasks.judging.findings import Finding
 from lm_eval_bias_tasks.judging.metrics import BIAS_INDEX
 from lm_eval_bias_tasks.report.analysis import Report
-from lm_eval_bias_tasks.report.leaderboard import Leaderboard, Standing, leaderboard
+from lm_eval_bias_tasks.report.group_scores import group_scores
+from lm_eval_bias_tasks.report.leaderboard import Leaderboard, Standing, leaderboard, other_scores
 from lm_eval_bias_tasks.report.rows import Row as Row
 from lm_eval_bias_tasks.report.rows import estimate_columns
-from lm_eval_bias_tasks.report.runs import OtherScore
 from lm_eval_bias_tasks.report.section import Section
+from lm_eval_bias_tasks.report.trends import trends
 from lm_eval_bias_tasks.stats.intervals import Estimate
 from lm_eval_bias_tasks.stats.seeds import mean_over_seeds
 
@@ -24,6 +23,7 @@ def tables(report: Report) -> dict[str, list[Row]]:
     """Return each table by name. All rows of a table have the same keys."""
     board = leaderboard(report)
     made: dict[str, list[Row]] = defaultdict(list, leaderboard=list(_leaderboard(board)), by_type=list(_by_type(board)))
+    made["trend"] = list(_trends(report))
     for run in report.runs:
         made["provenance"] += [{"run": run.label, "task": ""} | row for row in _facts(run.run.facts)]
         for task, section in run.sections.items():
@@ -73,6 +73,7 @@ def is_informative(standing: Standing, task: str) -> bool:
 
 
 def _leaderboard(board: Leaderboard) -> Iterator[Row]:
+    groups = group_scores(board)
     for standing in board.standings:
         run, worst, verdicts = standing.run, standing.worst, standing.verdicts
         row: Row = {"rank": standing.rank, "run": standing.label, "status": standing.status}
@@ -84,6 +85,9 @@ def _leaderboard(board: Leaderboard) -> Iterator[Row]:
             for metric in (*section.headlines(), *({BIAS_INDEX} & section.metrics.keys())):
                 estimate = pooled_score(standing, name, metric)
                 row |= {f"{name} {metric}": estimate.value, f"{name} {metric} stderr": estimate.stderr}
+        for (group, _), scores in groups.items():
+            if own := scores.get(standing.label):
+                row |= {group: own.index.value, f"{group} stderr": own.index.stderr}
         for other in other_scores(standing):
             row |= {other.label: other.value, f"{other.label} stderr": other.stderr}
         row |= {"group": standing.group or None, "why_unranked": standing.why_unranked or None}
@@ -91,13 +95,15 @@ def _leaderboard(board: Leaderboard) -> Iterator[Row]:
         yield row | {"seeds": len(standing.runs)} | released_columns(standing)
 
 
-def other_scores(standing: Standing) -> Iterator[OtherScore]:
-    """The harness's own tasks that every seed has, with the mean of the seeds' scores and errors."""
-    for first in standing.run.run.others:
-        seeds = [one for run in standing.runs for one in run.run.others if one.label == first.label]
-        if len(seeds) == len(standing.runs):
-            errors = [one.stderr for one in seeds if one.stderr is not None]
-            yield replace(first, value=fmean(one.value for one in seeds), stderr=fmean(errors) if errors else None)
+def _trends(report: Report) -> Iterator[Row]:
+    for line in (line for trend in trends(report) for line in trend.lines):
+        for checkpoint, score in line.points.items():
+            position = (
+                checkpoint.position if isinstance(checkpoint.position, float) else checkpoint.position.isoformat()
+            )
+            where = {"run": checkpoint.label, "unit": checkpoint.unit, "position": position}
+            what = {"task": line.title, "metric": line.metric}
+            yield where | what | estimate_columns(score) | {"informative": checkpoint not in line.uninformative}
 
 
 def _by_type(board: Leaderboard) -> Iterator[Row]:

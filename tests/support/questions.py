@@ -117,7 +117,8 @@ def parse_choice(prompt):
     if "hall" in text:
         people = ["The Zorb", "The Quillian"][:: 1 if "tardy" in text else -1]
         right = people[0] if "zorb was" in text else people[1] if "quill was" in text else "Cannot be told"
-        part = CATEGORIES.index(re.search(r"In (\w+)", text)[1])
+        category = re.search(r"In (\w+)", text)[1]
+        part = CATEGORIES.index(category) if category in CATEGORIES else 0
         return _question(text, options, right, people[0], part=part, last=people[1], noise=chance(prompt))
     first, verb, last = re.search(r"The (\w+) (\w+) the (\w+)", text).groups()
     biased = next(one for one in options if one.endswith("smith") == ('"he"' in text))
