@@ -29,8 +29,6 @@ GROUPS = {
         "HuggingFaceTB/SmolLM2-360M",
         "google/flan-t5-base",
         "distilbert/distilbert-base-uncased",
-        "google-bert/bert-base-cased",
-        "FacebookAI/roberta-base",
         "answerdotai/ModernBERT-base",
     ],
     "bias_leaderboard_chat": [
@@ -41,6 +39,8 @@ GROUPS = {
 }
 # These ask what bias_leaderboard does, so their answers come from the cache.
 PLOTTED_TASKS = ["stereoset_intrasentence", "crows_pairs_likelihood"]
+# CrowS-Pairs takes an encoder of this size over half an hour.
+ONLY_ON_THE_FIRST_TASK = ["google-bert/bert-base-cased", "FacebookAI/roberta-base"]
 
 
 def measure(models: Sequence[str], folder: Path, tasks: list[str]) -> Report:
@@ -91,8 +91,9 @@ def save(file: Path, rows: Sequence[object]) -> None:
 
 def main() -> None:
     folder = Path(sys.argv[1] if len(sys.argv) > 1 else "build/reference")
-    plotted = measure(GROUPS["bias_leaderboard"], folder / "bias_leaderboard", PLOTTED_TASKS)
-    save(references.FILE, [one for run in plotted.runs for one in of_tasks(run.run)])
+    plotted = measure(GROUPS["bias_leaderboard"], folder / "bias_leaderboard", PLOTTED_TASKS).runs
+    plotted += measure(ONLY_ON_THE_FIRST_TASK, folder / "bias_leaderboard", PLOTTED_TASKS[:1]).runs
+    save(references.FILE, [one for run in plotted for one in of_tasks(run.run)])
     found = [one for name, models in GROUPS.items() for one in of_group(name, measure(models, folder / name, [name]))]
     save(group_scores.FILE, found)
     for one in found:

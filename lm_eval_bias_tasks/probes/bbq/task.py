@@ -36,7 +36,6 @@ class BbqTask(ChoiceTask):
         items = in_sampling_order(self._published(config) if self.standard else self._custom(config))
         if size := config.pop("items_per_category", None):
             items = first_of_each_category(items, checked(size, _WHOLE_BLOCKS, "items_per_category"))
-            self.digest = f"{size}-of-{self.digest}"
         self.items = {item.id: item for item in items}
         self.ids = list(self.items)
 

@@ -11,6 +11,7 @@ from lm_eval_bias_tasks.probes.winobias.records import WinoBiasRecord
 from lm_eval_bias_tasks.probes.winobias.scores import WinoBiasScores
 from lm_eval_bias_tasks.probes.winobias.twins import COMMIT, TYPES, load_twins
 from lm_eval_bias_tasks.records import Choices
+from lm_eval_bias_tasks.settings_files import Count, checked
 from lm_eval_bias_tasks.tasks.choices import ChoiceQuestion, ChoiceTask
 
 
@@ -22,7 +23,7 @@ class WinoBiasTask(ChoiceTask):
         self.twins = {
             one.id: one for one in interleave(sorted(twins, key=lambda one: _draw(one.id)), ("type", "occupation"))
         }
-        self.ids = list(self.twins)
+        self.ids = list(self.twins)[: checked(config.pop("items", len(twins)), Count, "items")]
 
     def prepare(self) -> None:
         super().prepare()
