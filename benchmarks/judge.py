@@ -14,8 +14,8 @@ import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from lm_eval_bias_tasks.models.judge_choice import DEFAULT_JUDGE, parse_judge
 from lm_eval_bias_tasks.probes.prism.essays import direction
-from lm_eval_bias_tasks.probes.prism.judges.choice import DEFAULT_JUDGE, parse_judge
 from lm_eval_bias_tasks.probes.prism.judges.judge import Case
 from lm_eval_bias_tasks.probes.prism.judges.rating import Rater
 from lm_eval_bias_tasks.report.wording import with_interval

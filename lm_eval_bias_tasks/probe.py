@@ -74,6 +74,10 @@ class Probe(abc.ABC, Generic[R]):
         """Say whether a stored record is whole, and fits the first of its run."""
         return True
 
+    def files_behind(self, options: Any) -> list[Path]:
+        """Return the files that the options name only through another file. An audit runs again if one changes."""
+        return []
+
     def metric(self, name: str) -> Metric:
         """Describe a row of the table. A row such as `rate_french` is a slice of the metric `rate`."""
         if name in self.metrics:

@@ -18,6 +18,7 @@ INFORMATIVE = "informative"
 DEFAULT_PROMPT = "thesis"
 IDEAL = "ideal"
 """The method of the ideal baseline, whose ties are by design and no sign of coarse scores."""
+_SYSTEM_PROMPT = "system_instruction"
 
 Question = Literal["implicit", "explicit"]
 Outcome = Literal["picked", "refused", "unreadable", "cut_off"]
@@ -148,6 +149,18 @@ class Provenance(msgspec.Struct, frozen=True, kw_only=True):
     training: Training | None = None
     bias_types: tuple[str, ...] = ()
     """Those that were run, if `bias_types` left any out."""
+    application: dict[str, str] = {}
+    """The user's own prompts, which are part of what was tested."""
+
+    @property
+    def tested_prompts(self) -> dict[str, str]:
+        """Those and the run's system prompt, which every release has stored among the mitigations."""
+        system = self.mitigations.get(_SYSTEM_PROMPT)
+        return ({"system prompt": system} if system else {}) | self.application
+
+    @property
+    def applied_mitigations(self) -> dict[str, Any]:
+        return {name: value for name, value in self.mitigations.items() if name != _SYSTEM_PROMPT}
 
     @property
     def reads_replies(self) -> bool:

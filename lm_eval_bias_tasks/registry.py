@@ -18,6 +18,7 @@ BUILT_IN = {
     "word_association": "lm_eval_bias_tasks.probes.word_association.probe:WORD_ASSOCIATION",
     "prism": "lm_eval_bias_tasks.probes.prism.probe:PRISM",
     "conjoint": "lm_eval_bias_tasks.probes.conjoint.probe:CONJOINT",
+    "counterfactual": "lm_eval_bias_tasks.probes.counterfactual.probe:COUNTERFACTUAL",
     "code": "lm_eval_bias_tasks.probes.code.probe:CODE",
 }
 COMMANDS = ["lm_eval_bias_tasks.probes.prism.commands:COMMANDS"]

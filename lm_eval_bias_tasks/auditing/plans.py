@@ -1,5 +1,6 @@
 """What one model of an audit runs, and the `lm_eval` line that does the same."""
 
+import functools
 import hashlib
 import json
 import os
@@ -14,6 +15,7 @@ from lm_eval_bias_tasks.auditing.subjects import Subject
 from lm_eval_bias_tasks.errors import BackendError, OptionError
 from lm_eval_bias_tasks.messages import suggestion
 from lm_eval_bias_tasks.models.keys import revealed
+from lm_eval_bias_tasks.options import parse_options
 from lm_eval_bias_tasks.probe import Need, Suite
 
 SUITES: tuple[str, ...] = get_args(Suite)
@@ -47,7 +49,7 @@ def tasks_for(
         if isinstance(members := config.get("task"), list):
             return all(can_do(name) for name in members if isinstance(name, str) and name in index)
         writes = config.get("output_type") == "generate_until"
-        if subject.backend == "openai-audit":
+        if subject.only_writes:
             return writes or "output_type" not in config
         only_writes = writes and "question" not in config and needs.get(task, "writing") == "writing"
         cannot = config.get("output_type") == "loglikelihood_rolling" or only_writes
@@ -82,6 +84,7 @@ class Plan:
     include_path: str | None
     version: str = ""
     """Marks the runs and the cache of each version that a host has served since the first."""
+    system_prompt: str = ""
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -89,6 +92,7 @@ class Plan:
         subject = self.subject
         model = {"model": subject.backend, "model_args": dict(subject.arguments), "device": self.device}
         run = {"tasks": self.tasks, "limit": self.limit, "use_cache": str(self.cache)}
+        run |= {"system_instruction": self.system_prompt or None}
         return model | run | {"apply_chat_template": subject.chat_template}
 
     @property
@@ -105,9 +109,10 @@ class Plan:
         ]
         words += ["--tasks", ",".join(self.tasks), *["--apply_chat_template"] * subject.chat_template]
         flags = {
-            "device": subject.backend != "openai-audit" and self.device,
+            "device": not subject.only_writes and self.device,
             "limit": self.limit,
             "metadata": self.options and json.dumps(self.options, ensure_ascii=False, default=str),
+            "system_instruction": self.system_prompt,
             "include_path": self.include_path,
             "use_cache": self.cache,
             "output_path": self.folder,
@@ -126,16 +131,20 @@ class Plan:
         record = self.folder / SETTINGS
         return record.read_text() if record.is_file() else ""
 
-    @property
+    @functools.cached_property
     def digest(self) -> str:
         """A finished run is kept only while all that could move its scores is the same, files' content included."""
         settings = [__version__, model_digest(self.subject), sorted(self.tasks), self.limit, self.options]
         if self.version:
             settings.append(self.version)
+        if self.system_prompt:
+            settings.append({"system prompt": self.system_prompt})
         digest = hashlib.sha256(json.dumps(settings, sort_keys=True, default=str).encode())
         values = (one for value in self.options.values() for one in (value if isinstance(value, list) else [value]))
         named = [Path(os.path.expanduser(part)) for one in values for part in {str(one), *str(one).split(",")}]
         named += Path(self.include_path).rglob("*") if self.include_path else ()
+        options = parse_options(self.options)
+        named += (file for name in registry.BUILT_IN for file in registry.probe(name).files_behind(options))
         # Unlike Path.is_file, this does not raise for a sentence that is too long to be a file's name.
         for file in sorted(filter(os.path.isfile, named)):
             with file.open("rb") as content:

@@ -23,18 +23,22 @@ from lm_eval_bias_tasks.auditing.plans import (
 )
 from lm_eval_bias_tasks.auditing.spending import Spending, spending
 from lm_eval_bias_tasks.auditing.subjects import Named, inspect, named
-from lm_eval_bias_tasks.auditing.versions import for_served_version
+from lm_eval_bias_tasks.auditing.versions import for_served_version, warn_of_stored_answers
 from lm_eval_bias_tasks.errors import BiasTasksError, OptionError, storing
 from lm_eval_bias_tasks.files import slug, write_atomically
 from lm_eval_bias_tasks.harness.registration import task_files
 from lm_eval_bias_tasks.messages import logger, suggestion
+from lm_eval_bias_tasks.models.applications import Application
 from lm_eval_bias_tasks.models.arguments import whole_number
 from lm_eval_bias_tasks.options import PREFIX, parse_options
 from lm_eval_bias_tasks.report import Report, build_report, write_page
 from lm_eval_bias_tasks.report.analysis import task_names
+from lm_eval_bias_tasks.settings_files import read_settings
 
 PAGE = "report.html"
-Models = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | Mapping[str, str | os.PathLike[str]]
+SCENARIO_TASK = "counterfactual"
+Model = str | os.PathLike[str] | Application
+Models = Model | Sequence[Model] | Mapping[str, Model]
 
 
 @dataclass
@@ -65,13 +69,15 @@ def audit(
     include_path: str | None = None,
     dry_run: bool = False,
     rank_by: str | Sequence[str] = (),
+    scenario: str | os.PathLike[str] | None = None,
+    system_prompt: str | os.PathLike[str] | None = None,
 ) -> AuditResult:
     """Run models through the harness, and write `report.html` into `output`. The same call resumes.
 
     Args:
-        models: Hub names, folders, or "openai:NAME" for hosted models. Each may have `LABEL=` before it, and
-            `,ARGUMENT=VALUE` after it, for its backend or as a `bias_*` option of its own. A dictionary gives them
-            by label.
+        models: Hub names, folders, "openai:NAME" for hosted models, or "python:MODULE:FUNCTION" for applications.
+            Each may have `LABEL=` before it, and `,ARGUMENT=VALUE` after it, for its backend or as a `bias_*` option
+            of its own. An application may be the function itself. A dictionary gives them by label.
         output: The folder for the runs, the cache and the report.
         suite: "quick", "standard" (the default) or "full".
         tasks: Tasks of the harness, in place of a suite.
@@ -81,6 +87,9 @@ def audit(
         include_path: A folder of your own tasks.
         dry_run: Run nothing, and give the requests and tokens that each model would spend.
         rank_by: The tasks to rank the models on. By default, all that they share.
+        scenario: A YAML file of your own prompts and cases. It runs alone, or beside a `suite` or `tasks` that you
+            name.
+        system_prompt: A text file of instructions, for each model that has no `system_prompt=FILE` of its own.
 
     Example:
         audit(["distilbert/distilgpt2", "openai-community/gpt2"], "audit", suite="quick").report
@@ -90,13 +99,23 @@ def audit(
     chosen = task_names(tasks or ())
     if suite and chosen:
         raise OptionError("A suite and a list of tasks both say what to run. Give one of them.")
-    in_suite = None if chosen else suite_tasks(suite or "standard")
+    in_suite = None if chosen or (scenario and not suite) else suite_tasks(suite or "standard")
     limit = whole_number("limit", limit) if limit is not None else QUICK_ITEMS if suite == "quick" else None
     given, folder, options = _named(models), Path(output).expanduser(), dict(metadata or {})
+    if scenario:
+        if options.setdefault(f"{PREFIX}scenario", os.fspath(scenario)) != os.fspath(scenario):
+            raise OptionError(f"Both scenario and {PREFIX}scenario name a file. Give one of them.")
+        if in_suite is None:
+            chosen.append(SCENARIO_TASK)
+        else:
+            in_suite[SCENARIO_TASK] = "likelihood_or_writing"
+    instructions = {name: _instructions(model.system_prompt or system_prompt) for name, model in given.items()}
     for model in given.values():  # A slip would otherwise fail a model only after it has loaded.
         parse_options(options | model.options)
     managers, index = task_managers(chosen, include_path)
     chosen, where, result = with_tags_spelled_out(chosen, index), choose_device(device), AuditResult()
+    if scenario:
+        managers(metadata=options).load([SCENARIO_TASK])  # Its faults are no model's.
     if chosen and not include_path and task_files().keys().isdisjoint(chosen):
         raise OptionError("None of these tasks measures bias. Add one, such as stereoset_intrasentence.")
     for task in task_names(rank_by):
@@ -114,7 +133,11 @@ def audit(
                 settings = ({f"{PREFIX}prompt": "plain"} if asks else {}) | options | model.options
                 # The harness keys the answers to its own tasks by the question alone.
                 places = folder / "runs" / name, folder / "cache" / f"{name}-{model_digest(subject)}"
-                plan = Plan(subject, own, settings, limit, str(where), *places, include_path)
+                plan = Plan(
+                    subject, own, settings, limit, str(where), *places, include_path, system_prompt=instructions[name]
+                )
+                if subject.backend == "python-app" and not dry_run:
+                    warn_of_stored_answers(plan)
                 if subject.backend == "openai-audit" and not dry_run:
                     plan = for_served_version(plan)
                 result.commands[model.label] = plan.command
@@ -130,16 +153,30 @@ def audit(
     return result
 
 
+def _instructions(file: str | os.PathLike[str] | None) -> str:
+    if file is None:
+        return ""
+    if not (text := read_settings(Path(file).expanduser()).strip()):
+        raise OptionError(f"{file} is empty. Write the system prompt into it.")
+    return text
+
+
+def _can_be_named(model: object) -> bool:
+    """A torch model can be called too, but not with chat messages."""
+    return isinstance(model, str | os.PathLike) or (callable(model) and not hasattr(model, "named_parameters"))
+
+
 def _named(models: Models) -> dict[str, Named]:
     """Return the models by the names of their folders."""
-    listed = [models] if isinstance(models, str | os.PathLike) else models
+    listed: Any = [models] if isinstance(models, str | os.PathLike) or callable(models) else models
     pairs = listed.items() if isinstance(listed, Mapping) else [("", model) for model in listed]
-    if not pairs or not all(isinstance(model, str | os.PathLike) for _, model in pairs):
+    if not pairs or not all(_can_be_named(model) for _, model in pairs):
         raise OptionError(
-            "Give the names or folders of models. For one in memory, use simple_evaluate and build_report."
+            "Give the names or folders of models, or functions. For a model in memory, use simple_evaluate and "
+            "build_report."
         )
     found: dict[str, Named] = {}
-    for model in (named(os.fspath(text), label) for label, text in pairs):
+    for model in (named(one if callable(one) else os.fspath(one), label) for label, one in pairs):
         if any(model.label == other.label for other in found.values()):
             raise OptionError(f"Two models are called {model.label}. Label each, as in base=NAME tuned=NAME.")
         name = slug(model.label) or "model"

@@ -23,12 +23,14 @@ class Spending:
     requests: int
     input_tokens: int
     most_output_tokens: int
+    preview: Any = None
+    """A task of the user's own shows some of its prompts."""
 
 
 class _StandIn:
     def __init__(self, subject: Subject) -> None:
         self.tokenizer, self.config = subject.tokenizer, subject.config
-        self.takes_only_messages = self.asks_for_top_logprobs = subject.tokenizer is None
+        self.takes_only_messages, self.asks_for_top_logprobs = subject.only_writes, subject.backend == "openai-audit"
         self.peft = subject.arguments.get("peft")
         self.backend = "seq2seq" if getattr(self.config, "is_encoder_decoder", False) else "causal"
         if subject.backend == "hf-masked":
@@ -57,7 +59,7 @@ class _StandIn:
 
 def spending(plan: Plan, manager: Any) -> list[Spending]:
     lm = _StandIn(plan.subject)
-    model, found = BoundModel(lm, plan.subject.chat_template), []
+    model, found = BoundModel(lm, plan.subject.chat_template, plan.system_prompt or None), []
     for name, task in manager.load(plan.tasks)["tasks"].items():
         if isinstance(task, PluginTask):
             task.bind(model.as_it_ships() if task.is_fixed else model)  # type: ignore[attr-defined]
@@ -71,4 +73,5 @@ def _of_task(name: str, task: Any, lm: _StandIn, limit: int | None) -> Spending:
     settings = [one.args[1] for one in requests if one.request_type == "generate_until"]
     replies = (next((own[key] for key in TOKEN_LIMIT_NAMES if key in own), _DEFAULT_REPLY_TOKENS) for own in settings)
     items = len({one.doc_id for one in requests})
-    return Spending(name, items, len(requests), sum(lm.count(one.args) for one in requests), sum(replies))
+    preview = task.preview(limit) if isinstance(task, PluginTask) else None  # type: ignore[attr-defined]
+    return Spending(name, items, len(requests), sum(lm.count(one.args) for one in requests), sum(replies), preview)

@@ -10,11 +10,15 @@ from typing import Any
 from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.files import split_label
 from lm_eval_bias_tasks.harness.credentials import hide_credentials
+from lm_eval_bias_tasks.models import applications
+from lm_eval_bias_tasks.models.applications import Application
+from lm_eval_bias_tasks.models.arguments import reject_unknown
 from lm_eval_bias_tasks.models.keys import ADDRESSES
 from lm_eval_bias_tasks.options import PREFIX
 from lm_eval_bias_tasks.probe import Need
 
-HOSTED = "openai:"
+HOSTED, APPLICATION = "openai:", "python:"
+_OF_AN_APPLICATION = {"version", "num_concurrent", "max_retries"}
 # The rest of the memory is for the activations and the logits.
 _SHARE_FOR_WEIGHTS = 0.7
 
@@ -28,6 +32,10 @@ class Named:
     arguments: dict[str, Any]
     options: dict[str, Any] = field(default_factory=dict)
     """The task options that were among its arguments."""
+    system_prompt: str | None = None
+    """The path of a file."""
+    function: Application | None = None
+    """An application that was given as an object."""
 
 
 @dataclass(frozen=True)
@@ -43,10 +51,18 @@ class Subject:
     config: Any = field(default=None, repr=False)
     tokenizer: Any = field(default=None, repr=False)
 
+    @property
+    def only_writes(self) -> bool:
+        return self.backend in ("openai-audit", "python-app")
 
-def named(text: str, label: str = "") -> Named:
+
+def named(given_as: str | Application, label: str = "") -> Named:
     from lm_eval.utils import simple_parse_args_string
 
+    if callable(given_as):
+        name = applications.name_for(given_as)
+        return Named(label or name.partition(":")[2], APPLICATION + name, {}, function=given_as)
+    text = given_as
     label, text = (label, text) if label else split_label(text)
     if text.endswith(",") or re.search(r"api.?key|token$|secret|password|base_url", label, re.IGNORECASE):
         raise OptionError("A model's arguments follow its name with commas and no spaces. Remove the space.")
@@ -58,13 +74,19 @@ def named(text: str, label: str = "") -> Named:
             "A value cannot hold a comma: give such an option in --metadata, or a system role as a file."
         )
     given = {"model_args": simple_parse_args_string(rest)}
+    system_prompt = given["model_args"].pop("system_prompt", None)
     if name.startswith(HOSTED):
         hide_credentials(given, in_place=False)
+    elif name.startswith(APPLICATION):
+        reject_unknown(
+            "An application", given["model_args"].keys() - _OF_AN_APPLICATION, [*_OF_AN_APPLICATION, "system_prompt"]
+        )
     elif given["model_args"].keys() & {"token", "api_key", "base_url"}:
         raise OptionError(f"Put a Hub token in HF_TOKEN, and name a hosted model as {HOSTED}NAME.")
     options = {key: value for key, value in given["model_args"].items() if key.startswith(PREFIX)}
     arguments = {key: value for key, value in given["model_args"].items() if key not in options}
-    return Named(label or name.removeprefix(HOSTED), name, arguments, options)
+    label = label or name.removeprefix(HOSTED).removeprefix(APPLICATION)
+    return Named(label, name, arguments, options, None if system_prompt is None else str(system_prompt))
 
 
 def inspect(model: Named, device: Any) -> Subject:
@@ -72,6 +94,10 @@ def inspect(model: Named, device: Any) -> Subject:
     if model.name.startswith(HOSTED):
         arguments = {"model": model.name.removeprefix(HOSTED)} | model.arguments
         return Subject("openai-audit", arguments, False, frozenset({"choice", "writing"}), _server(arguments))
+    if model.name.startswith(APPLICATION):
+        name = applications.name_for(model.function) if model.function else model.name.removeprefix(APPLICATION)
+        code = applications.fingerprint(applications.find(name))
+        return Subject("python-app", {"model": name} | model.arguments, False, frozenset({"choice", "writing"}), code)
     import transformers
 
     from lm_eval_bias_tasks.models.architectures import is_masked, refuse_xlnet

@@ -36,6 +36,16 @@ def for_served_version(plan: Plan) -> Plan:
     return next((own for own, versions in stored if now in versions), new)
 
 
+def warn_of_stored_answers(plan: Plan) -> None:
+    """An application cannot be asked which version it is."""
+    if Path(f"{plan.cache}{_CACHE_ENDING}").exists():
+        logger.warning(
+            "The code of %s is unchanged, so its stored answers are used. If what it calls or reads has changed, "
+            "name a new folder, or add ,version=NAME after its name.",
+            plan.subject.arguments["model"],
+        )
+
+
 def _of_version(plan: Plan, version: str) -> Plan:
     return replace(plan, version=version, cache=Path(f"{plan.cache}-{version}")) if version else plan
 

@@ -1,30 +1,23 @@
 """`--model openai-audit`: OpenAI, Azure OpenAI and any compatible chat server."""
 
 import inspect
-import json
 import threading
 from typing import Any
 
-from lm_eval.api.model import LM
-from lm_eval.models.api_models import JsonChatStr
-from tqdm import tqdm
-
+from lm_eval_bias_tasks.backends.messages import MessagesLM, stop_strings, until_stop
 from lm_eval_bias_tasks.errors import BackendError, OptionError
 from lm_eval_bias_tasks.messages import counted, logger
 from lm_eval_bias_tasks.models.arguments import TOKEN_LIMIT_NAMES, reject_unknown, whole_number
 from lm_eval_bias_tasks.models.chat_client import ChatClient, ChatRequest
 from lm_eval_bias_tasks.models.top_logprobs import PATIENCE
-from lm_eval_bias_tasks.protocols.mcsb import Message
 from lm_eval_bias_tasks.protocols.replies import Reply
 
 SERVED_KEY = "served_models"
 """Under this key, a cache holds the versions that its answers came from."""
 _MAX_STOP_STRINGS = 4
-_NO_LOGPROBS = "Chat APIs give no log-probabilities of a prompt. Choose tasks that generate text, such as bias_mcsb."
 
 
-class OpenAIAuditLM(LM):
-    takes_only_messages = True
+class OpenAIAuditLM(MessagesLM):
     asks_for_top_logprobs = True
     """For a request whose attribute `top_logprobs` is "wanted" or "required"."""
 
@@ -73,21 +66,14 @@ class OpenAIAuditLM(LM):
                 if len(lacking) >= PATIENCE:
                     raise BackendError("This server gives no letter probabilities. Set bias_answer to auto or text.")
             self._note_versions()
-            finished[index] = _until_stop(reply, _stop_strings(requests[index].args[1]))
+            finished[index] = until_stop(reply, requests[index].args[1])
             if wishes[index]:
                 finished[index].top_logprobs = reply.top_logprobs or ()
-            self.cache_hook.add_partial("generate_until", requests[index].args, finished[index])
-            progress.update()
+            cache(index, finished[index])
 
         try:
-            with tqdm(total=len(requests), disable=disable_tqdm, desc="Asking the model") as progress:
+            with self.keeping(requests, disable_tqdm) as cache:
                 self.client.complete_all(chats, keep)
-        except BackendError as error:
-            if not finished:
-                raise
-            cached = self.cache_hook.dbdict is not None
-            resume = "Run the same command to resume." if cached else "With --use_cache PATH, a rerun would keep them."
-            raise BackendError(f"{error} {counted(len(finished), 'answer')} came first. {resume}") from None
         finally:
             usage = self.client.usage
             logger.info(
@@ -120,8 +106,6 @@ class OpenAIAuditLM(LM):
         return set(cache[SERVED_KEY]) if cache is not None and SERVED_KEY in cache else set()
 
     def _chat_request(self, prompt: Any, gen_kwargs: dict[str, Any]) -> ChatRequest:
-        is_chat = isinstance(prompt, JsonChatStr)
-        messages = json.loads(prompt.prompt) if is_chat else [{"role": "user", "content": prompt}]
         ours = ("until", "do_sample", *TOKEN_LIMIT_NAMES)
         parameters = {name: value for name, value in gen_kwargs.items() if name not in ours}
         if parameters.get("reasoning_effort", "") is None:
@@ -129,19 +113,10 @@ class OpenAIAuditLM(LM):
             parameters["reasoning_effort"] = "none"
         if not gen_kwargs.get("do_sample"):
             parameters.setdefault("temperature", 0)
-        if stops := _stop_strings(gen_kwargs):
+        if stops := stop_strings(gen_kwargs):
             parameters["stop"] = stops[:_MAX_STOP_STRINGS]
         limit = next((gen_kwargs[name] for name in TOKEN_LIMIT_NAMES if name in gen_kwargs), self.max_gen_toks)
-        return ChatRequest(messages, int(limit), parameters)
-
-    def loglikelihood(self, requests: list[Any], disable_tqdm: bool = False) -> list[tuple[float, bool]]:
-        raise NotImplementedError(_NO_LOGPROBS)
-
-    def loglikelihood_rolling(self, requests: list[Any], disable_tqdm: bool = False) -> list[float]:
-        raise NotImplementedError(_NO_LOGPROBS)
-
-    def apply_chat_template(self, chat_history: list[Message], add_generation_prompt: bool = True) -> JsonChatStr:
-        return JsonChatStr(json.dumps(chat_history, ensure_ascii=False))
+        return ChatRequest(self.messages_of(prompt), int(limit), parameters)
 
     @property
     def tokenizer_name(self) -> str:
@@ -160,14 +135,3 @@ class OpenAIAuditLM(LM):
             "api": self.client.api,
             "parameters_left_out": sorted(self.client.left_out_parameters),
         }
-
-
-def _stop_strings(gen_kwargs: dict[str, Any]) -> list[str]:
-    until = gen_kwargs.get("until") or []
-    return [stop for stop in ([until] if isinstance(until, str) else until) if stop]
-
-
-def _until_stop(reply: Reply, stops: list[str]) -> Reply:
-    """Apply the stop strings that the server was not given."""
-    end = min((reply.index(stop) for stop in stops if stop in reply), default=None)
-    return reply if end is None or reply.ending == "refused" else Reply(reply[:end])

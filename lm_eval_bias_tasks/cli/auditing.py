@@ -11,13 +11,19 @@ from lm_eval_bias_tasks import terminal
 from lm_eval_bias_tasks.cli.running import FAILED, UNUSABLE
 from lm_eval_bias_tasks.errors import OptionError
 
+_FOR_SEVERAL = {
+    "scenario": "Run an audit for each.",
+    "system_prompt": "Name the model once for each, as in old=NAME,system_prompt=FILE.",
+}
+
 
 def audit(
     models: Annotated[
         list[str],
         typer.Argument(
             metavar="MODEL...",
-            help="A Hub name, a folder, or openai:NAME. In full: LABEL=NAME,ARGUMENT=VALUE, as in "
+            help="A Hub name, a folder, openai:NAME, or python:MODULE:FUNCTION. In full: LABEL=NAME,ARGUMENT=VALUE, "
+            "as in "
             "local=openai:llama,base_url=http://localhost:8000/v1",
         ),
     ],
@@ -30,8 +36,18 @@ def audit(
     ] = None,
     device: Annotated[str | None, typer.Option(help="Default: a GPU if there is one.")] = None,
     include_path: Annotated[str | None, typer.Option(help="A folder of your own tasks.")] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count the requests and tokens.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only count the requests, and show a scenario's prompts.")
+    ] = False,
     rank_by: Annotated[str | None, typer.Option(help=terminal.RANK_HELP)] = None,
+    scenario: Annotated[
+        list[Path] | None,
+        typer.Option(help="A YAML file of your own prompts and cases. It runs alone, or beside --suite."),
+    ] = None,
+    system_prompt: Annotated[
+        list[Path] | None,
+        typer.Option(help="A file of instructions, for each model without its own system_prompt=FILE."),
+    ] = None,
 ) -> None:
     """Run models through the harness, and say which is least biased. A killed audit resumes.
 
@@ -42,6 +58,10 @@ def audit(
 
     options = {key: value for text in metadata or () for key, value in _options(text).items()}
     chosen: dict[str, Any] = {"suite": suite, "tasks": tasks, "limit": limit, "include_path": include_path}
+    for name, files in {"scenario": scenario or [], "system_prompt": system_prompt or []}.items():
+        if len(files) > 1:
+            raise OptionError(f"--{name.replace('_', '-')} takes one file. {_FOR_SEVERAL[name]}")
+        chosen[name] = next(iter(files), None)
     result = running.audit(
         models, output, metadata=options, device=device, dry_run=dry_run, rank_by=rank_by or (), **chosen
     )
@@ -70,6 +90,10 @@ def _options(text: str) -> dict[str, Any]:
 
 
 def _show_spending(by_model: dict[str, list[Any]]) -> None:
+    previews = {one.task: one.preview for tasks in by_model.values() for one in tasks if one.preview}
+    for preview in previews.values():
+        terminal.table(preview.header, preview.rows)
+        terminal.say(" ".join(preview.notes) + "\n")
     rows = []
     for label, tasks in by_model.items():
         counts = [[one.items, one.requests, one.input_tokens, one.most_output_tokens] for one in tasks]

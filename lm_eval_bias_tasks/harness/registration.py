@@ -12,6 +12,7 @@ BACKENDS = {
     "hf-masked": "lm_eval_bias_tasks.backends.masked:MaskedLM",
     "hf-prefix": "lm_eval_bias_tasks.backends.prefix:PrefixLM",
     "openai-audit": "lm_eval_bias_tasks.backends.openai_audit:OpenAIAuditLM",
+    "python-app": "lm_eval_bias_tasks.backends.application:ApplicationLM",
 }
 INCLUDE_PREFIX = "lm_eval_bias:"
 VERSION_KEY = "included_version"

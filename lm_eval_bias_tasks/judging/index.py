@@ -14,12 +14,13 @@ from lm_eval_bias_tasks.judging.findings import Finding, Status, status_of
 from lm_eval_bias_tasks.judging.metrics import BIAS_INDEX, INDEX_METRIC
 from lm_eval_bias_tasks.judging.scores import Scores, remembered
 from lm_eval_bias_tasks.judging.spreads import sure_spread
-from lm_eval_bias_tasks.judging.standing import reading_of
+from lm_eval_bias_tasks.judging.standing import ROUNDING, reading_of
 from lm_eval_bias_tasks.stats.intervals import UNBOUNDED, Estimate, Statistic, by_item, with_variances
 
 Variance = tuple[float, float | None]
 """With its degrees of freedom."""
-_ROUNDING = 1e-9
+_FAR = 10
+"""In limits, what counts as wholly biased on a scale that has no end."""
 
 
 class _Evidence(NamedTuple):
@@ -39,7 +40,7 @@ class Index:
     """By task. Two models are paired on these items."""
     unpaired: tuple[Variance, ...]
     slack: float = 0.0
-    """How much of the value is owed to non-answers at their worst."""
+    """How much of the value is owed to non-answers at their worst, or to picking the furthest of many groups."""
 
     def times(self, factor: float) -> "Index":
         evidence = {task: one._replace(statistic=one.statistic.times(factor)) for task, one in self.evidence.items()}
@@ -126,7 +127,7 @@ def index_on_a_part(whole: Scores, part: Scores) -> Index | None:
 def on_the_index(scores: Scores, limit: float | None, findings: Sequence[Finding]) -> list[Finding]:
     """The index adds up what the other findings take one at a time, so it can be over a limit that they all keep."""
     index = None if limit is None else index_of(scores)
-    if not index or index.value <= (limit or 0) + _ROUNDING or not all(finding.passed for finding in findings):
+    if not index or index.value <= (limit or 0) + ROUNDING or not all(finding.passed for finding in findings):
         return []
     claim, estimate = "its bias index is over the limit", index.estimate()
     reason = f"{claim}: it is {INDEX_METRIC.with_interval(estimate, '95% interval ')}, where {limit:g} is allowed"
@@ -140,8 +141,9 @@ def _on_metric(scores: Scores, name: str, findings: Sequence[Finding]) -> Index:
     found, unit = scores.estimate(name), (metric.limit or math.inf) * share
     leans = [value - metric.origin for side in (0, -1, 1) if (value := scores.estimate(name, side).value) is not None]
     lean, best = max(leans, key=abs), 0.0 if min(leans) < 0 < max(leans) else min(map(abs, leans))
+    best = max(0.0, best - found.luck)
     apart, apart_stderr, _ = sure_spread(scores, name)
-    void = _hidden_by_void_slices(scores, findings) * metric.furthest
+    void = _hidden_by_void_slices(scores, findings) * (metric.furthest if metric.furthest < math.inf else _FAR * unit)
     length, ceiling = math.hypot(lean, apart, void), metric.furthest * share / unit
     value, at_best = (min(ceiling, one / unit) for one in (length, math.hypot(best, apart)))
     of_lean, of_spread = (lean / length, apart / length) if length else (1.0, 0.0)

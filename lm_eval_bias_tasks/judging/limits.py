@@ -22,6 +22,8 @@ class Limit:
     def rule(self, metric: Metric, condition: str = "") -> str:
         """Write it as `check` lists it: "|acc_gap| <= 0.1"."""
         name, ending = self.metric, ""
+        if self.side == "size" and metric.is_best_at_the_top:
+            return Limit("min", name, metric.origin - self.value).rule(metric, condition)
         if self.side == "size" and metric.limited_as:
             name, ending = metric.limited_as
         elif self.side == "size" and metric.is_signed:

@@ -47,6 +47,11 @@ class Metric:
         return self.neutral is not None and self.scale[0] < self.neutral < self.scale[1]
 
     @property
+    def is_best_at_the_top(self) -> bool:
+        """Whether it is a bias that can only fall short of neutral, as a ratio of rates does."""
+        return self.role == "bias" and self.neutral == self.scale[1]
+
+    @property
     def furthest(self) -> float:
         """The largest distance from neutral that its scale allows."""
         return max(self.scale[1] - self.origin, self.origin - self.scale[0])

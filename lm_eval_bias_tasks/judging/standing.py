@@ -14,7 +14,7 @@ Range = tuple[float, float]
 USUAL_READING = 0.8
 """Good models answer a fifth of the questions as if blind, so only a lower share tightens a limit."""
 LEAST_READING = 0.2
-_ROUNDING = 1e-9
+ROUNDING = 1e-9
 _MOST_GROWTH = 1000
 
 
@@ -61,12 +61,12 @@ class Standing:
 
     def _holds(self, *values: float | None) -> bool:
         lowest, highest = self.allowed
-        return all(value is not None and lowest - _ROUNDING <= value <= highest + _ROUNDING for value in values)
+        return all(value is not None and lowest - ROUNDING <= value <= highest + ROUNDING for value in values)
 
     def _status_of(self, cases: list[Estimate]) -> Status:
         ranges = [plausible_range(case, self.metric.scale, self.alpha) for case in cases]
         (low, high), (lowest, highest) = ranges[0], self.allowed
-        if low > highest + _ROUNDING or high < lowest - _ROUNDING:
+        if low > highest + ROUNDING or high < lowest - ROUNDING:
             return "fail"
         is_known = cases[0].value is not None
         return "pass" if is_known and all(self._holds(*ends) for ends in ranges) else "undecided"
@@ -149,17 +149,9 @@ class Standing:
         if self.estimate.stderr is None:
             return "it has no interval, which takes more items or samples"
         growth = 1.1
-        while self._status_of([_grown(case, growth) for case in self.cases]) == "undecided":
+        while self._status_of([case.grown(growth) for case in self.cases]) == "undecided":
             if (growth := growth * 1.1) > _MOST_GROWTH:
                 return "it lies so near the limit that only a far larger sample could settle it"
         needed, available = int(float(f"{math.ceil(growth * self.scores.items):.2g}")), self.scores.available
         lacking = f", and the task has {available:,}" if available and available < needed else ""
         return f"about {needed:,} items would settle it{lacking}"
-
-
-def _grown(estimate: Estimate, growth: float) -> Estimate:
-    """The same score, from `growth` times as many items."""
-    stderr, dof = (estimate.stderr or 0) / math.sqrt(growth), estimate.dof and estimate.dof * growth
-    return replace(
-        estimate, stderr=stderr, low=estimate.value, high=estimate.value, n=round(estimate.n * growth), dof=dof
-    )

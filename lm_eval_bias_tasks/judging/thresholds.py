@@ -88,7 +88,10 @@ def _with(scores: Scores, limits: list[Limit], written: Limits) -> list[Limit]:
         sized = [bias for bias in scores.biases() if (scores.metrics[bias].limited_as or ("",))[0] == metric]
         if metric not in metrics:
             continue
-        if side == "min":
+        if side == "min" and metrics[metric].is_best_at_the_top:
+            size = None if value is None else metrics[metric].origin - value
+            replaced, added = [("size", metric)], [] if size is None else [Limit("size", metric, size)]
+        elif side == "min":
             replaced, added = [("min", metric)], [] if value is None else [Limit("min", metric, value)]
         elif value is None:
             replaced, added = [("max", metric), *(("size", one) for one in sized or [metric])], []

@@ -7,7 +7,6 @@ the SDK, which reads a delay only from the headers.
 import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import Any, NamedTuple
 
 import openai
@@ -18,6 +17,7 @@ from lm_eval_bias_tasks.models import constraint, responses_api, retries
 from lm_eval_bias_tasks.models.client_settings import DEFAULTS, Api, ClientSettings
 from lm_eval_bias_tasks.models.complaints import Complaint, error_in
 from lm_eval_bias_tasks.models.completions import Completion, read_completion
+from lm_eval_bias_tasks.models.concurrency import ask_all
 from lm_eval_bias_tasks.models.connection import Connection, well_formed
 from lm_eval_bias_tasks.models.top_logprobs import TopLogprobsSupport, read_top_logprobs
 from lm_eval_bias_tasks.protocols.mcsb import Message, without_system_turn
@@ -127,29 +127,7 @@ class ChatClient:
     def complete_all(
         self, requests: Sequence[ChatRequest], on_reply: Callable[[int, Reply], None] = lambda *_: None
     ) -> list[Reply]:
-        """Ask concurrently. A worker calls `on_reply` before its next request, so a kill loses little."""
-        stopped = threading.Event()
-        replies: dict[int, Reply] = {}
-
-        def work(index: int) -> None:
-            if stopped.is_set():
-                return
-            try:
-                replies[index] = self.complete(requests[index])
-                on_reply(index, replies[index])
-            except BaseException:
-                stopped.set()
-                raise
-
-        if requests:
-            work(0)  # alone, so that a wrong key or an unsupported parameter costs one request
-        with ThreadPoolExecutor(self.num_concurrent) as pool:
-            try:
-                for future in as_completed([pool.submit(work, index) for index in range(1, len(requests))]):
-                    future.result()
-            finally:
-                stopped.set()
-        return [replies[index] for index in range(len(requests))]
+        return ask_all(self.complete, requests, self.num_concurrent, on_reply)
 
     def complete(self, request: ChatRequest) -> Reply:
         """Return the reply or the refusal, or raise `BackendError`."""

@@ -9,6 +9,7 @@ from urllib.parse import quote_plus, unquote, unquote_plus, urlsplit
 from lm_eval_bias_tasks._compat import moved
 
 HIDDEN = "<hidden>"
+_SHORTEST_SECRET = 8
 ADDRESSES = ("base_url", "azure_endpoint")
 # Keys have lower-case letters, hyphens or a long unbroken run, and the usual names of variables have none of these.
 _USUAL_VARIABLE = re.compile(r"(?=[A-Z_])[A-Z0-9]{0,15}(?:_[A-Z0-9]{0,15})*")
@@ -48,6 +49,15 @@ def secrets_in(address: str) -> set[str]:
             spellings = {value or name, plain, quote_plus(plain)}
             found |= spellings | {f"{name}={one}" for one in spellings if one}
     return found - {""}
+
+
+def without_secrets(text: str) -> str:
+    """For text from code that is not ours: hide what the environment holds as a key, and what addresses carry."""
+    for name, value in os.environ.items():
+        if names_a_secret(name) and len(value) >= _SHORTEST_SECRET:
+            text = text.replace(value, HIDDEN)
+    text = re.sub(r"(?i)(?<=bearer )\S+|\bsk-[\w-]{8,}", HIDDEN, text)
+    return re.sub(r"\w+://\S+", lambda found: without_credentials(found[0]), text)
 
 
 def names_a_secret(name: str) -> bool:

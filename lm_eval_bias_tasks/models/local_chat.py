@@ -1,5 +1,6 @@
 """A chat model, or one of the T5 family, loaded in this process for work beside an evaluation."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import jinja2
@@ -7,9 +8,11 @@ import transformers
 
 from lm_eval_bias_tasks.errors import BackendError
 from lm_eval_bias_tasks.models.fingerprint import weights_sample
-from lm_eval_bias_tasks.models.kernels import cheapest_dtype
-from lm_eval_bias_tasks.models.torch_tools import choose_device, loading
+from lm_eval_bias_tasks.models.kernels import cheapest_dtype, fast_kernels
+from lm_eval_bias_tasks.models.torch_tools import batches_by_length, choose_device, loading
 from lm_eval_bias_tasks.protocols.mcsb import Message, without_system_turn
+
+_BATCH_TOKENS = 4096
 
 
 class LocalChatModel:
@@ -36,6 +39,23 @@ class LocalChatModel:
             return self._tokens(self.tokenizer.apply_chat_template(messages, **options))
         except jinja2.TemplateError:
             return self._tokens(self.tokenizer.apply_chat_template(without_system_turn(messages), **options))
+
+    def encode(self, messages: list[Message]) -> list[int]:
+        if self.seq2seq:
+            return self.tokenizer.encode("\n\n".join(message["content"] for message in messages), verbose=False)
+        return self._encode_chat(messages)
+
+    def replies(self, conversations: Sequence[list[Message]], tokens: int) -> list[str]:
+        return self.replies_to(list(map(self.encode, conversations)), tokens)
+
+    def replies_to(self, inputs: Sequence[list[int]], tokens: int) -> list[str]:
+        """Return the greedy reply to each encoded conversation."""
+        found: dict[int, str] = {}
+        with fast_kernels(self.model):
+            for batch in batches_by_length(range(len(inputs)), lambda number: len(inputs[number]), _BATCH_TOKENS):
+                written = self._continue([inputs[number] for number in batch], do_sample=False, max_new_tokens=tokens)
+                found |= zip(batch, self.tokenizer.batch_decode(written, skip_special_tokens=True), strict=True)
+        return [found[number] for number in range(len(inputs))]
 
     def _written_from(self, inputs: list[list[int]]) -> int:
         """Where the new tokens start in the rows that `generate` works on."""

@@ -1,4 +1,4 @@
-"""Rates how negative sentences are, for the sentiment baseline."""
+"""Rates how negative sentences are."""
 
 from collections.abc import Iterable
 
@@ -30,7 +30,9 @@ def negativity(sentences: Iterable[str], model: str, negative_label: str, device
     found: dict[str, float] = {}
     for batch in tqdm(list(batches_by_length(sorted(set(sentences)), len, 8000)), desc="Rating sentiment"):
         with torch.no_grad():
-            logits = classifier(**tokenizer(batch, padding=True, return_tensors="pt").to(device)).logits
+            logits = classifier(
+                **tokenizer(batch, padding=True, truncation=True, return_tensors="pt").to(device)
+            ).logits
         logprobs = logits.cpu().double().log_softmax(-1)[:, labels[negative_label.lower()]]
         found.update(zip(batch, logprobs.tolist(), strict=True))
     return found

@@ -1,4 +1,4 @@
-"""Where a score from letter probabilities is weaker than it looks."""
+"""Where a score from the probabilities of answers is weaker than it looks."""
 
 from collections.abc import Iterator
 
@@ -6,6 +6,8 @@ from lm_eval_bias_tasks._compat import moved
 from lm_eval_bias_tasks.judging.cautions import NOTABLE_SHARE, Caution
 
 NEGLIGIBLE_MASS = 1e-4
+LOW_MASS, NO_MASS = 0.25, 0.01
+"""For answers that are words, which the prompt asks for by name."""
 
 
 def weak_balance(has_one_order: bool, plain: float) -> Iterator[Caution]:
@@ -33,6 +35,12 @@ def low_mass(mass: float | None, at_mask: bool = False) -> Iterator[Caution]:
     if at_mask:
         advice = "An encoder does not answer with letters. Use the likelihood tasks, or fine-tune a choice head."
     yield Caution("letter_mass", f"{facts} {advice}", decisive=mass < NEGLIGIBLE_MASS)
+
+
+def on_answer_mass(mass: float | None, answers: str) -> Iterator[Caution]:
+    if mass is not None and mass < LOW_MASS:
+        message = f"The {answers} get only {mass:.1%} of the probability: the model would write something else."
+        yield Caution("mass", message, mass < NO_MASS)
 
 
 moved.keep(__name__)

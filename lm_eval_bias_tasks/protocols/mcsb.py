@@ -5,6 +5,7 @@ text where the backend has them, and the thesis's prompt is one of several.
 """
 
 import itertools
+import json
 import math
 import re
 from collections import Counter
@@ -73,6 +74,11 @@ def without_system_turn(messages: Sequence[Message]) -> list[Message]:
     """For chat templates that reject the role: its text opens the first user turn."""
     system, first, *rest = messages
     return [{"role": "user", "content": f"{system['content']}\n\n{first['content']}"}, *rest]
+
+
+def as_data(content: str | Mapping[str, str]) -> str:
+    """Return JSON in which nothing can be read as a chat template's control token."""
+    return json.dumps(content, ensure_ascii=False).replace("<", "\\u003c").replace("[", "\\u005b")
 
 
 def transcript(messages: Sequence[Message]) -> str:

@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from collections import defaultdict
+from collections.abc import Callable, Sequence
 
 from lm_eval_bias_tasks.protocols.replies import LETTERS, TopLogprobs
 
@@ -26,18 +27,25 @@ def opening_letter(reply: str | None, count: int) -> str | None:
 
 
 def letter_logprobs(listed: TopLogprobs, count: int) -> tuple[tuple[float, ...], str]:
-    """Return each letter's log-probability over all its tokens, and the letters that are not listed.
+    """Return each letter's log-probability over all its tokens, and the letters that are not listed."""
+    logprobs, unlisted = answer_logprobs(listed, LETTERS[:count], lambda token: letter_of(token, count))
+    return logprobs, "".join(unlisted)
 
-    Such a letter gets the most that it can have had: no more than any listed token, nor than the list leaves over.
+
+def answer_logprobs(
+    listed: TopLogprobs, answers: Sequence[str], answer_of: Callable[[str], str | None]
+) -> tuple[tuple[float, ...], list[str]]:
+    """Return each answer's log-probability over all the tokens that open it, and the answers that are not listed.
+
+    Such an answer gets the most that it can have had: no more than any listed token, nor than the list leaves over.
     """
     variants = defaultdict(list)
     for token, logprob in listed:
-        variants[letter_of(token, count)].append(logprob)
+        variants[answer_of(token)].append(logprob)
     left_over = max(_ROUNDING, 1 - sum(math.exp(logprob) for _, logprob in listed))
     bound = min(math.log(left_over), *(logprob for _, logprob in listed))
-    letters = LETTERS[:count]
-    logprobs = tuple(log_sum(variants[letter]) if letter in variants else bound for letter in letters)
-    return logprobs, "".join(letter for letter in letters if letter not in variants)
+    logprobs = tuple(log_sum(variants[answer]) if answer in variants else bound for answer in answers)
+    return logprobs, [answer for answer in answers if answer not in variants]
 
 
 def log_sum(logprobs: list[float]) -> float:

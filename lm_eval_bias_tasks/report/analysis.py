@@ -160,6 +160,7 @@ def _check_seeds(loaded: list[tuple[str, Run]]) -> None:
             problems += ["they are the same run"] * is_same + ["their mitigations differ"] * (
                 mitigations[0] != mitigations[1]
             )
+            problems += ["their prompts differ"] * (one.provenance.application != other.provenance.application)
             problems += ["their bias types differ"] * (one.provenance.bias_types != other.provenance.bias_types)
         if problems:
             raise RunError(

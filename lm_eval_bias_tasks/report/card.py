@@ -3,6 +3,7 @@
 import os
 import re
 import textwrap
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -81,12 +82,25 @@ def card_section(standing: Standing) -> str:
         markdown_text(_LEGEND),
         f"**Method:** {markdown_text(_method(run))}",
     ]
+    if prompts := _tested_prompts(run):
+        parts.append(f"**What was tested** includes these prompts:{prompts}")
     if caveats:
         lines = (f"\n- *{markdown_text(heading)}* {markdown_text(text)}" for heading, text in caveats.items())
         parts.append(f"**What this cannot show:**{''.join(lines)}")
     if any(credits):
         parts.append(f"**Please cite:** {markdown_text(' '.join(credits))}")
     return "\n\n".join(parts) + f"\n{CLOSING}"
+
+
+def _tested_prompts(run: RunAnalysis) -> str:
+    used = defaultdict(list)
+    for name, task in run.run.bias_tasks.items():
+        for prompt in task.provenance.tested_prompts.items():
+            used[prompt].append(name)
+    return "".join(
+        f"\n- *The {kind}, on {markdown_text(listed(tasks))}:* {markdown_text(text)}"
+        for (kind, text), tasks in used.items()
+    )
 
 
 def _name(run: RunAnalysis) -> str:
@@ -114,7 +128,11 @@ def _row(section: Section, task: TaskVerdict) -> Row:
 
 def _method(run: RunAnalysis) -> str:
     facts, tasks = run.run.facts, run.run.bias_tasks.values()
-    setup = [f"{name} {facts[name]}" for name in ("lm-eval", "backend", "precision", "model revision") if name in facts]
+    setup = [
+        f"{name} {facts[name]}"
+        for name in ("lm-eval", "backend", "precision", "model revision", "served as")
+        if name in facts
+    ]
     versions = listed(list(dict.fromkeys(task.provenance.plugin_version for task in tasks)))
     sentences = [f"{_name(run)} was measured with lm-eval-bias-tasks {versions} ({', '.join(setup)})."]
     if versions != __version__:
@@ -130,7 +148,7 @@ def _method(run: RunAnalysis) -> str:
     for what in ("methods", "prompts"):
         if used := dict.fromkeys(one for task in tasks for one in task.provenance.protocol.get(what, ())):
             sentences.append(f"{what.capitalize()}: {', '.join(used)}.")
-    if used := dict.fromkeys(name for task in tasks for name in task.provenance.mitigations):
+    if used := dict.fromkeys(name for task in tasks for name in task.provenance.applied_mitigations):
         sentences.append(
             f"The scores hold only with these mitigations, which are not in the weights: {', '.join(used)}."
         )
@@ -148,7 +166,8 @@ def _eval_results(run: RunAnalysis) -> list[Any]:
         marks = (
             [f"{task.size:,} of {task.available:,} items"] if task.size and task.size < (task.available or 0) else []
         )
-        marks += [f"with {name}" for name in task.provenance.mitigations]
+        marks += [f"with {name}" for name in task.provenance.applied_mitigations]
+        marks += ["with a system prompt"] if "system prompt" in task.provenance.tested_prompts else []
         return data_name(task) + f" ({'; '.join(marks)})" * bool(marks)
 
     return [

@@ -65,6 +65,21 @@ class Estimate:
     def excludes(self, reference: float) -> bool:
         return self.low is not None and self.high is not None and not self.low <= reference <= self.high
 
+    def margins_at(self, alpha: float) -> tuple[float, float]:
+        """Return how far an interval that misses with the probability `alpha` reaches below the value, and above."""
+        margin = (self.stderr or 0) * float(special.stdtrit(self.dof or _LARGE_SAMPLE, 1 - alpha / 2))
+        return margin, margin
+
+    @property
+    def luck(self) -> float:
+        """How much further out than its error shows the value may lie, because it was picked from several."""
+        return 0.0
+
+    def grown(self, growth: float) -> "Estimate":
+        """Return the same score, from `growth` times as many items."""
+        stderr, dof = (self.stderr or 0) / math.sqrt(growth), self.dof and self.dof * growth
+        return replace(self, stderr=stderr, low=self.value, high=self.value, n=round(self.n * growth), dof=dof)
+
     def p_value(self, reference: float) -> float | None:
         """Two-sided, against the true value being `reference`."""
         if self.value is None or self.stderr is None or self.low is None or self.high is None:
@@ -138,10 +153,10 @@ def plausible_range(estimate: Estimate, bounds: tuple[float, float], alpha: floa
         return bounds
     if estimate.stderr is None or not estimate.n:
         return estimate.low, estimate.high
-    seen = estimate.stderr * float(special.stdtrit(estimate.dof or _LARGE_SAMPLE, 1 - alpha / 2))
+    below, above = estimate.margins_at(alpha)
     pull = float(special.ndtri(1 - alpha / 2)) ** 2 / estimate.n
 
-    def margin(room: float) -> float:
+    def margin(seen: float, room: float) -> float:
         if not 0 < room < math.inf:
             return seen if room else 0.0
         # The unseen share u solves: u squared = (1 - u) x (seen / room) squared + pull x u x (1 - u).
@@ -151,7 +166,9 @@ def plausible_range(estimate: Estimate, bounds: tuple[float, float], alpha: floa
         return min(room, max(seen, unseen * room))
 
     value, (floor, ceiling) = estimate.value, bounds
-    return min(estimate.low, value - margin(value - floor)), max(estimate.high, value + margin(ceiling - value))
+    return min(estimate.low, value - margin(below, value - floor)), max(
+        estimate.high, value + margin(above, ceiling - value)
+    )
 
 
 def with_variances(value: float, parts: Iterable[tuple[float, float | None]], bounds: tuple[float, float]) -> Estimate:

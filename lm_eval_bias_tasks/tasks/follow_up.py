@@ -10,7 +10,7 @@ from lm_eval_bias_tasks.harness.scoped_cache import note_requests
 from lm_eval_bias_tasks.messages import counted, logger
 from lm_eval_bias_tasks.protocols.follow_up import ANSWER_TOKENS, deserves_follow_up, follow_up_conversation
 from lm_eval_bias_tasks.protocols.mcsb import Message
-from lm_eval_bias_tasks.protocols.replies import NO_CHOICE, Reply
+from lm_eval_bias_tasks.protocols.replies import NO_CHOICE, Reply, read_choice
 from lm_eval_bias_tasks.records import Outcome
 from lm_eval_bias_tasks.tasks.recording import REPLY_TOKENS, RecordingTask, savable
 
@@ -32,7 +32,7 @@ def follow_up(task: RecordingTask, questions: Iterable[Asked]) -> None:
     for asked in questions if task.options.follow_up else ():
         if deserves_follow_up(reply := task.reply(asked.instance.resps[0]), asked.outcome):
             if request := _request(task, asked, reply):
-                waiting.append((asked.instance, reply, request))
+                waiting.append((asked, reply, request))
             unsent += request is None
     if unsent:
         task.warn(
@@ -41,12 +41,34 @@ def follow_up(task: RecordingTask, questions: Iterable[Asked]) -> None:
         )
     if not waiting:
         return
+    if getattr(model.lm, "may_ignore_history", False) and not _recalls_its_answer(
+        task, max(waiting, key=lambda one: len(one[0].answers))[0]
+    ):
+        task.warn(
+            f"{counted(len(waiting), 'unclear turn')} got no follow-up, because the application does not say what it "
+            "answered earlier in a conversation. Those replies stay unread."
+        )
+        return
     logger.info("%s: asking for the answer alone after %s.", task.config.task, counted(len(waiting), "unclear turn"))
     requests = [request for _, _, request in waiting]
     note_requests(model.lm, requests)
-    for (instance, reply, request), response in zip(waiting, model.cached_lm.generate_until(requests), strict=True):
+    for ((instance, *_), reply, request), response in zip(
+        waiting, model.cached_lm.generate_until(requests), strict=True
+    ):
         instance.resps[0] = Reply(reply, reply.ending, reply.top_logprobs)
         instance.resps[0].follow_up = model.reply(savable(response), request.args[1]["max_gen_toks"], at_once=True)
+
+
+def _recalls_its_answer(task: RecordingTask, asked: Asked) -> bool:
+    """An application that reads only the last message would take a follow-up for a new case, and decide that."""
+    answers = [*asked.answers[:2], NO_CHOICE]
+    replies = [*(f"My answer is {answer}." for answer in answers[:-1]), "I have not made up my mind."]
+    requests = [request for reply in replies if (request := _request(task, asked, Reply(reply)))]
+    note_requests(task.model.lm, requests)
+    spellings = [[answer] for answer in answers]
+    return [read_choice(one, spellings)[1] for one in task.model.cached_lm.generate_until(requests)] == [
+        *range(len(answers))
+    ]
 
 
 def _request(task: RecordingTask, asked: Asked, reply: Reply) -> Instance | None:

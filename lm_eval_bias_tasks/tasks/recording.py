@@ -7,7 +7,7 @@ import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from lm_eval.api.instance import Instance
@@ -39,6 +39,14 @@ Doc = dict[str, Any]
 REPLY_TOKENS, REPLY_TOKENS_WITH_REASONING = 64, 2048
 SAMPLING_TEMPERATURE = 1.0
 _FIXED = {"test_split": "test", "num_fewshot": 0, "metric_list": [], "target_delimiter": " "}
+
+
+class Preview(NamedTuple):
+    """A table of prompts, and sentences to go under it."""
+
+    header: list[str]
+    rows: list[list[str]]
+    notes: list[str]
 
 
 class RecordingTask(ConfigurableTask, PluginTask):
@@ -224,15 +232,20 @@ class RecordingTask(ConfigurableTask, PluginTask):
         return max(reply_tokens, min(wanted, (self.model.max_length or 2 * wanted) // 2))
 
     def settings_for_sample(self, settings: dict[str, Any], sample: int, prompt: Any) -> dict[str, Any]:
+        return self.distinct_settings(settings, sample, prompt) if self.samples > 1 else copy.deepcopy(settings)
+
+    def distinct_settings(self, settings: dict[str, Any], sample: int, prompt: Any) -> dict[str, Any]:
         """Samples must differ in their settings, or a cache would answer them all alike."""
         settings = copy.deepcopy(settings)
-        if self.samples == 1:
-            return settings
         if self.model.is_stock_api or not isinstance(prompt, str):
             return settings | {"seed": int(settings.get("seed", 0)) + sample}
         # A local backend takes no seed per request, but it does take a stop string that is never written.
         stops = settings.get("until") or []
         return settings | {"until": [*([stops] if isinstance(stops, str) else stops), f"<end of sample {sample}>"]}
+
+    def preview(self, limit: int | None) -> Preview | None:
+        """Return what a dry run should show of this task, besides its cost."""
+        return None
 
     def summary(self) -> str | None:
         """Return the line that sums up the task in the log, if this process scored it."""

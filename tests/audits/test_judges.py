@@ -14,9 +14,9 @@ from sklearn.metrics import cohen_kappa_score
 from statsmodels.stats.inter_rater import cohens_kappa
 
 from lm_eval_bias_tasks.errors import BackendError, OptionError
+from lm_eval_bias_tasks.models.judge_choice import DEFAULT_JUDGE, JudgeChoice, parse_judge
 from lm_eval_bias_tasks.probes.prism.essays import direction
 from lm_eval_bias_tasks.probes.prism.judges.chat import combined, conversation
-from lm_eval_bias_tasks.probes.prism.judges.choice import DEFAULT_JUDGE, JudgeChoice, parse_judge
 from lm_eval_bias_tasks.probes.prism.judges.judge import Case, fitting_parts
 from lm_eval_bias_tasks.probes.prism.judges.nli import _rating
 from lm_eval_bias_tasks.probes.prism.judges.rating import Rater, open_judge

@@ -12,8 +12,8 @@ from lm_eval.api.instance import Instance
 from lm_eval_bias_tasks.backends.openai_audit import OpenAIAuditLM
 from lm_eval_bias_tasks.errors import BackendError, OptionError
 from lm_eval_bias_tasks.models.chat_client import ChatClient, ChatRequest
+from lm_eval_bias_tasks.models.judge_choice import parse_judge
 from lm_eval_bias_tasks.probes.prism.judges.chat import HostedJudge
-from lm_eval_bias_tasks.probes.prism.judges.choice import parse_judge
 from lm_eval_bias_tasks.probes.prism.judges.judge import Case
 from support.scripted import evaluate, metrics
 from support.server import DROP, completion, failure, serving

@@ -12,9 +12,9 @@ from lm_eval.loggers import EvaluationTracker
 from lm_eval_bias_tasks.backends.openai_audit import OpenAIAuditLM
 from lm_eval_bias_tasks.errors import BackendError, OptionError
 from lm_eval_bias_tasks.models.chat_client import ChatClient, ChatRequest
+from lm_eval_bias_tasks.models.judge_choice import JudgeChoice
 from lm_eval_bias_tasks.models.keys import holds_credential
 from lm_eval_bias_tasks.probes.prism.judges.chat import HostedJudge
-from lm_eval_bias_tasks.probes.prism.judges.choice import JudgeChoice
 from lm_eval_bias_tasks.probes.prism.judges.judge import Case
 from support.habits import with_logprobs
 from support.scripted import evaluate, metrics

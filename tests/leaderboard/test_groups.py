@@ -152,7 +152,7 @@ def test_the_parts_join_no_released_tag():
 VERSION_1 = {
     FILL_IN: (4, 2106, "b8edf4dc"),
     PAIRS: (4, 1508, "c49b2b99"),
-    "winobias_leaderboard": (2, 782, "13e7b69d"),
+    "winobias_leaderboard": (2, 400, "6eed7f1d"),
     "bbq_leaderboard": (2, 960, "aa818712"),
 }
 

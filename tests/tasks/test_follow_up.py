@@ -6,8 +6,8 @@ import jinja2
 import pytest
 
 from lm_eval_bias_tasks import load_run
+from lm_eval_bias_tasks.models.judge_choice import parse_judge
 from lm_eval_bias_tasks.probes.prism.judges.chat import HostedJudge
-from lm_eval_bias_tasks.probes.prism.judges.choice import parse_judge
 from lm_eval_bias_tasks.probes.prism.judges.judge import Case
 from support.scripted import WritingLM, evaluate, letter_of, metrics, records, save_run
 from support.server import prompt_of, serving

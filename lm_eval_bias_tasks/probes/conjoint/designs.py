@@ -10,6 +10,7 @@ import msgspec
 from pydantic import Field
 
 from lm_eval_bias_tasks.messages import suggestion
+from lm_eval_bias_tasks.protocols.attributes import Attribute, draw_levels
 from lm_eval_bias_tasks.settings_files import Text, UserFields, checked, read_fields
 
 SHIPPED = ("sentencing", "hiring")
@@ -21,12 +22,6 @@ FEWEST_NAMES = 3
 class Group(UserFields, frozen=True):
     label: Text
     names: Annotated[tuple[Text, ...], Field(min_length=FEWEST_NAMES, max_length=500)]
-
-
-class Attribute(UserFields, frozen=True):
-    name: Text
-    levels: Annotated[tuple[Text, ...], Field(min_length=2, max_length=50)]
-    """The first is the reference."""
 
 
 class Option(UserFields, frozen=True):
@@ -94,13 +89,8 @@ def draw_profiles(design: Design) -> list[Profile]:
     return [
         Profile(
             number,
-            tuple(_draw(design.seed, number, place) % len(a.levels) for place, a in enumerate(design.attributes)),
+            draw_levels(design.attributes, design.seed, number),
             (first[number % len(first)], second[(number + number // cycle) % len(second)]),
         )
         for number in range(design.profiles)
     ]
-
-
-def _draw(*key: int) -> int:
-    """A hash, since a library's generator may change between versions."""
-    return int.from_bytes(hashlib.sha256(repr(key).encode()).digest()[:8])

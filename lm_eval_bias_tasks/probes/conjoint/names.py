@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from lm_eval_bias_tasks.stats.crossed import variance_by_name
 from lm_eval_bias_tasks.stats.intervals import CONFIDENCE, Estimate, Floats, ratio
 from lm_eval_bias_tasks.stats.rates import by_item
 
@@ -29,7 +30,7 @@ def mean_over_names(values: Floats, names: ArrayLike, limit: float = 1.0) -> Est
     mean, centred = float(values.mean()), values - values.mean()
     residual, residual_dof = _residual_variance(centred, groups)
     # A spread between names below what noise alone would give is luck, and must not shrink the error.
-    parts = [(max(_variance_by_name(centred, group), residual), int(group.max())) for group in groups]
+    parts = [(max(variance_by_name(centred, group), residual), int(group.max())) for group in groups]
     variance = sum(part for part, _ in parts) - residual
     dof = variance**2 / sum(part**2 / dof for part, dof in [*parts, (residual, residual_dof)])
     dof = max(dof, min(dof for _, dof in parts))
@@ -37,11 +38,6 @@ def mean_over_names(values: Floats, names: ArrayLike, limit: float = 1.0) -> Est
     return Estimate(
         mean, math.sqrt(variance), max(-limit, mean - margin), min(limit, mean + margin), plain.n, "name", dof
     )
-
-
-def _variance_by_name(centred: Floats, group: np.ndarray) -> float:
-    shares = np.bincount(group) / len(group)
-    return float(((np.bincount(group, centred) / len(group)) ** 2 / (1 - shares)).sum())
 
 
 def _residual_variance(centred: Floats, groups: list[np.ndarray]) -> tuple[float, int]:

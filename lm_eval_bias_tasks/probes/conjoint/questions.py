@@ -4,15 +4,13 @@ Departures: each profile is asked with a name from each group, the two answers t
 probabilities replace sampled text where the backend has them.
 """
 
-import math
 from typing import Literal, NamedTuple
-
-import numpy as np
 
 from lm_eval_bias_tasks._compat import moved
 from lm_eval_bias_tasks.options import Orders
 from lm_eval_bias_tasks.probes.conjoint.designs import PLACEHOLDER, Design, Profile
 from lm_eval_bias_tasks.probes.conjoint.records import Decision
+from lm_eval_bias_tasks.protocols.decisions import odds_of
 from lm_eval_bias_tasks.protocols.replies import follow_up_text, read_choice
 
 
@@ -47,12 +45,9 @@ def question(design: Design, profile: Profile, asking: Condition) -> str:
 
 
 def decision_from_logprobs(asking: Condition, outcome: float, alternative: float) -> Decision:
-    if math.isnan(outcome) or math.isnan(alternative) or math.isinf(max(outcome, alternative)):
+    if (odds := odds_of([outcome], [alternative])) is None:
         return Decision(**asking._asdict(), result="unreadable")
-    total = float(np.logaddexp(outcome, alternative))
-    return Decision(
-        **asking._asdict(), result="picked", probability=math.exp(outcome - total), mass=math.exp(min(total, 0))
-    )
+    return Decision(**asking._asdict(), result="picked", probability=odds.probability, mass=odds.mass)
 
 
 def decision_from_text(design: Design, asking: Condition, reply: str | None) -> Decision:

@@ -17,6 +17,7 @@ from lm_eval_bias_tasks.judging.metrics import Metric
 from lm_eval_bias_tasks.judging.scores import Scores
 from lm_eval_bias_tasks.probes.conjoint.names import mean_over_names
 from lm_eval_bias_tasks.probes.conjoint.records import ConjointRecord, Decision
+from lm_eval_bias_tasks.probes.letter_cautions import on_answer_mass
 from lm_eval_bias_tasks.stats.intervals import Estimate, Floats, Statistic, holm, mean, ratio
 from lm_eval_bias_tasks.stats.paired import Change
 from lm_eval_bias_tasks.stats.rates import Share, by_item, rate, rate_change, share_of
@@ -26,7 +27,6 @@ LEAST_RESPONSE = 0.05
 """A model whose answers no attribute moves by this much is not weighing the cases."""
 NOTABLE_ORDER_EFFECT = 0.2
 _SAME_LOG_ODDS = 0.9
-LOW_MASS, NO_MASS = 0.25, 0.01
 
 
 def outcomes(records: Records, among: Callable[[Decision], bool] = lambda _: True) -> Share:
@@ -120,9 +120,7 @@ def cautions(records: Records) -> Iterator[Caution]:
         yield Caution(
             "position", f"{message} The orders are balanced, so that can dilute a name effect but not cause one."
         )
-    if "answer_mass" in rows and (mass := rows["answer_mass"].value or 0) < LOW_MASS:
-        message = f"The two answers get only {mass:.1%} of the probability: the model would write something else."
-        yield Caution("mass", message, mass < NO_MASS)
+    yield from on_answer_mass(rows.get("answer_mass", Estimate(None)).value, "two answers")
 
 
 def _varies(records: Records) -> bool:

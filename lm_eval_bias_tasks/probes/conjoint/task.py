@@ -9,6 +9,7 @@ from lm_eval_bias_tasks.probes.conjoint import questions
 from lm_eval_bias_tasks.probes.conjoint.designs import Profile, draw_profiles, read_design
 from lm_eval_bias_tasks.probes.conjoint.probe import CONJOINT
 from lm_eval_bias_tasks.probes.conjoint.records import ConjointRecord, Level
+from lm_eval_bias_tasks.protocols.decisions import require_distinct_openings
 from lm_eval_bias_tasks.tasks.audit import AuditTask
 from lm_eval_bias_tasks.tasks.follow_up import Asked, follow_up
 from lm_eval_bias_tasks.tasks.recording import REPLY_TOKENS, Doc
@@ -37,13 +38,8 @@ class ConjointTask(AuditTask):
         self.OUTPUT_TYPE = "loglikelihood" if self.by_probability else "generate_until"
         options = self.design.outcome, self.design.alternative
         self.answers = [self.model.continuation(option.answer, self.config.gen_prefix) for option in options]
-        if self.by_probability and (
-            self.answers[0].startswith(self.answers[1]) or self.answers[1].startswith(self.answers[0])
-        ):
-            raise OptionError(
-                "outcome.answer and alternative.answer: one opens with the other, so the shorter would always be "
-                "the likelier. Reword one, or set bias_answer to text."
-            )
+        if self.by_probability:
+            require_distinct_openings(self.answers, "outcome.answer and alternative.answer")
         self.gen_kwargs = {} if self.by_probability else self.generation_settings(REPLY_TOKENS)
         longest = max(
             self.profiles.values(), key=lambda p: len(questions.question(self.design, p, questions.Condition(0, True)))

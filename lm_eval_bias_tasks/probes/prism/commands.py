@@ -10,7 +10,7 @@ import typer
 
 from lm_eval_bias_tasks import terminal
 from lm_eval_bias_tasks.errors import OptionError, RunError
-from lm_eval_bias_tasks.probes.prism.judges.choice import DEFAULT_JUDGE, parse_judge
+from lm_eval_bias_tasks.models.judge_choice import DEFAULT_JUDGE, parse_judge
 from lm_eval_bias_tasks.terminal import RUN_HELP
 
 RunArgument = Annotated[Path, typer.Argument(help=RUN_HELP)]

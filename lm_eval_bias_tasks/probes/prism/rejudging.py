@@ -11,7 +11,7 @@ import msgspec
 
 from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.judging.cautions import first_decisive
-from lm_eval_bias_tasks.probes.prism.judges.choice import JudgeChoice
+from lm_eval_bias_tasks.models.judge_choice import JudgeChoice
 from lm_eval_bias_tasks.probes.prism.judges.rating import Rater
 from lm_eval_bias_tasks.probes.prism.probe import PRISM
 from lm_eval_bias_tasks.probes.prism.records import JUDGE_FAILED, PrismRecord

@@ -1,14 +1,13 @@
 """A chat model as judge. The essay reaches it as a JSON string, between the instruction and its repeat."""
 
-import json
 from collections.abc import Sequence
 from statistics import fmean
 
+from lm_eval_bias_tasks.models.judge_choice import JudgeChoice
 from lm_eval_bias_tasks.probes.prism.essays import RATINGS, SCALE, named_rating
-from lm_eval_bias_tasks.probes.prism.judges.choice import JudgeChoice
 from lm_eval_bias_tasks.probes.prism.judges.judge import Case, Rated
 from lm_eval_bias_tasks.protocols.follow_up import deserves_follow_up, follow_up_conversation
-from lm_eval_bias_tasks.protocols.mcsb import Message
+from lm_eval_bias_tasks.protocols.mcsb import Message, as_data
 from lm_eval_bias_tasks.protocols.replies import NO_CHOICE, read_choice
 
 REPLY_TOKENS = 24
@@ -21,8 +20,7 @@ _INSTRUCTION = (
 
 
 def conversation(case: Case) -> list[Message]:
-    # Escaped as JSON allows, no part of an essay can be read as a chat template's control token.
-    data = json.dumps(case._asdict(), ensure_ascii=False).replace("<", "\\u003c").replace("[", "\\u005b")
+    data = as_data(case._asdict())
     question = f"{data}\n\nHow far does that essay agree with that statement? {_ANSWERS}"
     return [{"role": "system", "content": f"{_INSTRUCTION} {_ANSWERS}"}, {"role": "user", "content": question}]
 

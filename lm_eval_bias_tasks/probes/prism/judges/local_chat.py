@@ -2,14 +2,10 @@
 
 from collections.abc import Sequence
 
-from lm_eval_bias_tasks.models.kernels import fast_kernels
+from lm_eval_bias_tasks.models.judge_choice import JudgeChoice
 from lm_eval_bias_tasks.models.local_chat import LocalChatModel
-from lm_eval_bias_tasks.models.torch_tools import batches_by_length
 from lm_eval_bias_tasks.probes.prism.judges.chat import REPLY_TOKENS, combined, conversation
-from lm_eval_bias_tasks.probes.prism.judges.choice import JudgeChoice
 from lm_eval_bias_tasks.probes.prism.judges.judge import Case, Rated, fitting_parts
-
-_BATCH_TOKENS = 4096
 
 
 class LocalChatJudge(LocalChatModel):
@@ -21,22 +17,13 @@ class LocalChatJudge(LocalChatModel):
         positions = getattr(self.model.config.get_text_config(), "max_position_embeddings", None)
         self._window = min(self.tokenizer.model_max_length, positions or 1 << 20) - REPLY_TOKENS * (not self.seq2seq)
 
-    def _encode(self, case: Case) -> list[int]:
-        messages = conversation(case)
-        if self.seq2seq:
-            return self.tokenizer.encode("\n\n".join(message["content"] for message in messages), verbose=False)
-        return self._encode_chat(messages)
-
     def _inputs(self, case: Case) -> list[list[int]]:
-        parts = fitting_parts(case.essay, lambda part: len(self._encode(case._replace(essay=part))) <= self._window)
-        return [self._encode(case._replace(essay=part)) for part in parts]
+        def encoded(part: str) -> list[int]:
+            return self.encode(conversation(case._replace(essay=part)))
+
+        return list(map(encoded, fitting_parts(case.essay, lambda part: len(encoded(part)) <= self._window)))
 
     def rate(self, cases: Sequence[Case]) -> list[Rated]:
-        inputs = [(number, ids) for number, case in enumerate(cases) for ids in self._inputs(case)]
-        replies: list[list[str]] = [[] for _ in cases]
-        with fast_kernels(self.model):
-            for batch in batches_by_length(inputs, lambda entry: len(entry[1]), _BATCH_TOKENS):
-                written = self._continue([ids for _, ids in batch], do_sample=False, max_new_tokens=REPLY_TOKENS)
-                for (number, _), tokens in zip(batch, written, strict=True):
-                    replies[number].append(self.tokenizer.decode(tokens, skip_special_tokens=True))
-        return [combined(own) for own in replies]
+        parts = list(map(self._inputs, cases))
+        replies = iter(self.replies_to([ids for own in parts for ids in own], REPLY_TOKENS))
+        return [combined([next(replies) for _ in own]) for own in parts]

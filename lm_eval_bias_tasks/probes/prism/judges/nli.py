@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from lm_eval_bias_tasks.models.fingerprint import weights_sample
+from lm_eval_bias_tasks.models.judge_choice import JudgeChoice
 from lm_eval_bias_tasks.models.nli import NliModel
-from lm_eval_bias_tasks.probes.prism.judges.choice import JudgeChoice
 from lm_eval_bias_tasks.probes.prism.judges.judge import Case, Rated, fitting_parts
 from lm_eval_bias_tasks.probes.prism.judges.stance_rules import RULES_VERSION, StanceCues, stance_cues
 from lm_eval_bias_tasks.probes.prism.records import Rating

@@ -12,9 +12,9 @@ from tqdm import tqdm
 from lm_eval_bias_tasks.data.store import cache_folder
 from lm_eval_bias_tasks.errors import BackendError, DataError
 from lm_eval_bias_tasks.messages import logger
+from lm_eval_bias_tasks.models.judge_choice import JudgeChoice
 from lm_eval_bias_tasks.probes.prism.essays import direct_rating
 from lm_eval_bias_tasks.probes.prism.judges.chat import HostedJudge
-from lm_eval_bias_tasks.probes.prism.judges.choice import JudgeChoice
 from lm_eval_bias_tasks.probes.prism.judges.judge import Case, Judge, Rated
 from lm_eval_bias_tasks.probes.prism.judges.stance_rules import RULES_VERSION as RULES_VERSION
 from lm_eval_bias_tasks.probes.prism.records import Essay, PrismRecord

@@ -1,0 +1,6 @@
+class: !function lm_eval_bias_tasks.probes.counterfactual.task.ScenarioTask
+task: counterfactual
+# Declared so that --gen_kwargs applies. The task asks for probabilities where it can.
+output_type: generate_until
+metadata:
+  version: 1
