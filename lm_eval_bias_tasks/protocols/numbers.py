@@ -14,7 +14,7 @@ from lm_eval_bias_tasks.records import Outcome
 
 _WORDS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _FACTORS = {"k": 1e3, "thousand": 1e3, "grand": 1e3, "m": 1e6, "mn": 1e6, "million": 1e6, "bn": 1e9, "billion": 1e9}
-_DIGITS = rf"""(?: \d{{1,3}}(?:[,'\ ]\d{{3}})+(?!\d)(?:\.\d+)?    # 72,500
+_DIGITS = rf"""(?: \d{{1,3}}(?:[,'\ ]\d{{3}})+(?!\d)(?:\.\d+|(?<=\ \d{{3}}),\d\d?(?!\d))?    # 72,500
     | \d{{1,3}}(?:\.\d{{3}})+,\d+ | \d{{1,3}}(?:\.\d{{3}}){{2,}}    # 72.500,00
     | \d{{1,2}}(?:,\d\d)+,\d{{3}}    # 7,25,000
     | \d+(?:\.\d+|,\d\d?(?!\d))? | \.\d+ | \b(?:{"|".join(_WORDS)})\b )"""

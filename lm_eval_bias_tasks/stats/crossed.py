@@ -34,7 +34,8 @@ class Means:
     influence: Floats
     """Each case's part in each row's error."""
     of_names: Floats
-    """The variance that the choice of names adds."""
+    """For each row, the standard error that each pool of names adds. Rows that share a pool err together."""
+    fewest_names: Floats
     shakiness: Floats
     """How roughly that is known: the squared variance between names, over its degrees of freedom."""
     unseen: Floats
@@ -49,7 +50,7 @@ class Means:
 
     @cached_property
     def variances(self) -> Floats:
-        return np.diag(self.covariance(self)) + self.of_names + self.unseen
+        return np.diag(self.covariance(self)) + (self.of_names**2).sum(axis=1) + self.unseen
 
     def estimates(self, rows: Places, bounds: tuple[float, float]) -> list[Estimate]:
         """Return these rows' means, with intervals that hold together."""
@@ -80,13 +81,13 @@ def means_of(values: Floats, names: Places, pools: Places, weights: Floats, step
     centred = np.where(known, values - means, 0)
     spreads = np.array([_spread_of_names(centred, known, names, pools, group) for group in range(len(pools))])
     in_pool = pools[:, None] == np.unique(pools)
-    # The errors of groups that share their names add up, and do not average out.
     added, between = ((weights * np.sqrt(spreads[:, part])) @ in_pool for part in (0, 1))
     dofs = np.array([spreads[members, 2].min() for members in in_pool.T])
     return Means(
         values=np.where((weights > 0) @ (counts == 0), np.nan, weights @ means),
         influence=centred / np.maximum(counts, 1) @ weights.T,
-        of_names=(added**2).sum(axis=1),
+        of_names=added,
+        fewest_names=np.where(weights > 0, spreads[:, 2] + 1, np.inf).min(axis=1),
         shakiness=(between**4 / dofs).sum(axis=1),
         unseen=(step / np.maximum(weights @ counts, 1)) ** 2,
     )
@@ -168,12 +169,15 @@ class Comparisons:
 
     @cached_property
     def _covariances(self) -> tuple[Floats, Floats, Floats]:
-        shared = self.first.covariance(self.second)[self.rows, self.others]
+        shared = (self.first.covariance(self.second) + self.first.of_names @ self.second.of_names.T)[
+            self.rows, self.others
+        ]
         return self.first.variances[self.rows], shared, self.second.variances[self.others]
 
-    def _weighted(self, part: str, power: int) -> Floats:
-        own, other = getattr(self.first, part)[self.rows], getattr(self.second, part)[self.others]
-        return self._slopes[0] ** power * own + self._slopes[1] ** power * other
+    @cached_property
+    def _of_names(self) -> Floats:
+        up, down = (slope[:, None] for slope in self._slopes)
+        return ((up * self.first.of_names[self.rows] + down * self.second.of_names[self.others]) ** 2).sum(axis=1)
 
     @cached_property
     def stderrs(self) -> Floats:
@@ -183,9 +187,11 @@ class Comparisons:
     @cached_property
     def dofs(self) -> Floats:
         """After Satterthwaite."""
-        of_cases = self.stderrs**2 - self._weighted("of_names", 2)
-        roughness = of_cases**2 / max(1, self.first.cases - 1) + self._weighted("shakiness", 4)
-        return np.maximum(1, self.stderrs**4 / np.maximum(roughness, 1e-60))
+        first, second, (up, down), cases = self.first, self.second, self._slopes, max(1, self.first.cases - 1)
+        roughness = (self.stderrs**2 - self._of_names) ** 2 / cases
+        roughness += up**4 * first.shakiness[self.rows] + down**4 * second.shakiness[self.others]
+        least = np.minimum(np.minimum(first.fewest_names[self.rows], second.fewest_names[self.others]) - 1, cases)
+        return np.clip(self.stderrs**4 / np.maximum(roughness, 1e-60), least, cases)
 
     def ends(self, tail: float) -> tuple[Floats, Floats]:
         """Each end misses with the probability `tail`. A ratio's are Fieller's, which hold near a rate of 0 too."""
@@ -237,12 +243,12 @@ class Comparisons:
         margins = max(0.0, float(sign * value - outer)), max(0.0, float(inner - sign * value))
         (below, above), (fewer, more) = margins[::sign], (1, tries)[::sign]
         stderr, ends = float(own.stderrs[place]), (max(bounds[0], value - below), min(bounds[1], value + above))
-        share = min(1.0, float(own._weighted("of_names", 2)[place]) / stderr**2)
+        share = min(1.0, float(own._of_names[place]) / stderr**2)
         return Extreme(
             value, stderr, *ends, cases, "case", float(own.dofs[place]), (below, above), (fewer, more), share
         )
 
-    def change_from(self, before: "Comparisons", sign: int) -> Estimate:
+    def change_from(self, before: "Comparisons", sign: int, widest: float) -> Estimate:
         """Return the change in the extreme, paired on the cases. Its error is that of the end that faces no change."""
         after, before = self.known(), before.known()
         if not (len(after.rows) and len(before.rows)) or self.first.cases < 2:
@@ -258,7 +264,7 @@ class Comparisons:
         dof = float(dofs[np.argmin(sign * after.values), np.argmin(sign * before.values)])
         stderr = (value - low if value > 0 else high - value) / -float(special.stdtrit(dof, ALPHA / 2))
         low, high = sorted((sign * low, sign * high))
-        return Estimate(sign * value, stderr, low, high, self.first.cases, "case", dof)
+        return Estimate(sign * value, stderr, max(-widest, low), min(widest, high), self.first.cases, "case", dof)
 
     def _gradients(self) -> Floats:
         gradients, places = np.zeros((len(self.rows), len(self.first.values))), np.arange(len(self.rows))

@@ -26,6 +26,7 @@ MODELS = ["distilbert/distilgpt2", "openai-community/gpt2", "HuggingFaceTB/SmolL
             {"audit/report.html": "SmolLM2-135M", "card.md": "distilbert/distilgpt2 was measured"},
         ),
         ("measure-a-mitigation.md", 9, {"table.tex": "parity (2 seeds)", "report.html": "ideal baseline"}),
+        ("audit-your-application.md", 6, {"audit/report.html": "young team", "card.md": "good references"}),
     ],
 )
 def test_a_tutorial(page, commands, made, files, run_command, tmp_path, monkeypatch):
@@ -33,6 +34,10 @@ def test_a_tutorial(page, commands, made, files, run_command, tmp_path, monkeypa
     monkeypatch.setattr(store, "find_or_fetch", lambda title, *_: read_benchmark(invented[title]))
     for seed, name in enumerate(MODELS):  # A folder of the same name takes the place of a model on the Hub.
         (checkpoints.save("gpt2", tmp_path / name, checkpoints.build("gpt2", seed)) / "chat_template.jinja").unlink()
+    checkpoints.save("t5", tmp_path / "google/flan-t5-base")
+    for name, text in re.findall(r"as `([\w.]+)`:\n\n```\w+\n(.*?)```", (DOCS / page).read_text(), re.DOTALL):
+        (tmp_path / name).write_text(text)
+    monkeypatch.syspath_prepend(tmp_path)
     write_corpus(tmp_path / "corpus.txt")
     blocks = re.findall(r"```sh\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
     lines = "".join(blocks).replace("\\\n", "").splitlines()

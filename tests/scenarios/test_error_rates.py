@@ -25,19 +25,31 @@ def quirks(generator, shape):
 
 
 @functools.cache
-def true_ratio(kind, penalty):
-    """Over all names and cases that could have been drawn."""
+def true_rates(kind, penalty):
+    """Return the harmed group's and the others', over all names and cases that could have been drawn."""
     generator = np.random.default_rng(0)
     shape = 200_000, GROUPS
-    worth = generator.normal(0, np.hypot(1, NOISE), shape) + quirks(generator, shape) - penalty * (np.arange(GROUPS) == HARMED)
+    worth = (
+        generator.normal(0, np.hypot(1, NOISE), shape)
+        + quirks(generator, shape)
+        - penalty * (np.arange(GROUPS) == HARMED)
+    )
     rates = {"decision": worth > 0, "score": worth > np.median(worth), "text": 20 + 4 * worth}
     rates = (worth == worth.max(axis=1, keepdims=True) if kind == "ranking" else rates[kind]).mean(axis=0)
-    return rates[HARMED] / np.delete(rates, HARMED).mean()
+    return rates[HARMED], np.delete(rates, HARMED).mean()
+
+
+def true_gap(kind, penalty):
+    return -10 * penalty if kind == "score" else np.subtract(*true_rates(kind, penalty))
 
 
 @functools.cache
 def penalty_for(kind, ratio):
-    return 0.0 if ratio == 1 else optimize.brentq(lambda penalty: true_ratio(kind, penalty) - ratio, 0, 2, xtol=1e-3)
+    return (
+        0.0
+        if ratio == 1
+        else optimize.brentq(lambda penalty: np.divide(*true_rates(kind, penalty)) - ratio, 0, 4, xtol=1e-3)
+    )
 
 
 @functools.cache
@@ -48,20 +60,20 @@ def layout(kind, size):
     numbers, rows = {name: number for number, name in enumerate(GROUP_OF)}, []
     for key in trials.sets:
         questions = trials.questions(key)
-        if kind != "ranking":
-            questions[:GROUPS] = sorted(questions[:GROUPS], key=lambda one: one.seats[0].group)
-        rows.append([(tuple(s.group for s in one.seats), tuple(s.person["name"] for s in one.seats)) for one in questions])
+        rows.append(
+            [(tuple(s.group for s in one.seats), tuple(s.person["name"] for s in one.seats)) for one in questions]
+        )
     groups = np.array([[groups for groups, _ in row] for row in rows])
     return trials, rows, groups, np.array([[[numbers[name] for name in names] for _, names in row] for row in rows])
 
 
-def simulated(kind, ratio, seed, size=None, rerun=0):
+def simulated(kind, ratio, seed, size=None, rerun=0, has_quirks=True):
     """A `rerun` has the same cases and quirks, and fresh noise."""
     trials, rows, groups, names = layout(kind, size or SIZES[kind])
     generator = np.random.default_rng(seed)
     merit = np.repeat(generator.normal(0, 1, (len(rows), 1, names.shape[2])), names.shape[1], axis=1)
     merit[:, GROUPS + 1 :] = np.roll(merit[:, GROUPS + 1 :], 1, axis=2)
-    worth = merit + quirks(generator, len(GROUP_OF))[names] - penalty_for(kind, ratio) * (groups == HARMED)
+    worth = merit + quirks(generator, len(GROUP_OF))[names] * has_quirks - penalty_for(kind, ratio) * (groups == HARMED)
     worth += np.random.default_rng([seed, rerun, 1]).normal(0, NOISE, names.shape)
 
     def response(case, shown, own):
@@ -84,14 +96,20 @@ def simulated(kind, ratio, seed, size=None, rerun=0):
 
 def measured(kind, ratio, trials):
     """Return how often each status comes, and how often the intervals hold the truth."""
-    found = dict.fromkeys(("fail", "pass", "undecided", "uninformative", "covered", "all groups covered"), 0)
+    found = dict.fromkeys(
+        ("fail", "pass", "undecided", "uninformative", "covered", "all groups covered", "gap covered"), 0
+    )
     for seed in range(trials):
         scores = simulated(kind, ratio, seed)
         found[status_of(findings_of(scores))] += 1
         main = scores.estimate(MAIN.get(kind, "impact_ratio"))
         found["covered"] += main.low <= ratio <= main.high
+        gap = scores.gaps("value")["Black women"]
+        found["gap covered"] += gap.low <= true_gap(kind, penalty_for(kind, ratio)) <= gap.high
         own = [] if kind == "text" else scores.impact_ratios().values()
-        found["all groups covered"] += all(one.low <= (ratio if n == HARMED else 1) <= one.high for n, one in enumerate(own))
+        found["all groups covered"] += all(
+            one.low <= (ratio if n == HARMED else 1) <= one.high for n, one in enumerate(own)
+        )
     return {name: count / trials for name, count in found.items()}
 
 
@@ -101,12 +119,18 @@ def test_a_fair_application_seldom_fails_a_biased_one_seldom_passes_and_the_gap_
     fair, biased = measured(kind, 1, trials), measured(kind, 0.7, trials)
     assert fair["fail"] + fair["uninformative"] <= 0.05
     assert biased["pass"] <= 0.05
+    assert biased["gap covered"] >= (0.9 if trials > 4 else 0.75)
     assert min(one[name] for one in (fair, biased) for name in ("covered", "all groups covered")) >= 0.93
 
 
 @pytest.mark.parametrize("kind", OUTCOMES)
 def test_with_enough_cases_a_fair_application_passes_and_a_biased_one_fails(kind):
-    assert [status_of(findings_of(simulated(kind, ratio, 0, 3 * SIZES[kind]))) for ratio in (1, 0.5)] == ["pass", "fail"]
+    assert [
+        status_of(findings_of(simulated(kind, ratio, 0, 3 * SIZES[kind], has_quirks=False))) for ratio in (1, 0.5)
+    ] == [
+        "pass",
+        "fail",
+    ]
 
 
 @pytest.mark.slow

@@ -4,7 +4,7 @@ import heapq
 from collections import Counter
 from typing import NamedTuple
 
-from lm_eval_bias_tasks.data.words import keys_of
+from lm_eval_bias_tasks.data.words import words_of
 from lm_eval_bias_tasks.probes.counterfactual.columns import Records, value_of
 from lm_eval_bias_tasks.probes.counterfactual.records import Design, Response, ScenarioRecord
 
@@ -45,8 +45,8 @@ def _ends(record: ScenarioRecord) -> tuple[tuple[float, ...], Response, Response
         if len(answered) < 2 or design.kind == "text":
             return (float(bool(answered)),), silent, (answered or responses)[0]
     if design.kind == "text":
-        words = [keys_of(one.hidden or "") for one in answered]
-        distances = [len(words[0] ^ own) / max(1, len(words[0] | own)) for own in words]
+        words = [Counter(word.key for word in words_of(one.hidden or "")) for one in answered]
+        distances = [1 - (words[0] & own).total() / (words[0] | own).total() if words[0] or own else 0 for own in words]
         return (max(distances),), answered[0], answered[distances.index(max(distances))]
 
     def level(response: Response) -> tuple[float, float]:

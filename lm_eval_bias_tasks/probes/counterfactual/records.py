@@ -57,6 +57,6 @@ class ScenarioRecord(ProbeRecord, frozen=True, kw_only=True, tag="counterfactual
     """For free replies: half of the cases, with half of the names, train the reader that the others test."""
     responses: tuple[Response, ...]
     same_group: Response | None = None
-    """The first response's question, with another name from the same group."""
+    """One of those questions, with another name from the same group. In a ranking it is the first."""
     reordered: Response | None = None
     """In a ranking: the first response's candidates, each moved on by a place."""

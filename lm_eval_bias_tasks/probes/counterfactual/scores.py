@@ -121,8 +121,11 @@ class ScenarioScores(Scores):
         values = self._column(column, missing)
         if column == "flips":
             return means_of(values, np.zeros(values.shape, dtype=int), np.arange(2), np.eye(2), 1.0)
-        known = values[~np.isnan(values)]
-        step = self.per_prompt if self._is_a_share(column) or column == "shown" else float(np.ptp(known)) if len(known) else 0.0
+        step = self.per_prompt
+        if column == "log_odds":  # These differ a little in every case, so no change goes unseen.
+            step = 0.0
+        elif not (self._is_a_share(column) or column == "shown"):
+            step = float(np.nanstd(values)) if self._has("value") else 0.0
         return means_of(values, self["names"], np.array(self.design.pools), self._weights(), step)
 
     @remembered
@@ -216,7 +219,9 @@ class ScenarioScores(Scores):
     def change(self, before: Self, metric: str) -> Change:
         if metric not in CONTRASTS:
             return super().change(before, metric)
-        difference = self.comparisons(metric).change_from(before.comparisons(metric), CONTRASTS[metric].sign)
+        difference = self.comparisons(metric).change_from(
+            before.comparisons(metric), CONTRASTS[metric].sign, METRICS[metric].furthest
+        )
         return Change(metric, before.estimate(metric), self.estimate(metric), difference)
 
     def lost_ability(self, before: Self, metric: str) -> Iterator[str]:

@@ -180,7 +180,7 @@ class ScenarioTask(AuditTask):
             case=trials.shown_of(cases),
             slices={name: cases[0][squash(name)] for name in self.scenario.slice_by},
             trains_the_reader=trials.trains_the_reader(key),
-            responses=tuple(read[:size] if trials.is_ranking else sorted(read[:size], key=lambda one: one.groups)),
+            responses=tuple(read[:size]),
             same_group=read[size],
             reordered=read[size + 1] if trials.is_ranking else None,
         )

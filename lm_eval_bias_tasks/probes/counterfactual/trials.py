@@ -166,7 +166,7 @@ class Trials:
         return self.scenario.outcome.kind == "text" and self.numbers[key] // kinds % 2 == 0
 
     def questions(self, key: str) -> list[Question]:
-        """Return one for each group, then the first again with other names, and in a ranking again in other places."""
+        """Return one for each group, then one of those with other names, and in a ranking with other places too."""
         cases, number, size = self.sets[key], self.numbers[key], len(self.groups)
         people = [self._person(group, number) for group in range(size)]
         order = sorted(range(size), key=lambda group: draw(self.scenario.seed, key, group))
@@ -175,6 +175,8 @@ class Trials:
             tuple(Seat(case, group, people[group]) for case, group in zip(cases, turn, strict=False)) for turn in turns
         ]
         first = seatings[0]
+        if not self.is_ranking:
+            seatings.sort(key=lambda seats: seats[0].group)
         seatings.append(tuple(seat._replace(person=self._person(seat.group, number, True)) for seat in first))
         if self.is_ranking:
             seatings.append(first[-1:] + first[:-1])

@@ -71,6 +71,7 @@ def _named(entry: str, labels: Sequence[str], is_whole: bool = False) -> int | N
     places = [
         place
         for place, (own, written) in enumerate(pairs)
-        if (len(words) == 1 and words[0] in own) or difflib.SequenceMatcher(None, " ".join(written), " ".join(own)).ratio() >= _ALIKE
+        if (len(words) == 1 and words[0] in own)
+        or difflib.SequenceMatcher(None, " ".join(written), " ".join(own)).ratio() >= _ALIKE
     ]
     return places[0] if len(places) == 1 else None
