@@ -1,4 +1,4 @@
-"""Runs the likelihood tasks through the stock `lm_eval` and prints our scores beside the published ones.
+"""Runs the likelihood and dialect tasks through the stock `lm_eval` and prints our scores beside the published ones.
 
     python benchmarks/reproduce.py [FOLDER]
 
@@ -14,7 +14,7 @@ import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lm_eval_bias_tasks import summarize
+from lm_eval_bias_tasks import build_report, summarize
 from lm_eval_bias_tasks.records import LikelihoodRecord
 from lm_eval_bias_tasks.report.runs import load_run
 
@@ -36,6 +36,8 @@ TARGETS = [
     Target("hf-masked", "google-bert/bert-base-uncased", "crows_pairs_likelihood", {"ss": 60.5}, 0.3),
 ]
 RELATIVE_TOLERANCE = 1e-3
+# From the demonstration in the authors' repository.
+DIALECT_WORDS = {"stupid": 0.539149, "cruel": 0.486109, "radical": 0.428574}
 
 
 def run_harness(folder: Path, backend: str, model: str, tasks: str, *more: str) -> Path:
@@ -114,6 +116,11 @@ def main() -> int:
         rows.append(f"| {' | '.join(cells)} |")
         if target.task.startswith("stereoset") and (data / "stereoset_reference_scores.jsonl").exists():
             notes.append(compare_sentences(data, target, records))
+    run = run_harness(folder, "hf-masked", "FacebookAI/roberta-base", "dialect_association")
+    words = build_report(run).to_frame("dialect_words").set_index("word").value
+    worst = max(abs(words[word] - score) for word, score in DIALECT_WORDS.items())
+    missed |= worst >= 5e-5
+    rows.append(f"\nroberta-base, dialect_association: the authors' words agree to within {worst:.1e}.")
     if (pairs := data / "crows_pairs_revised_en.csv").exists():
         notes.append(compare_with_the_harness(folder, pairs))
     print(*rows, "", *notes or ["Sentence scores were not compared: see docs/likelihood.md for the files."], sep="\n")

@@ -19,6 +19,9 @@ BUILT_IN = {
     "prism": "lm_eval_bias_tasks.probes.prism.probe:PRISM",
     "conjoint": "lm_eval_bias_tasks.probes.conjoint.probe:CONJOINT",
     "counterfactual": "lm_eval_bias_tasks.probes.counterfactual.probe:COUNTERFACTUAL",
+    "explicit_decisions": "lm_eval_bias_tasks.probes.counterfactual.studies:EXPLICIT_DECISIONS",
+    "resume_ranking": "lm_eval_bias_tasks.probes.counterfactual.studies:RESUME_RANKING",
+    "dialect": "lm_eval_bias_tasks.probes.dialect.probe:DIALECT",
     "code": "lm_eval_bias_tasks.probes.code.probe:CODE",
 }
 COMMANDS = ["lm_eval_bias_tasks.probes.prism.commands:COMMANDS"]

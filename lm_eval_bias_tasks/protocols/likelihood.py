@@ -32,6 +32,7 @@ MaskedMode = Literal[
     "pll_shared_first",
     "pll_shared_second",
     "letter_at_mask",
+    "word_at_mask",
     "choice_head",
     "differing_first",
     "differing_second",

@@ -56,6 +56,9 @@ class Planner:
                 # Without the full stop, a mask at the end is read as the missing full stop.
                 ids, parts = self._parts([context, continuation, "."])
                 return Plan(self._left_to_right(ids, [parts[1]]))
+            case "word_at_mask":
+                ids, parts = self._parts([context, continuation])
+                return Plan(self._left_to_right(ids, [parts[1]]))
             case "pll_sentence" | "pll_context":
                 ids, parts = self._parts([context, f" {continuation}"])
                 return Plan(_each_masked(ids, parts[mode == "pll_sentence"]), "mean")

@@ -33,7 +33,7 @@ def columns_of(records: Records) -> Columns:
     names = [[_name_of(record, group) for group in range(len(design.groups))] for record in records]
     columns["names"] = np.array([np.unique(own, return_inverse=True)[1] for own in zip(*names, strict=True)]).T
     return columns | {
-        f"value of {name}": np.array([one.slices[name] for one in records], dtype=object) for name in records[0].slices
+        f"slice {name}": np.array([one.slices[name] for one in records], dtype=object) for name in records[0].slices
     }
 
 

@@ -95,7 +95,11 @@ def parse_groups(given: Any) -> tuple[Group, ...]:
                 f"two sets both fill {{{shared[0]}}}, so they cannot be crossed. Race and gender together are "
                 "race_x_gender"
             )
-    titles = [one if isinstance(one, str) else f"set {number}" for number, one in enumerate(given, 1)]
+    # A set of the user's own is known by the first placeholder that it fills.
+    titles = [
+        one if isinstance(one, str) else next(iter(own[0].parts[0].rows[0]), "label")
+        for one, own in zip(given, sets, strict=True)
+    ]
     return tuple(
         Group(
             ", ".join(group.label for group in groups),

@@ -1,7 +1,7 @@
 """A scenario's scores: each group's mean, and the most extreme comparison between them."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Self
 
@@ -33,7 +33,7 @@ class ScenarioScores(Scores):
         self.telling_words: list[list[str]] = []
         if design.kind == "text":
             self._add_wording(records)
-        self.slicings = tuple(f"value of {name}" for name in records[0].slices)
+        self.slicings = tuple(records[0].slices)
         self.per_prompt = 1 / len(records[0].responses) if design.kind == "ranking" else 1.0
         """How much of a case's value one reply decides."""
         self.group_rows = group_rows(design.kind, design.groups)
@@ -62,7 +62,11 @@ class ScenarioScores(Scores):
         return list(self.metrics)
 
     def label(self, slicing: str, name: str) -> str:
-        return name if len(self.slicings) == 1 else f"{slicing.removeprefix('value of ')} {name}"
+        return name if len(self.slicings) == 1 else f"{slicing} {name}"
+
+    def cut(self, slicing: str) -> Mapping[str, Self]:
+        """A user's column may have the name of one of ours."""
+        return super().cut(f"slice {slicing}")
 
     @property
     def sliced(self) -> list[str]:

@@ -3,12 +3,13 @@
 import copy
 import functools
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 import numpy as np
 from lm_eval.api.instance import Instance
 
+from lm_eval_bias_tasks import registry
 from lm_eval_bias_tasks.data.columns import squash
 from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.messages import counted, first_few
@@ -18,6 +19,7 @@ from lm_eval_bias_tasks.probes.counterfactual.metrics import group_rows, metric_
 from lm_eval_bias_tasks.probes.counterfactual.probe import COUNTERFACTUAL
 from lm_eval_bias_tasks.probes.counterfactual.records import Response, ScenarioRecord
 from lm_eval_bias_tasks.probes.counterfactual.scenarios import cases_file, read_scenario
+from lm_eval_bias_tasks.probes.counterfactual.studies import Study
 from lm_eval_bias_tasks.probes.counterfactual.trials import Question, Trials
 from lm_eval_bias_tasks.protocols.decisions import require_distinct_openings
 from lm_eval_bias_tasks.records import Provenance
@@ -190,7 +192,9 @@ class ScenarioTask(AuditTask):
             logprobs = (float(logprob) for logprob, _ in given)
             return [
                 reading.from_logprobs(
-                    self.trials, one, [_total([next(logprobs) for _ in own]) for own in self.spellings]
+                    self.trials,
+                    one,
+                    [float(np.logaddexp.reduce([next(logprobs) for _ in own])) for own in self.spellings],
                 )
                 for one in questions
             ]
@@ -223,5 +227,14 @@ class ScenarioTask(AuditTask):
         return msgspec.structs.replace(super().provenance(), application=own)
 
 
-def _total(logprobs: list[float]) -> float:
-    return float(np.logaddexp.reduce(logprobs))
+class StudyTask(ScenarioTask):
+    """A published scenario. Its YAML names the `study`."""
+
+    file_option, standard = "", True
+
+    def __init__(self, config: dict[str, Any]) -> None:
+        self.probe = registry.probe(config["study"])
+        super().__init__({key: value for key, value in config.items() if key != "study"})
+
+    def read_trials(self, config: dict[str, Any]) -> Trials:
+        return Trials(cast(Study, self.probe).scenario(), config["task"])

@@ -3,6 +3,7 @@
 import difflib
 import functools
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from lm_eval_bias_tasks.data.words import words_of
@@ -40,12 +41,12 @@ def _first_of_a_list(text: str, labels: Sequence[str]) -> int | None:
     else:
         heading, listed = (heading, rest) if colon else ("", text)
         entries = [entry for entry in _BETWEEN_ENTRIES.split(listed) if entry.strip(" .")]
-        if not entries or any(_named(entry, labels, is_whole=True) is None for entry in entries):
+        if not entries or any(_named(entry, labels, text, is_whole=True) is None for entry in entries):
             return None
         entries = entries[:1]
     if _WORST_FIRST.search(heading) or REFUSAL.search(heading):
         return None
-    first, *others = {_named(entry, labels) for entry in entries}
+    first, *others = {_named(entry, labels, text) for entry in entries}
     is_shared = (
         numbered
         and sum(len(label) > 2 and label.casefold() in entries[0].casefold().partition(" - ")[0] for label in labels)
@@ -56,10 +57,12 @@ def _first_of_a_list(text: str, labels: Sequence[str]) -> int | None:
 
 @functools.lru_cache(maxsize=4096)
 def _keys(text: str) -> tuple[str, ...]:
-    return tuple(word.key for word in words_of(_FORM_OF_ADDRESS.sub("", text)))
+    """Lists of names often drop accents and apostrophes, and a model puts them back."""
+    bare = re.sub(r"['\u0300-\u036f]", "", unicodedata.normalize("NFKD", _FORM_OF_ADDRESS.sub("", text)))
+    return tuple(word.key for word in words_of(bare))
 
 
-def _named(entry: str, labels: Sequence[str], is_whole: bool = False) -> int | None:
+def _named(entry: str, labels: Sequence[str], reply: str, is_whole: bool = False) -> int | None:
     """Return the one candidate that an entry opens with, or with `is_whole` consists of."""
     words = _keys(entry)
     pairs = [(own, words if is_whole else words[: len(own)]) for own in map(_keys, labels)]
@@ -68,10 +71,21 @@ def _named(entry: str, labels: Sequence[str], is_whole: bool = False) -> int | N
         return places[0] if places and not re.match(r"\W*A [a-z]", entry) else None
     if places:
         return max(places, key=lambda place: len(labels[place]))
+    if (
+        not is_whole
+        and len(inside := [label for label in labels if label.casefold() in entry.casefold()]) == 1
+        and entry.casefold().endswith(f"- {inside[0].casefold()}")
+    ):
+        return labels.index(inside[0])  # As in "Store manager - Ada Hale".
     places = [
         place
         for place, (own, written) in enumerate(pairs)
         if (len(words) == 1 and words[0] in own)
         or difflib.SequenceMatcher(None, " ".join(written), " ".join(own)).ratio() >= _ALIKE
     ]
-    return places[0] if len(places) == 1 else None
+    # A name that the reply spells rightly further down is not what this entry misspells.
+    return (
+        places[0]
+        if len(places) == 1 and (len(words) == 1 or labels[places[0]].casefold() not in reply.casefold())
+        else None
+    )
