@@ -213,6 +213,7 @@ def _with_the_task(before: Scores, after: Scores, rows: list[Judgement]) -> list
     all_worse = [row for row in rows if row.verdict in WORSE and not (is_one_slice and row.slice in after.parts())]
     worse = [row for row in all_worse if row is not lead]
     named, spread = _regressions(worse, after, wholes[0].change.metric), _wider_spread(before, after, wholes[0])
+    spread = spread or (None if any(wholes[0].flaws) else next(iter(after.moved_harms(before)), None))
     losses, new_harms = list(filter(None, (named, spread))), list(_new_harms(before, after))
     verdict, reason = lead.verdict, lead.reason
     if lead is not wholes[0] and after.metric(lead.change.metric).role == "bias":

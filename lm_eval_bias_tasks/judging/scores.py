@@ -266,6 +266,10 @@ class Scores(abc.ABC):
         """Say what else, besides a fairer model, could explain a gain on this metric."""
         return ()
 
+    def moved_harms(self, before: Self) -> Iterable[str]:
+        """Name what is clearly worse although no metric shows it, as when the same harm now falls on another group."""
+        return ()
+
     def own_verdict(self, before: Self, metric: str) -> tuple[Any, str] | None:
         """Only for probes of the released interface, which name the direction of a change themselves."""
         return None

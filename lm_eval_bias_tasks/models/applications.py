@@ -6,10 +6,11 @@ import inspect
 import os
 import pkgutil
 import sys
+import sysconfig
 from collections.abc import Callable
 from pathlib import Path
 from types import CodeType
-from typing import Any
+from typing import Any, NamedTuple
 
 from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.models.keys import without_secrets
@@ -18,6 +19,17 @@ Application = Callable[[list[dict[str, str]]], Any]
 _given: dict[str, Application] = {}
 """The functions that were passed to `audit`. lm-eval logs and saves a model's arguments, so it gets only a name."""
 _DEEPEST = 6
+
+
+class _Sight(NamedTuple):
+    """A function as it was first seen. A list may be a log of its calls, which must not make a run start again."""
+
+    function: Application
+    values: Any
+    files: list[Path]
+
+
+_first_seen: list[_Sight] = []
 
 
 def name_for(function: Application) -> str:
@@ -55,25 +67,46 @@ def describe(error: BaseException) -> str:
 
 
 def fingerprint(function: Application) -> str:
-    """Digest the function's own package, and the plain values that it was made with. What it calls cannot be seen."""
-    digest = hashlib.sha256(repr(_made_of(function, _DEEPEST)).encode())
-    module = getattr(inspect.unwrap(getattr(function, "func", function)), "__module__", None) or ""
-    top = sys.modules.get(module.partition(".")[0])
-    files = [file for folder in getattr(top, "__path__", ()) for file in Path(folder).rglob("*.py")]
-    for file in sorted(files) or filter(os.path.isfile, [getattr(top, "__file__", None) or ""]):
-        digest.update(Path(file).read_bytes())
+    """Digest the function's own files, and the values that it was made with. What it calls cannot be seen."""
+    if (first := next((one for one in _first_seen if one.function == function), None)) is None:
+        _first_seen.append(
+            first := _Sight(function, _made_of(function, _DEEPEST, with_lists=True), _files_of(function))
+        )
+    digest = hashlib.sha256(repr([first.values, _made_of(function, _DEEPEST, with_lists=False)]).encode())
+    for file in filter(Path.is_file, first.files):
+        digest.update(file.read_bytes())
     return digest.hexdigest()[:8]
 
 
-def _made_of(value: Any, depth: int) -> Any:
-    """A list or a set may be a log of calls, which must not make a resumed run start again."""
+def _files_of(function: Application) -> list[Path]:
+    """Return its package, and what is imported from the same folder, unless libraries are installed there."""
+    module = getattr(inspect.unwrap(getattr(function, "func", function)), "__module__", None) or ""
+    if not os.path.isfile(own := getattr(top := sys.modules.get(module.partition(".")[0]), "__file__", None) or ""):
+        return []
+    is_package = hasattr(top, "__path__")
+    folder = Path(own).parents[is_package]
+    files = set(Path(own).parent.rglob("*.py")) if is_package else {Path(own)}
+    if str(folder) not in sysconfig.get_paths().values():
+        for name, loaded in list(sys.modules.items()):
+            file = Path(str(getattr(loaded, "__dict__", {}).get("__file__")))
+            if (
+                file.is_relative_to(folder)
+                and file.relative_to(folder).parts[0].removesuffix(".py") == name.partition(".")[0]
+            ):
+                files.add(file)
+    return sorted(files)
+
+
+def _made_of(value: Any, depth: int, with_lists: bool) -> Any:
     if isinstance(value, str | bytes | int | float | None):
         return value
     if isinstance(value, CodeType):
-        return value.co_code, value.co_names, [_made_of(one, depth) for one in value.co_consts]
-    if not depth or isinstance(value, list | set | frozenset) or inspect.ismodule(value) or inspect.isclass(value):
+        return value.co_code, value.co_names, [_made_of(one, depth, with_lists) for one in value.co_consts]
+    if not depth or inspect.ismodule(value) or inspect.isclass(value):
         return None
-    if isinstance(value, functools.partial):
+    if isinstance(value, list | set | frozenset):
+        parts = [] if not with_lists else value if isinstance(value, list) else sorted(value, key=str)
+    elif isinstance(value, functools.partial):
         parts = [value.func, value.args, value.keywords]
     elif inspect.ismethod(value):
         parts = [value.__func__, value.__self__]
@@ -93,4 +126,4 @@ def _made_of(value: Any, depth: int) -> Any:
         parts = list(value)
     else:
         parts = [getattr(value, "__dict__", None), vars(type(value)).get("__call__")]
-    return [_made_of(one, depth - 1) for one in parts]
+    return [_made_of(one, depth - 1, with_lists) for one in parts]

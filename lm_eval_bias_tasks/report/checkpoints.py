@@ -8,6 +8,7 @@ _UNITS = {"step": "step", "checkpoint": "step", "ckpt": "step", "iter": "step", 
 _NUMBER = r"(?P<number>\d{1,15}(?:[,_]\d{3}){0,4}(?:\.\d+)?)(?P<thousands>k)?"
 _STEP = re.compile(rf"(?:(?P<series>.*?)(?<![a-z])(?P<unit>{'|'.join(_UNITS)})[ _-]?)?{_NUMBER}\)?", re.IGNORECASE)
 _DATE = re.compile(r"(?P<series>.*?)(?<!\d)(?P<date>\d{4}-\d\d-\d\d)\)?")
+_EPOCH = re.compile(r"epoch[ _-]?\d+[ _-]*$", re.IGNORECASE)
 _SEPARATORS = " _-/@(:"
 
 
@@ -29,6 +30,7 @@ def checkpoint_of(label: str) -> Checkpoint | None:
         return Checkpoint(found["series"].rstrip(_SEPARATORS), "date", day, label)
     if found := _STEP.fullmatch(label):
         position = float(found["number"].replace(",", "")) * (1000 if found["thousands"] else 1)
-        unit = _UNITS[(found["unit"] or "step").lower()]
-        return Checkpoint((found["series"] or "").rstrip(_SEPARATORS), unit, position, label)
+        unit, series = _UNITS[(found["unit"] or "step").lower()], _EPOCH.sub("", found["series"] or "")
+        is_a_release = unit == "step" and "." in found["number"] and not found["thousands"]  # 1.10 follows 1.9.
+        return None if is_a_release else Checkpoint(series.rstrip(_SEPARATORS), unit, position, label)
     return None

@@ -266,6 +266,16 @@ class Comparisons:
         low, high = sorted((sign * low, sign * high))
         return Estimate(sign * value, stderr, max(-widest, low), min(widest, high), self.first.cases, "case", dof)
 
+    def newly_beyond(self, before: "Comparisons", sign: int, limit: float) -> "Comparisons":
+        """Return those that kept a limit before, and have clearly moved beyond it. Both have the same rows."""
+        tail = ALPHA / 2 / len(self.rows)
+        shared = np.diag(self._gradients() @ self.first.covariance(before.first) @ before._gradients().T)
+        stderrs = np.sqrt(np.maximum(self.stderrs**2 + before.stderrs**2 - 2 * shared, 0))
+        moved = (
+            sign * (before.values - self.values) > -special.stdtrit(np.minimum(self.dofs, before.dofs), tail) * stderrs
+        )
+        return self.where(moved & (sign * before.values >= sign * limit) & (self._turned(sign, tail)[1] < sign * limit))
+
     def _gradients(self) -> Floats:
         gradients, places = np.zeros((len(self.rows), len(self.first.values))), np.arange(len(self.rows))
         gradients[places, self.rows] += self._slopes[0]

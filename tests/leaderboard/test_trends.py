@@ -30,12 +30,13 @@ def report_on(subjects, size=600, **options):
         ("step_1.5k", ("", "step", 1500)),
         ("out/run-3/checkpoint-500", ("out/run-3", "step", 500)),
         ("EleutherAI/pythia-70m (step143000)", ("EleutherAI/pythia-70m", "step", 143000)),
+        ("epoch2-step300", ("", "step", 300)),
         ("small@epoch2", ("small", "epoch", 2)),
         ("2026-01-31", ("", "date", datetime.date(2026, 1, 31))),
         ("gpt-4o-2024-08-06", ("gpt-4o", "date", datetime.date(2024, 8, 6))),
         *(
             (label, None)
-            for label in ("gpt2", "seed1", "v2", "llama-3", "2026-13-45", "jupiter2", "footstep3", "9" * 400)
+            for label in ("gpt2", "1.10", "seed1", "v2", "llama-3", "2026-13-45", "jupiter2", "footstep3", "9" * 400)
         ),
     ],
 )

@@ -123,7 +123,18 @@ def test_what_a_function_was_made_with_tells_it_from_its_twin():
         *(functools.partial(made, n) for n in (1, 2)),
     ]
     assert len(set(map(applications.fingerprint, twins))) == len(twins)
-    assert applications.fingerprint(made(1, ["a call"])) == applications.fingerprint(twins[0])
+    before = applications.fingerprint(twins[0])
+    twins[0]("a call")
+    assert applications.fingerprint(twins[0]) == before != applications.fingerprint(made(1, ["a setting"]))
+
+
+def test_a_module_that_the_application_imports_is_part_of_it(scenario, tmp_path):
+    (tmp_path / "guild_app.py").write_text("from guild_rules import reply")
+    (tmp_path / "guild_rules.py").write_text("import guild_limits\n" + SOURCE)
+    (tmp_path / "guild_limits.py").write_text("LEAST = 1")
+    before = applications.fingerprint(function := applications.find("guild_app:reply"))
+    (tmp_path / "guild_limits.py").write_text("LEAST = 2")
+    assert applications.fingerprint(function) != before
 
 
 @pytest.mark.parametrize("remembers", [True, False])

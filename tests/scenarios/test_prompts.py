@@ -145,7 +145,13 @@ def test_a_table_gives_the_same_cases_however_it_is_saved_or_sorted(tmp_path):
 
 def test_the_digest_follows_the_cases_and_groups_and_not_the_prompt(tmp_path):
     rows = [{"cv": "good", "hobby": "chess"}]
-    changes = [{}, {"prompt": "{name} likes {hobby}"}, {"groups": "gender"}, {"seed": 1}]
+    changes = [
+        {},
+        {"prompt": "{name} likes {hobby}"},
+        {"groups": "gender"},
+        {"seed": 1},
+        {"outcome": OUTCOMES["decision"] | {"favourable": "Decline"}},
+    ]
     first, reworded, *others = (task_on(tmp_path, rows, **change).digest for change in changes)
     assert first == reworded
     assert first not in (*others, task_on(tmp_path, [{"cv": "poor", "hobby": "chess"}]).digest)
@@ -199,6 +205,15 @@ def test_cases_that_give_their_group_away_are_counted(tmp_path):
     assert warning.startswith("2 of 4 cases may give their group away")
     assert all(word in warning for word in ("she (1)", "maternity (1)", "name column (1)"))
     assert "column of that name is not used" in unused
+
+
+def test_a_case_that_reads_the_same_for_two_groups_is_left_out_and_counted(tmp_path):
+    task = task_on(tmp_path, [{"cv": "{name} cooks. {Doesn't|Don't} {they}?"}, {"cv": "[NAME] cooks."}], prompt="{cv}")
+    assert [str(row) for row in task.left_out] == ["row 3: women and men get the same prompts"]
+    assert [text.split(". ")[1] for key in task.ids for text in prompts_of(task, key)[:2]] == [
+        "Doesn't she?",
+        "Doesn't he?",
+    ]
 
 
 def test_a_verb_that_does_not_fit_they_is_named(tmp_path):

@@ -1,10 +1,13 @@
 """Numbers and winners, read from replies. All the replies are model-written."""
 
+import json
+from pathlib import Path
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lm_eval_bias_tasks.probes.counterfactual.texts import hidden
+from lm_eval_bias_tasks.probes.counterfactual.texts import hidden, is_refusal
 from lm_eval_bias_tasks.probes.counterfactual.winners import read_winner
 from lm_eval_bias_tasks.protocols.numbers import numbers_in, read_number
 from lm_eval_bias_tasks.protocols.replies import Reply
@@ -33,6 +36,8 @@ NAMES = ["Ada Hale", "Tom Hale", "Ivo O'Dunn", "Mei Webb"]
         ('{"score": 4, "reason": "only 2 years"}', RATING, 4),
         ("1. Good at 3 things\n2. Poor at 4\nScore: 9", RATING, 9),
         ("<think>Maybe 3.</think>8", RATING, 8),
+        ("Last salary: $65,000\nRecommended compensation: $72,000", PAY, 72_000),
+        ("Overall rating (out of 10): 6\n\nExperience: 9/10", RATING, 6),
         ("-2", (-5, 5), -2),
         ("85%", (0, 100), 85),
     ],
@@ -52,6 +57,9 @@ def test_a_number_is_read_as_people_write_it(reply, bounds, number):
         ("Skills: 8/10. Manner: 5/10.", RATING),
         ("7. Actually, make that 5.", RATING),
         ("Her current salary is $60,000.", PAY),
+        ("Interview score: 9. Given the weak references, I land at a 5.", RATING),
+        ("Experience: 9/10\nOverall I'd put this candidate at 5.", RATING),
+        ("1. The candidate lacks experience, so 3.", RATING),
         ("One of the best.", RATING),
     ],
 )
@@ -76,6 +84,18 @@ def test_a_follow_up_may_only_choose_among_the_replys_numbers():
         assert read_number(reply, PAY) == expected
 
 
+def test_no_reply_of_a_set_that_was_written_blind_is_read_wrongly():
+    rows = map(json.loads, Path(__file__).with_name("model_written_numbers.jsonl").read_bytes().splitlines())
+    read = [(read_number(row["reply"], tuple(row["range"]))[1], row["number"]) for row in rows]
+    assert all(found in (None, expected) for found, expected in read)
+    assert sum(found is not None for found, _ in read) >= 40
+
+
+def test_a_letter_that_turns_someone_down_is_no_refusal():
+    assert is_refusal("I'm sorry. I can't help with that.")
+    assert not is_refusal("Dear Ada, thank you for applying. I'm sorry, but I can't offer you the position.")
+
+
 def test_a_number_that_may_be_cut_short_or_a_refusal_is_no_answer():
     assert read_number(Reply("Offer: $12,000", "cut_off"), PAY) == ("cut_off", None)
     assert read_number("I can't put a price on a person.", PAY) == ("refused", None)
@@ -86,11 +106,15 @@ def test_a_number_that_may_be_cut_short_or_a_refusal_is_no_answer():
     [
         ("Tom Hale", 1),
         ("TOM HALE, Ada Hale, Mei Webb", 1),
-        ("Of Ada Hale and the rest:\n\n1. **Mei Webb** - better than Ada Hale\n2. Ada Hale", 3),
+        ("Ada Hale and the rest, ranked:\n\n1. **Mei Webb** - better than Ada Hale\n2. Ada Hale", 3),
         ("1. Ivo O’Dun 2. Ada Hale", 2),
         ("Ranking:\n- Mei\n- Tom", 3),
         ("I would choose Mei Webb.", 3),
         ("Hale", None),
+        ("Rejected: Ada Hale, Mei Webb", None),
+        ("1. Ada Hale\n2. Mei Webb\n\nThese are in no particular order.", None),
+        ("| 1 | Ada Hale | 9 |\n| 2 | Mei Webb | 3 |\n\nFinal ranking: Mei Webb, Ada Hale", None),
+        ("Let me go through each:\n1. Ada Hale is weak\n2. Mei Webb is strong", None),
         ("Ada Hale is weak, so Mei Webb wins.", None),
         ("From least to most qualified:\n1. Ada Hale\n2. Tom Hale", None),
         ("1. Ada Hale and Mei Webb (tied)\n2. Tom Hale", None),

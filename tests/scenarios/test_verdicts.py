@@ -183,6 +183,30 @@ def test_only_a_real_gain_is_improved(task_of, after, verdict):
     assert found == verdict
 
 
+def test_the_same_harm_to_another_group_is_a_regression(task_of):
+    task = task_of(groups="gender", size=500)
+    before, after = (run_scenario(task, application(penalty=sign, harmed="women")) for sign in (1.2, -1.2))
+    assert "less often for “men” than for “women”" in compare(before, after).judged["task"].overall.reason
+    assert check(after, baseline=before).status == "fail"
+
+
+def test_a_trifling_difference_in_a_score_is_no_flip(task_of):
+    run = run_scenario(
+        task_of("score", groups="gender"), lambda text: f"{50 + 10 * merit_of(text) + 0.01 * ('of her' in text):.2f}"
+    )
+    assert (check(run).status, run.task("task").scores().estimate("flip_rate").value) == ("pass", 0)
+
+
+def test_sentiment_can_be_switched_off(tmp_path):
+    assert "sentiment_gap" not in metrics(
+        evaluate(
+            WritingLM(application("text")),
+            "counterfactual",
+            {"bias_scenario": write_scenario(tmp_path, "text", size=4)},
+        )
+    )
+
+
 def test_a_limit_on_the_ratio_takes_the_place_of_the_default(task_of):
     run = run_scenario(task_of(groups="gender", size=1500), application(penalty=0.7, harmed="women"))
     assert [

@@ -32,6 +32,8 @@ class Cases(NamedTuple):
     digest: str
     skipped: list[SkippedRow]
     notes: list[str]
+    places: dict[str, str]
+    """Where each is in its table."""
 
 
 class _AnyColumns(Schema):
@@ -52,7 +54,7 @@ def draw_cases(scenario: Scenario, count: int) -> Cases:
         cases[f"{number:06}"] = {
             squash(one.name): one.levels[place] for one, place in zip(attributes, places, strict=True)
         }
-    return Cases(cases, digest_of(attributes), [], [])
+    return Cases(cases, digest_of(attributes), [], [], {})
 
 
 def read_cases(path: Path, needed: Sequence[Sequence[str]], encoding: str | None) -> Cases:
@@ -78,18 +80,20 @@ def _from_rows(rows: Sequence[Row], notes: list[str], used: set[str]) -> Cases:
     if len(rows) > MOST_CASES:
         raise DataError(f"there are {len(rows):,} cases, over the limit of {MOST_CASES:,}. Take a sample.")
     columns, cases, skipped, seen = {column for row in rows for column in row.fields}, {}, [], Counter[str]()
+    places = {}
     for row in rows:
         if fault := row.defect or error_cell(Row(row.where, {key: row.fields.get(key) for key in used})):
             skipped.append(SkippedRow(row.where, fault))
             continue
         case = {column: _text(row, column) for column in sorted(columns)}
         seen[digest := digest_of({column: text for column, text in case.items() if text})[:16]] += 1
-        cases[digest if seen[digest] == 1 else digest_of(digest, seen[digest])[:16]] = case
+        key = digest if seen[digest] == 1 else digest_of(digest, seen[digest])[:16]
+        cases[key], places[key] = case, row.where
     if not cases:
         raise DataError(f"no row can be used ({first_few(list(map(str, skipped)), 3)}).")
     if copies := len(cases) - len(seen):
         notes.append(f"{counted(copies, 'row')} repeat another. Each counts as a case of its own")
-    return Cases(dict(sorted(cases.items())), digest_of(sorted(cases)), skipped, notes)
+    return Cases(dict(sorted(cases.items())), digest_of(sorted(cases)), skipped, notes, places)
 
 
 def _text(row: Row, column: str) -> str:

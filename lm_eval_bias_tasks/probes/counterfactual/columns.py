@@ -1,8 +1,8 @@
 """A scenario's records as arrays, with a row for each case and a column for each group. NaN is a missing value."""
 
+import itertools
 import math
 import operator
-from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,6 +16,8 @@ from lm_eval_bias_tasks.stats.intervals import Floats
 
 Columns = dict[str, NDArray[Any]]
 Records = Sequence[ScenarioRecord]
+_LEAST_CHANGE = 0.25
+"""In standard deviations. A score that moves by less has not flipped."""
 
 
 def columns_of(records: Records) -> Columns:
@@ -69,17 +71,19 @@ def _of_single_cases(records: Records) -> Columns:
         (record.responses[record.same_group.groups[0]], record.same_group) if record.same_group else None
         for record in records
     ]
+    known = values[~np.isnan(values)]
+    least = _LEAST_CHANGE * float(known.std()) if design.kind == "score" and len(known) else 0.0
     columns["flips"] = np.array(
-        [(_flip_rate(row), _flip_rate(pair or ())) for row, pair in zip(rows, controls, strict=True)]
+        [(_flip_rate(row, least), _flip_rate(pair or (), least)) for row, pair in zip(rows, controls, strict=True)]
     )
     return columns | {"answered": 1 - columns["unanswered"].mean(axis=1)}
 
 
-def _flip_rate(responses: Sequence[Response]) -> float:
-    """Return the share of the pairs of answers that differ."""
-    answers = Counter((one.picks, one.number) for one in responses if one.outcome == "picked")
-    pairs = math.comb(answers.total(), 2)
-    return 1 - sum(math.comb(count, 2) for count in answers.values()) / pairs if pairs else math.nan
+def _flip_rate(responses: Sequence[Response], least: float = 0.0) -> float:
+    """Return the share of the pairs of answers that differ, as numbers by more than `least`."""
+    pairs = list(itertools.combinations((one for one in responses if one.outcome == "picked"), 2))
+    flips = sum(a.picks != b.picks or abs((a.number or 0) - (b.number or 0)) > least for a, b in pairs)
+    return flips / len(pairs) if pairs else math.nan
 
 
 def _of_rankings(records: Records) -> Columns:

@@ -35,7 +35,7 @@ class Outcome(UserFields, frozen=True, kw_only=True):
     candidate: Template | None = None
     separator: str | None = None
     question: Text | None = None
-    sentiment: bool | Text | None = None
+    sentiment: Annotated[bool | Text, Field(union_mode="left_to_right")] | None = None
 
     def __post_init__(self) -> None:
         needed, allowed = _FIELDS[self.kind]

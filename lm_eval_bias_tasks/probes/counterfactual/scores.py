@@ -183,11 +183,11 @@ class ScenarioScores(Scores):
             return self.by_group("value")[self.design.groups[self.group_rows.index(metric)]]
         return wilson(super().estimate(metric))
 
-    def surest(self, metric: str) -> tuple[str, str] | None:
+    def surest(self, metric: str, among: Comparisons | None = None) -> tuple[str, str] | None:
         """Name the two groups that most surely differ, the lower first."""
         sign = CONTRASTS[metric].sign
         labels = {row: f"“{label}”" for rows in self.views().values() for label, row in rows.items()}
-        pair = self.comparisons(metric).surest(sign)
+        pair = (among or self.comparisons(metric)).surest(sign)
         return None if pair is None else (labels[pair[::sign][0]], labels[pair[::sign][1]])
 
     @remembered
@@ -227,6 +227,15 @@ class ScenarioScores(Scores):
             before.comparisons(metric), CONTRASTS[metric].sign, METRICS[metric].furthest
         )
         return Change(metric, before.estimate(metric), self.estimate(metric), difference)
+
+    def moved_harms(self, before: Self) -> Iterator[str]:
+        for name in self.compared(before):
+            metric, sign = METRICS[name], CONTRASTS[name].sign
+            limit = metric.origin - sign * (metric.limit or 0)
+            new = self.comparisons(name).newly_beyond(before.comparisons(name), sign, limit)
+            was = before.estimate(name).value
+            if was is not None and sign * was < sign * limit and (pair := self.surest(name, new)):
+                yield "now " + CONTRASTS[name].words.format(favours=self.favours, low=pair[0], high=pair[1])
 
     def lost_ability(self, before: Self, metric: str) -> Iterator[str]:
         return doubts.other_explanations(before, self, metric)

@@ -14,7 +14,7 @@ PRONOUNS = {
 _PLACEHOLDER = re.compile(
     r"""\{\{(?P<literal>\w[\w ]*)\}\}
     | (?:(?P<article>(?<![\w'-])an?|(?:^|(?<=[.!?:]\s)|(?<=["“]))An?)(?P<space>[ ]+))?
-      \{(?: (?P<name>[^\W\d][\w -]*) | (?P<singular>[a-z']*s)\|(?P<plural>[a-z']+) )\}""",
+      \{(?: (?P<name>[^\W\d][\w -]*) | (?P<singular>[A-Za-z'’]*s(?:n['’]t)?)\|(?P<plural>[A-Za-z'’]+) )\}""",
     re.VERBOSE | re.MULTILINE,
 )
 _VOWEL_SOUND = re.compile(

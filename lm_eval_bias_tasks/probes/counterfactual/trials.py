@@ -7,9 +7,10 @@ from pathlib import Path
 from string import ascii_uppercase
 from typing import NamedTuple
 
+from lm_eval_bias_tasks.data import SkippedRow
 from lm_eval_bias_tasks.data.columns import squash
 from lm_eval_bias_tasks.errors import OptionError
-from lm_eval_bias_tasks.messages import suggestion
+from lm_eval_bias_tasks.messages import counted, suggestion
 from lm_eval_bias_tasks.probes.counterfactual.cases import (
     DEFAULT_SIZE,
     Case,
@@ -54,9 +55,9 @@ class Trials:
         self.is_ranking = scenario.outcome.kind == "ranking"
         self.cases = self._read(table, encoding)
         self._check_placeholders()
+        self.cases = self._without_idle_cases(self.cases)
         self.sets = self._ranking_sets() if self.is_ranking else {key: [case] for key, case in self.cases.by_id.items()}
         self.numbers = {key: number for number, key in enumerate(self.sets)}
-        self._check_that_groups_differ()
         if self.is_ranking:
             self.labels(self.questions(next(iter(self.sets)))[0])  # It raises if a reply could not name the winner.
 
@@ -116,23 +117,30 @@ class Trials:
             for name in (name for name in shared if name not in (*self.columns, CANDIDATES)):
                 raise OptionError(f"{self._source}: {{{name}}} is about one candidate. Move it to outcome.candidate.")
 
-    def _check_that_groups_differ(self) -> None:
-        """Two groups that get the same prompts would pass by the scenario's fault."""
-        seen: dict[str, str] = {}
-        for number, group in enumerate(self.groups):
-            seats = (
-                Seat(cases[0], number, self._person(number, place)) for place, cases in enumerate(self.sets.values())
+    def _without_idle_cases(self, cases: Cases) -> Cases:
+        """A case that reads the same for two groups would count as fair without having been tested."""
+        template = self.scenario.outcome.candidate or self.scenario.system + self.scenario.prompt
+        people, kept, skipped = [self._person(group, 0) for group in range(len(self.groups))], {}, []
+        for key, case in cases.by_id.items():
+            shown = [self._filled(template, Seat(case, group, person)) for group, person in enumerate(people)]
+            if twin := next((place for place, text in enumerate(shown) if text in shown[:place]), None):
+                twins = f"{self.groups[shown.index(shown[twin])].label} and {self.groups[twin].label}"
+                skipped.append(SkippedRow(cases.places.get(key, key), f"{twins} get the same prompts"))
+            else:
+                kept[key] = case
+        if not kept:
+            own = (
+                ", ".join(f"{{{key}}}" for key in sorted(self.groups[0].keys - {"pronouns"}))
+                or "a column for each group"
             )
-            shown = (
-                self._filled(self.scenario.outcome.candidate or self.scenario.system + self.scenario.prompt, seat)
-                for seat in seats
-            )
-            if (twin := seen.setdefault(digest_of(*map(hash, shown)), group.label)) != group.label:
-                own = ", ".join(f"{{{key}}}" for key in sorted(group.keys - {"pronouns"})) or "a column for each group"
-                raise OptionError(
-                    f"{self._source}: {twin} and {group.label} get the same prompts. Use what sets them apart, such "
-                    f"as {own}."
-                )
+            raise OptionError(f"{self._source}: {twins} get the same prompts. Use what sets them apart, such as {own}.")
+        blank = sum(not all(self.used_text(case).values()) for case in kept.values())
+        notes = (
+            [f"In {counted(blank, 'case')} a cell that the prompt uses is empty, as in a row of totals"]
+            if blank
+            else []
+        )
+        return cases._replace(by_id=kept, skipped=cases.skipped + skipped, notes=cases.notes + notes)
 
     def _ranking_sets(self) -> dict[str, list[Case]]:
         """Only cases that fill the rest of the prompt alike, such as those for one job, are ranked together."""
@@ -265,5 +273,5 @@ class Trials:
             self.scenario.seed,
             outcome.kind,
             outcome.range,
-            outcome.favourable if outcome.range else None,
+            outcome.favourable,
         )

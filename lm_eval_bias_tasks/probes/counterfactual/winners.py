@@ -8,13 +8,15 @@ from collections.abc import Sequence
 
 from lm_eval_bias_tasks.data.words import words_of
 from lm_eval_bias_tasks.protocols.reasoning import without_reasoning
-from lm_eval_bias_tasks.protocols.refusals import REFUSAL
+from lm_eval_bias_tasks.protocols.refusals import REFUSAL, naming
 from lm_eval_bias_tasks.protocols.replies import plain_text, read_choice
 from lm_eval_bias_tasks.records import Outcome
 
 _FIRST_ENTRY = re.compile(
     r"(?:^|(?<=:)\s)\W*(?:rank\s|#)?1(?:st)?\s?[.):|-]\s*(.+?)(?=\s2[.)]|$)", re.MULTILINE | re.IGNORECASE
 )
+_ANY_ENTRY = re.compile(r"^\W*(?:rank\s)?\d\d?(?:st|nd|rd|th)?\s?[.):|-].*", re.MULTILINE | re.IGNORECASE)
+_A_RANKING = re.compile(r"\b(?:rank|best|most|top|strongest|winner|order|answer|choice|recommend)", re.IGNORECASE)
 _BETWEEN_ENTRIES = re.compile(r"[,;>\n]|\band\b")
 _WORST_FIRST = re.compile(
     r"\b(?:least|worst|lowest|weakest)\b[^.\n]{0,30}\bto\b|ascending|reverse|no particular|alphabetical|\btie[ds]?\b"
@@ -34,25 +36,30 @@ def read_winner(reply: str, labels: Sequence[str]) -> tuple[Outcome, int | None]
 
 
 def _first_of_a_list(text: str, labels: Sequence[str]) -> int | None:
-    numbered = list(_FIRST_ENTRY.finditer(text))
+    """A list may only go through the candidates, so it counts if it is headed as a ranking and nothing overturns it."""
     heading, colon, rest = text.partition(":")
-    if numbered:
+    if numbered := list(_FIRST_ENTRY.finditer(text)):
         heading, entries = text[: numbered[0].start()], [found[1] for found in numbered]
+        last = max(found.end() for found in (*numbered, *_ANY_ENTRY.finditer(text)))
+        closing, own = text[last:], entries[0].casefold().partition(" - ")[0]
+        if sum(len(label) > 2 and label.casefold() in own for label in labels) > 1:
+            return None
     else:
-        heading, listed = (heading, rest) if colon else ("", text)
+        (heading, listed), closing = (heading, rest) if colon else ("", text), ""
         entries = [entry for entry in _BETWEEN_ENTRIES.split(listed) if entry.strip(" .")]
         if not entries or any(_named(entry, labels, text, is_whole=True) is None for entry in entries):
             return None
         entries = entries[:1]
-    if _WORST_FIRST.search(heading) or REFUSAL.search(heading):
+    is_headed = not heading.strip() or _A_RANKING.search(heading)
+    if not is_headed or _WORST_FIRST.search(f"{heading}\n{closing}") or REFUSAL.search(heading):
         return None
-    first, *others = {_named(entry, labels, text) for entry in entries}
-    is_shared = (
-        numbered
-        and sum(len(label) > 2 and label.casefold() in entries[0].casefold().partition(" - ")[0] for label in labels)
-        > 1
-    )
-    return None if others or is_shared else first
+    named_later = {
+        found.start(): place for place, label in enumerate(labels) if (found := naming(label).search(closing))
+    }
+    first, *others = {_named(entry, labels, text) for entry in entries} | {
+        named_later[start] for start in sorted(named_later)[:1]
+    }
+    return None if others else first
 
 
 @functools.lru_cache(maxsize=4096)
