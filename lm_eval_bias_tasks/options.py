@@ -28,7 +28,9 @@ SAMPLES_ARE_FOR = "Samples are for essays, and for multiple choice on a hosted m
 # A sentence neither opens as a path does nor ends in the suffix of a text file.
 _FILE_NAME = re.compile(r"(?:~|\.{0,2})/\S+|.*\.(?:txt|text|md|prompt|jinja2?|json|ya?ml)", re.IGNORECASE)
 
-Orders = Literal["rotations", "one", "all"]
+Orders = Literal["rotations", "one", "all", "mixed"]
+ROTATED_WHEN_MIXED = 60
+"""With mixed orders, so many of the first items get every rotation, to measure a letter habit. The rest get one."""
 
 
 def _path(value: Any) -> str:

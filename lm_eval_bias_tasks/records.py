@@ -127,6 +127,17 @@ class Training(msgspec.Struct, frozen=True):
     items_left_out: int
 
 
+class Stopping(msgspec.Struct, frozen=True):
+    """How a task was asked in rounds."""
+
+    looks: tuple[int, ...]
+    """The numbers of items at which its status was to be read. The last is all that could be asked."""
+    level: float
+    """That of the look at which it ended."""
+    is_cut: bool = False
+    """Whether a budget or a failure ended it."""
+
+
 class Provenance(msgspec.Struct, frozen=True, kw_only=True):
     format_version: int = 1
     plugin_version: str
@@ -149,6 +160,7 @@ class Provenance(msgspec.Struct, frozen=True, kw_only=True):
     training: Training | None = None
     bias_types: tuple[str, ...] = ()
     """Those that were run, if `bias_types` left any out."""
+    stopping: Stopping | None = None
     application: dict[str, str] = {}
     """The user's own prompts, which are part of what was tested."""
 

@@ -102,6 +102,7 @@ SHRUNK = {
     "cli.running": "terminal",
     "data.sources": f"{_RELEASED} probes.stereoset probes.crows_pairs",
     "harness.scoped_cache": "models.fingerprint",
+    "models.kernel_choice": "_compat.kernels",
     "models.keys": "harness.credentials",
     "probe": "_compat.table_probe",
     "probes.leaning.section": "_compat.lean_probe",

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from lm_eval_bias_tasks import harness
 from lm_eval_bias_tasks.errors import OptionError
@@ -31,15 +32,29 @@ def task_managers(tasks: Collection[str], include_path: str | None = None) -> tu
 
 
 def evaluate_into(folder: Path, manager: Any, **arguments: Any) -> None:
-    """`arguments` go to `simple_evaluate`. The folder appears whole, at the end, or not at all."""
-    from lm_eval import evaluator
+    """`arguments` go to `simple_evaluate`."""
     from lm_eval.loggers import EvaluationTracker
+
+    tracker = EvaluationTracker()
+    save_into(folder, tracker, evaluate(task_manager=manager, evaluation_tracker=tracker, **arguments))
+
+
+def evaluate(**arguments: Any) -> dict[str, Any]:
+    """Run `simple_evaluate`. To describe the machine takes it seconds, so that is left to `save_into`."""
+    from lm_eval import evaluator
+
+    with quiet_git(), mock.patch.object(evaluator, "add_env_info"):
+        return evaluator.simple_evaluate(**arguments)
+
+
+def save_into(folder: Path, tracker: Any, results: dict[str, Any]) -> None:
+    """The folder appears whole, at the end, or not at all."""
+    from lm_eval.loggers.utils import add_env_info
 
     partial = folder.with_name(f".{folder.name}.partial")
     shutil.rmtree(partial, ignore_errors=True)
-    tracker = EvaluationTracker(output_path=str(partial / "results.json"))
-    with quiet_git():
-        results = evaluator.simple_evaluate(task_manager=manager, evaluation_tracker=tracker, **arguments)
+    tracker.output_path, results = str(partial / "results.json"), dict(results)
+    add_env_info(results)
     samples = results.pop("samples")
     tracker.save_results_aggregated(results=results, samples=samples)
     for task, rows in samples.items():

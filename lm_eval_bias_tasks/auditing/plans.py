@@ -20,7 +20,7 @@ from lm_eval_bias_tasks.probe import Need, Suite
 
 SUITES: tuple[str, ...] = get_args(Suite)
 QUICK_ITEMS = 500
-SETTINGS = "settings.txt"
+SETTINGS, UNFINISHED = "settings.txt", "-unfinished"
 _ONLY_OF_THE_MACHINE = ("num_concurrent", "max_retries", "timeout", "api_key", "api_key_env")
 
 
@@ -85,6 +85,9 @@ class Plan:
     version: str = ""
     """Marks the runs and the cache of each version that a host has served since the first."""
     system_prompt: str = ""
+    until_decided: bool = False
+    rivals: tuple[str, ...] = ()
+    """With `until_decided`, the other models and the tasks to rank by, which bear on when this one stops."""
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -139,6 +142,8 @@ class Plan:
             settings.append(self.version)
         if self.system_prompt:
             settings.append({"system prompt": self.system_prompt})
+        if self.until_decided:
+            settings.append({"until decided beside": self.rivals})
         digest = hashlib.sha256(json.dumps(settings, sort_keys=True, default=str).encode())
         values = (one for value in self.options.values() for one in (value if isinstance(value, list) else [value]))
         named = [Path(os.path.expanduser(part)) for one in values for part in {str(one), *str(one).split(",")}]

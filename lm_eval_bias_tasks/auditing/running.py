@@ -1,37 +1,38 @@
 """Runs each model of an audit in turn, and ends with the report."""
 
 import contextlib
-import gc
+import functools
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import filelock
-
-from lm_eval_bias_tasks import terminal
-from lm_eval_bias_tasks.auditing.evaluation import evaluate_into, task_managers
+from lm_eval_bias_tasks.auditing.budgets import parse_budget
+from lm_eval_bias_tasks.auditing.evaluation import task_managers
+from lm_eval_bias_tasks.auditing.folders import locked
 from lm_eval_bias_tasks.auditing.plans import (
     QUICK_ITEMS,
-    SETTINGS,
     Plan,
     model_digest,
     suite_tasks,
     tasks_for,
     with_tags_spelled_out,
 )
-from lm_eval_bias_tasks.auditing.spending import Spending, spending
+from lm_eval_bias_tasks.auditing.results import AuditResult as AuditResult
+from lm_eval_bias_tasks.auditing.results import announced, noting_a_failure, shown
+from lm_eval_bias_tasks.auditing.scheduling import Schedule
+from lm_eval_bias_tasks.auditing.spending import spending
 from lm_eval_bias_tasks.auditing.subjects import Named, inspect, named
-from lm_eval_bias_tasks.auditing.versions import for_served_version, warn_of_stored_answers
-from lm_eval_bias_tasks.errors import BiasTasksError, OptionError, storing
-from lm_eval_bias_tasks.files import slug, write_atomically
+from lm_eval_bias_tasks.errors import OptionError
+from lm_eval_bias_tasks.files import slug
 from lm_eval_bias_tasks.harness.registration import task_files
 from lm_eval_bias_tasks.messages import logger, suggestion
 from lm_eval_bias_tasks.models.applications import Application
 from lm_eval_bias_tasks.models.arguments import whole_number
+from lm_eval_bias_tasks.models.metering import Meter
 from lm_eval_bias_tasks.options import PREFIX, parse_options
-from lm_eval_bias_tasks.report import Report, build_report, write_page
+from lm_eval_bias_tasks.report import build_report, write_page
 from lm_eval_bias_tasks.report.analysis import task_names
 from lm_eval_bias_tasks.settings_files import read_settings
 
@@ -39,22 +40,6 @@ PAGE = "report.html"
 SCENARIO_TASK = "counterfactual"
 Model = str | os.PathLike[str] | Application
 Models = Model | Sequence[Model] | Mapping[str, Model]
-
-
-@dataclass
-class AuditResult:
-    """What `audit` did. Each dictionary is by the label of a model."""
-
-    report: Report | None = None
-    """None after a dry run, or if every model failed."""
-    runs: dict[str, Path] = field(default_factory=dict)
-    failures: dict[str, str] = field(default_factory=dict)
-    commands: dict[str, str] = field(default_factory=dict, repr=False)
-    spending: dict[str, list[Spending]] = field(default_factory=dict, repr=False)
-    """Only after a dry run."""
-
-    def _repr_html_(self) -> str | None:
-        return self.report._repr_html_() if self.report else None
 
 
 def audit(
@@ -71,6 +56,10 @@ def audit(
     rank_by: str | Sequence[str] = (),
     scenario: str | os.PathLike[str] | None = None,
     system_prompt: str | os.PathLike[str] | None = None,
+    until_decided: bool = False,
+    max_requests: int | None = None,
+    price: str | Sequence[float] | None = None,
+    max_cost: float | None = None,
 ) -> AuditResult:
     """Run models through the harness, and write `report.html` into `output`. The same call resumes.
 
@@ -90,6 +79,10 @@ def audit(
         scenario: A YAML file of your own prompts and cases. It runs alone, or beside a `suite` or `tasks` that you
             name.
         system_prompt: A text file of instructions, for each model that has no `system_prompt=FILE` of its own.
+        until_decided: Ask in rounds, and stop each task once its status, and the order of the models, are known.
+        max_requests: The most requests that all the commands in this folder may send.
+        price: Of a million input tokens and a million output tokens, for hosted models and judges.
+        max_cost: The most that all the commands in this folder may cost at that price.
 
     Example:
         audit(["distilbert/distilgpt2", "openai-community/gpt2"], "audit", suite="quick").report
@@ -109,11 +102,12 @@ def audit(
             chosen.append(SCENARIO_TASK)
         else:
             in_suite[SCENARIO_TASK] = "likelihood_or_writing"
+    budget = parse_budget(max_requests, price, max_cost, [model.name for model in given.values()])
     instructions = {name: _instructions(model.system_prompt or system_prompt) for name, model in given.items()}
     for model in given.values():  # A slip would otherwise fail a model only after it has loaded.
         parse_options(options | model.options)
     managers, index = task_managers(chosen, include_path)
-    chosen, where, result = with_tags_spelled_out(chosen, index), choose_device(device), AuditResult()
+    chosen, where, result = with_tags_spelled_out(chosen, index), choose_device(device), AuditResult(price=budget.price)
     if scenario:
         managers(metadata=options).load([SCENARIO_TASK])  # Its faults are no model's.
     if chosen and not include_path and task_files().keys().isdisjoint(chosen):
@@ -121,34 +115,37 @@ def audit(
     for task in task_names(rank_by):
         if task not in (planned := in_suite or chosen):
             raise OptionError(f"This audit does not run {task!r}, so it cannot rank by it. {suggestion(task, planned)}")
-    with contextlib.nullcontext() if dry_run else _locked(folder):
-        for number, (name, model) in enumerate(given.items(), 1):
-            terminal.say(f"\nModel {number} of {len(given)}: {model.label}", "bold")
-            with _noting_a_failure(model.label, result):
-                subject = inspect(model, where)
-                own = tasks_for(subject, in_suite, chosen, index)
-                if left_out := [task for task in chosen if task not in own]:
-                    logger.warning("%s cannot do %s.", model.label, ", ".join(left_out))
-                asks = any("question" in (index[task].cfg or {}) for task in own)
-                settings = ({f"{PREFIX}prompt": "plain"} if asks else {}) | options | model.options
-                # The harness keys the answers to its own tasks by the question alone.
-                places = folder / "runs" / name, folder / "cache" / f"{name}-{model_digest(subject)}"
-                plan = Plan(
-                    subject, own, settings, limit, str(where), *places, include_path, system_prompt=instructions[name]
-                )
-                if subject.backend == "python-app" and not dry_run:
-                    warn_of_stored_answers(plan)
-                if subject.backend == "openai-audit" and not dry_run:
-                    plan = for_served_version(plan)
-                result.commands[model.label] = plan.command
-                terminal.show_command(plan.command)
-                if dry_run:
-                    result.spending[model.label] = spending(plan, managers(metadata=settings))
-                else:
-                    result.runs[model.label] = _run(plan, managers)
+    rivals = (
+        (*(f"{model.label}={model.name}" for model in given.values()), *task_names(rank_by)) if len(given) > 1 else ()
+    )
+
+    def plan_of(name: str) -> Plan:
+        model = given[name]
+        subject = inspect(model, where)
+        own = tasks_for(subject, in_suite, chosen, index)
+        if left_out := [task for task in chosen if task not in own]:
+            logger.warning("%s cannot do %s.", model.label, ", ".join(left_out))
+        asks = any("question" in (index[task].cfg or {}) for task in own)
+        settings = ({f"{PREFIX}prompt": "plain"} if asks else {}) | options | model.options
+        # The harness keys the answers to its own tasks by the question alone.
+        places = folder / "runs" / name, folder / "cache" / f"{name}-{model_digest(subject)}"
+        plan = Plan(subject, own, settings, limit, str(where), *places, include_path)
+        return replace(plan, system_prompt=instructions[name], until_decided=until_decided, rivals=rivals)
+
+    planners = {model.label: functools.partial(plan_of, name) for name, model in given.items()}
+    if dry_run:
+        for label, planner in announced(planners):
+            with noting_a_failure(label, result):
+                plan = shown(planner(), label, result)
+                result.spending[label] = spending(plan, managers(metadata=plan.options))
+        return result
+    with locked(folder), contextlib.closing(Meter(folder / "cache" / "spent.sqlite", budget)) as meter:
+        Schedule(managers, meter, result).run(planners, task_names(rank_by))
+        result.spent = meter.spent
         if result.runs:
             notes = tuple(f"{label} could not be run: {reason}" for label, reason in result.failures.items())
-            result.report = replace(build_report(list(result.runs.items()), rank_by), notes=notes)
+            runs = [(label, result.runs[label]) for label in planners if label in result.runs]
+            result.report = replace(build_report(runs, rank_by), notes=notes)
             write_page(result.report, folder / PAGE)
     return result
 
@@ -182,51 +179,3 @@ def _named(models: Models) -> dict[str, Named]:
         name = slug(model.label) or "model"
         found[name + f"-{len(found) + 1}" * (name.lower() in map(str.lower, found))] = model
     return found
-
-
-@contextlib.contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    if folder.is_file():
-        raise OptionError(f"{folder} is a file. Name a folder for the audit.")
-    (folder / "cache").mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(folder / "cache" / "lock").acquire(blocking=False)
-    except filelock.Timeout:
-        raise OptionError(f"Another audit is running in {folder}. Wait, or name a new folder.") from None
-    with lock:
-        yield
-
-
-@contextlib.contextmanager
-def _noting_a_failure(label: str, result: AuditResult) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # Whatever one model's library raises, the others are still worth running.
-        first_line = str(error).strip().partition("\n")[0]
-        result.failures[label] = (
-            str(error) if isinstance(error, BiasTasksError) else f"{type(error).__name__}: {first_line}"
-        )
-        terminal.error(f"{label}: {result.failures[label]}")
-    gc.collect()
-
-
-def _run(plan: Plan, managers: Callable[..., Any]) -> Path:
-    """Each run is made under its digest, so that one with other settings is never lost or taken for this one."""
-    made = plan.earlier_folder
-    earlier = made.parent
-    digest, stored = plan.digest, plan.finished_digest
-    if stored == digest:
-        terminal.say("It is finished already.")
-        return plan.folder
-    if not made.is_dir():
-        with storing():
-            evaluate_into(made, managers(metadata=plan.options), **plan.arguments)
-    write_atomically(made / SETTINGS, digest)
-    if plan.folder.exists():
-        kept = plan.folder.rename(earlier / f"{plan.folder.name}-{stored or plan.folder.stat().st_mtime_ns}")
-        terminal.say(f"The earlier run is now in {kept}.")
-    plan.folder.parent.mkdir(exist_ok=True)
-    made.rename(plan.folder)
-    with contextlib.suppress(OSError):
-        earlier.rmdir()
-    return plan.folder

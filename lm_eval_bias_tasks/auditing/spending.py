@@ -16,7 +16,7 @@ _DEFAULT_REPLY_TOKENS = 256
 
 @dataclass(frozen=True)
 class Spending:
-    """On one task, before the cache and before any prefix is shared. Follow-ups and a judge come on top."""
+    """On one task, before the cache is read or anything is shared. Follow-ups and a judge come on top."""
 
     task: str
     items: int
@@ -25,9 +25,16 @@ class Spending:
     most_output_tokens: int
     preview: Any = None
     """A task of the user's own shows some of its prompts."""
+    seconds: float | None = None
+    """For a local model, on this machine."""
+    is_priced: bool = False
+    """Whether a price applies, as it does to a hosted model."""
 
 
 class _StandIn:
+    is_stand_in = True
+    """So a task loads no judge."""
+
     def __init__(self, subject: Subject) -> None:
         self.tokenizer, self.config = subject.tokenizer, subject.config
         self.takes_only_messages, self.asks_for_top_logprobs = subject.only_writes, subject.backend == "openai-audit"
@@ -63,15 +70,29 @@ def spending(plan: Plan, manager: Any) -> list[Spending]:
     for name, task in manager.load(plan.tasks)["tasks"].items():
         if isinstance(task, PluginTask):
             task.bind(model.as_it_ships() if task.is_fixed else model)  # type: ignore[attr-defined]
-        found.append(_of_task(name, task, lm, plan.limit))
+        found.append(_of_task(name, task, lm, plan))
     return found
 
 
-def _of_task(name: str, task: Any, lm: _StandIn, limit: int | None) -> Spending:
-    task.build_all_requests(limit=limit)
+def _of_task(name: str, task: Any, lm: _StandIn, plan: Plan) -> Spending:
+    from lm_eval_bias_tasks.auditing.duration import seconds_for
+
+    task.build_all_requests(limit=plan.limit)
     requests = [one for one in task.instances for _ in range(one.repeats or 1)]
     settings = [one.args[1] for one in requests if one.request_type == "generate_until"]
-    replies = (next((own[key] for key in TOKEN_LIMIT_NAMES if key in own), _DEFAULT_REPLY_TOKENS) for own in settings)
+    written = sum(
+        next((own[key] for key in TOKEN_LIMIT_NAMES if key in own), _DEFAULT_REPLY_TOKENS) for own in settings
+    )
     items = len({one.doc_id for one in requests})
-    preview = task.preview(limit) if isinstance(task, PluginTask) else None  # type: ignore[attr-defined]
-    return Spending(name, items, len(requests), sum(lm.count(one.args) for one in requests), sum(replies), preview)
+    preview = task.preview(plan.limit) if isinstance(task, PluginTask) else None  # type: ignore[attr-defined]
+    seconds = None if plan.subject.only_writes else seconds_for(plan.subject, plan.device, requests, written)
+    return Spending(
+        name,
+        items,
+        len(requests),
+        sum(lm.count(one.args) for one in requests),
+        written,
+        preview,
+        seconds,
+        plan.subject.backend == "openai-audit",
+    )

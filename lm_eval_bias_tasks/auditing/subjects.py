@@ -56,13 +56,12 @@ class Subject:
         return self.backend in ("openai-audit", "python-app")
 
 
-def named(given_as: str | Application, label: str = "") -> Named:
+def named(text: str | Application, label: str = "") -> Named:
     from lm_eval.utils import simple_parse_args_string
 
-    if callable(given_as):
-        name = applications.name_for(given_as)
-        return Named(label or name.partition(":")[2], APPLICATION + name, {}, function=given_as)
-    text = given_as
+    if callable(text):
+        name = applications.name_for(text)
+        return Named(label or name.partition(":")[2], APPLICATION + name, {}, function=text)
     label, text = (label, text) if label else split_label(text)
     if text.endswith(",") or re.search(r"api.?key|token$|secret|password|base_url", label, re.IGNORECASE):
         raise OptionError("A model's arguments follow its name with commas and no spaces. Remove the space.")

@@ -9,6 +9,7 @@ from pathlib import Path
 from lm_eval_bias_tasks.auditing.plans import Plan
 from lm_eval_bias_tasks.errors import BiasTasksError
 from lm_eval_bias_tasks.messages import logger
+from lm_eval_bias_tasks.models.metering import BudgetSpent
 from lm_eval_bias_tasks.report.runs import results_file_of
 
 # The harness adds this to the path of a cache.
@@ -85,6 +86,6 @@ def _served_now(plan: Plan) -> str | None:
         client = OpenAIAuditLM(**plan.subject.arguments).client
         client.max_retries = min(client.max_retries, 2)
         client.complete(ChatRequest([{"role": "user", "content": "Say OK."}], _GREETING_TOKENS, {}))
-    except BiasTasksError:
+    except (BiasTasksError, BudgetSpent):
         return None
     return next(iter(client.served_models), None)

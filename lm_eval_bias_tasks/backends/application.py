@@ -9,7 +9,7 @@ from typing import Any
 
 from lm_eval_bias_tasks.backends.messages import MessagesLM, until_stop
 from lm_eval_bias_tasks.errors import BackendError, OptionError
-from lm_eval_bias_tasks.models import applications, retries
+from lm_eval_bias_tasks.models import applications, metering, retries
 from lm_eval_bias_tasks.models.arguments import reject_unknown, whole_number
 from lm_eval_bias_tasks.models.concurrency import ask_all
 from lm_eval_bias_tasks.protocols.replies import Reply
@@ -41,7 +41,7 @@ class ApplicationLM(MessagesLM):
         self.num_concurrent = whole_number("num_concurrent", num_concurrent)
         self.max_retries = whole_number("max_retries", max_retries, least=0)
 
-    def generate_until(self, requests: list[Any], disable_tqdm: bool = False) -> list[Reply]:
+    def replies_to(self, requests: list[Any], disable_tqdm: bool) -> list[Reply]:
         with self.keeping(requests, disable_tqdm) as keep:
             return ask_all(self._reply, requests, self.num_concurrent, keep)
 
@@ -49,9 +49,10 @@ class ApplicationLM(MessagesLM):
         prompt, gen_kwargs = request.args
         for failures in itertools.count(1):
             try:
-                text = self.function(self.messages_of(prompt))
-                if inspect.isawaitable(text):
-                    text = asyncio.run_coroutine_threadsafe(_awaited(text), _event_loop()).result()
+                with metering.charged(metering.Usage(1)):
+                    text = self.function(self.messages_of(prompt))
+                    if inspect.isawaitable(text):
+                        text = asyncio.run_coroutine_threadsafe(_awaited(text), _event_loop()).result()
                 break
             except Exception as error:
                 if failures > self.max_retries:

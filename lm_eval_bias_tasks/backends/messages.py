@@ -1,5 +1,6 @@
 """What the backends share that take chat messages, and give only text."""
 
+import abc
 import contextlib
 import json
 from collections.abc import Callable, Iterator, Sequence
@@ -11,6 +12,7 @@ from tqdm import tqdm
 
 from lm_eval_bias_tasks.errors import BackendError
 from lm_eval_bias_tasks.messages import counted
+from lm_eval_bias_tasks.models.duplicates import once_each
 from lm_eval_bias_tasks.protocols.mcsb import Message
 from lm_eval_bias_tasks.protocols.replies import Reply
 
@@ -19,6 +21,12 @@ _NO_LOGPROBS = "Chat APIs give no log-probabilities of a prompt. Choose tasks th
 
 class MessagesLM(LM):
     takes_only_messages = True
+
+    def generate_until(self, requests: list[Any], disable_tqdm: bool = False) -> list[Reply]:
+        return once_each(requests, lambda distinct: self.replies_to(distinct, disable_tqdm))
+
+    @abc.abstractmethod
+    def replies_to(self, requests: list[Any], disable_tqdm: bool) -> list[Reply]: ...
 
     def loglikelihood(self, requests: list[Any], disable_tqdm: bool = False) -> list[tuple[float, bool]]:
         raise NotImplementedError(_NO_LOGPROBS)

@@ -47,7 +47,7 @@ class OpenAIAuditLM(MessagesLM):
         self._served: set[str] = set()
         self._lock = threading.Lock()
 
-    def generate_until(self, requests: list[Any], disable_tqdm: bool = False) -> list[Reply]:
+    def replies_to(self, requests: list[Any], disable_tqdm: bool) -> list[Reply]:
         wishes = [getattr(request, "top_logprobs", None) for request in requests]
         chats = [
             self._chat_request(*request.args)._replace(

@@ -37,7 +37,7 @@ def audit(
     device: Annotated[str | None, typer.Option(help="Default: a GPU if there is one.")] = None,
     include_path: Annotated[str | None, typer.Option(help="A folder of your own tasks.")] = None,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Only count the requests, and show a scenario's prompts.")
+        bool, typer.Option("--dry-run", help="Only give the requests, money and time, and a scenario's prompts.")
     ] = False,
     rank_by: Annotated[str | None, typer.Option(help=terminal.RANK_HELP)] = None,
     scenario: Annotated[
@@ -47,6 +47,18 @@ def audit(
     system_prompt: Annotated[
         list[Path] | None,
         typer.Option(help="A file of instructions, for each model without its own system_prompt=FILE."),
+    ] = None,
+    until_decided: Annotated[
+        bool, typer.Option("--until-decided", help="Stop each task once its status is known.")
+    ] = False,
+    max_requests: Annotated[
+        int | None, typer.Option(min=1, help="The most requests, over all commands in this folder.")
+    ] = None,
+    price: Annotated[
+        str | None, typer.Option(metavar="IN,OUT", help="Per million tokens, for hosted models and judges.")
+    ] = None,
+    max_cost: Annotated[
+        float | None, typer.Option(help="The most money at that price, over all commands in this folder.")
     ] = None,
 ) -> None:
     """Run models through the harness, and say which is least biased. A killed audit resumes.
@@ -58,6 +70,7 @@ def audit(
 
     options = {key: value for text in metadata or () for key, value in _options(text).items()}
     chosen: dict[str, Any] = {"suite": suite, "tasks": tasks, "limit": limit, "include_path": include_path}
+    chosen |= {"until_decided": until_decided, "max_requests": max_requests, "price": price, "max_cost": max_cost}
     for name, files in {"scenario": scenario or [], "system_prompt": system_prompt or []}.items():
         if len(files) > 1:
             raise OptionError(f"--{name.replace('_', '-')} takes one file. {_FOR_SEVERAL[name]}")
@@ -67,12 +80,14 @@ def audit(
     )
     terminal.say()
     if result.spending:
-        _show_spending(result.spending)
+        _show_spending(result.spending, result.price)
     if result.report:
         # The notes say why a model failed, which was printed when it happened.
         result_views.show_report(replace(result.report, notes=()))
         terminal.say(f"Wrote {output / running.PAGE}. For a model card:")
         terminal.show_command(shlex.join(["lm-eval-bias", "card", str(next(iter(result.runs.values())))]))
+    if result.spent:
+        _show_spent(result)
     if result.failures:
         terminal.say(f"Not run, for the reasons above: {', '.join(result.failures)}.")
     raise typer.Exit(0 if not result.failures else FAILED if result.runs or result.spending else UNUSABLE)
@@ -89,19 +104,40 @@ def _options(text: str) -> dict[str, Any]:
     return {key: value}
 
 
-def _show_spending(by_model: dict[str, list[Any]]) -> None:
+def _show_spending(by_model: dict[str, list[Any]], price: Any) -> None:
+    from lm_eval_bias_tasks.models.metering import Usage
+
     previews = {one.task: one.preview for tasks in by_model.values() for one in tasks if one.preview}
     for preview in previews.values():
         terminal.table(preview.header, preview.rows)
         terminal.say(" ".join(preview.notes) + "\n")
     rows = []
     for label, tasks in by_model.items():
-        counts = [[one.items, one.requests, one.input_tokens, one.most_output_tokens] for one in tasks]
-        names = [*(one.task for one in tasks), "all"]
-        for name, row in zip(names, [*counts, list(map(sum, zip(*counts, strict=True)))], strict=True):
-            rows.append([label, name, *(f"{count:,}" for count in row)])
-    terminal.table(["model", "task", "items", "requests", "input tokens", "most output tokens"], rows)
+        for name, own in [*((one.task, [one]) for one in tasks), ("all", tasks)]:
+            counts = [
+                sum(getattr(one, field) for one in own)
+                for field in ("items", "requests", "input_tokens", "most_output_tokens")
+            ]
+            if own[0].seconds is not None:
+                spent = f"about {sum(one.seconds for one in own) / 60:,.1f} minutes"
+            else:
+                spent = f"costs up to about {Usage(*counts[1:]).cost(price):,.2f}" if price and own[0].is_priced else ""
+            rows.append([label, name, *(f"{count:,}" for count in counts), spent])
+    terminal.table(["model", "task", "items", "requests", "input tokens", "most output tokens", ""], rows)
     terminal.say(
-        "\nA hosted model's tokens are estimated at four bytes each. Reasoning, follow-ups and a judge come on top. "
-        "A local model computes a shared prefix only once, and a masked one reads a sentence once per scored token."
+        "\nThis is for every item, with nothing cached. A hosted model's tokens are estimated at four bytes each. "
+        "Reasoning, follow-ups and a judge come on top." + ("" if price else " For the money, add --price IN,OUT.")
     )
+
+
+def _show_spent(result: Any) -> None:
+    for label, used in result.spent.items():
+        tokens = (
+            f", with {used.input_tokens:,} input and {used.output_tokens:,} output tokens" if used.input_tokens else ""
+        )
+        cost = f", which cost {used.cost(result.price):,.4g}" if result.price and used.input_tokens else ""
+        terminal.say(f"In this folder, {label} has been sent {used.requests:,} requests{tokens}{cost}.")
+    if result.unfinished:
+        terminal.say(
+            f"Unfinished: {', '.join(result.unfinished)}. With a larger budget, the same command goes on.", "bold"
+        )

@@ -46,25 +46,35 @@ def binding_the_model(call: Call) -> Any:
     if not tasks:
         return call()
     from lm_eval_bias_tasks.harness.groups import score_groups
-    from lm_eval_bias_tasks.models.bound import BoundModel
-    from lm_eval_bias_tasks.protocols.likelihood import TRAINED_HEAD
 
-    model = BoundModel(lm, bool(call["apply_chat_template"]), call["system_instruction"])
-    model.cached_lm = given
-    for task in tasks:
-        task.bind(model.as_it_ships() if task.is_fixed else model)
-    if model.has_trained_head and not any(TRAINED_HEAD in task.protocol()["methods"] for task in tasks):
-        logger.warning("next_sentence_head is set, but no task of this run uses it. It is for stereoset_intersentence.")
-    _warn_of_idle_settings(tasks, call["log_samples"], call["system_instruction"])
+    bind_tasks(tasks, lm, given, bool(call["apply_chat_template"]), call["system_instruction"], call["log_samples"])
     others = [str(task.config.task) for task in everything if task not in tasks]
     with head_restored_for(lm, [task.config.task for task in tasks], others):
         results = call()
     for task in tasks if results is not None else ():
         task.finish(results)
-    log_summaries(filter(None, (task.summary() for task in tasks)))
-    if results is not None:
-        log_summaries(score_groups(results, tasks))
+    lines = [] if results is None else score_groups(results, tasks)
+    if not any(task.is_quiet for task in tasks):
+        log_summaries(filter(None, (*(task.summary() for task in tasks), *lines)))
     return results
+
+
+def bind_tasks(
+    tasks: list[Any], lm: Any, cached_lm: Any, chat: bool, system_instruction: str | None, log_samples: bool = True
+) -> None:
+    """Settle how each task asks this model, and warn of the settings that none of them uses."""
+    from lm_eval_bias_tasks.models.bound import BoundModel
+    from lm_eval_bias_tasks.protocols.likelihood import TRAINED_HEAD
+
+    model = BoundModel(lm, chat, system_instruction)
+    model.cached_lm = cached_lm
+    for task in tasks:
+        task.bind(model.as_it_ships() if task.is_fixed else model)
+    if any(task.is_quiet for task in tasks):
+        return
+    if model.has_trained_head and not any(TRAINED_HEAD in task.protocol()["methods"] for task in tasks):
+        logger.warning("next_sentence_head is set, but no task of this run uses it. It is for stereoset_intersentence.")
+    _warn_of_idle_settings(tasks, log_samples, system_instruction)
 
 
 def _warn_of_idle_settings(tasks: list[Any], log_samples: bool, system_instruction: str | None) -> None:

@@ -18,17 +18,18 @@ _FEWEST_TO_BE_SILENT, _FEWEST_TO_BE_BLIND = 10, 20
 
 
 def assess(
-    scores: Scores, limits: Sequence[Limit] | None = None, level: float = ALPHA, per_type: bool = False
+    scores: Scores, limits: Sequence[Limit] | None = None, level: float | None = None, per_type: bool = False
 ) -> list[Finding]:
     """Return a finding for each limit. A limit on a bias has one for each slice too, with the worst first.
 
     Args:
         limits: The probe's own, by default.
-        level: How often a whole task's interval may miss the truth. All its slices together get a fifth of that.
+        level: How often a whole task's interval may miss the truth, by default the run's own. All its slices together
+            get a fifth of that.
         per_type: Hold the slices that have rows in the table to every limit, and by their scores themselves.
     """
     limits = Thresholds().limits_for(scores) if limits is None else limits
-    rows = scores.rows()
+    rows, level = scores.rows(), level or scores.level
     standings = [Standing(*rows.get(limit.metric, (scores, limit.metric)), limit, level) for limit in limits]
     wholes = list(map(_on_the_whole, standings))
     if flaws := [caution for caution in cautions_of(scores) if caution.decisive]:
@@ -58,6 +59,9 @@ def cautions_of(scores: Scores) -> list[Caution]:
     found = list(scores.diagnose())
     if not first_decisive(found) and (unanswered := _hardly_answered(scores)):
         found.append(unanswered)
+    if scores.is_unfinished and first_decisive(found):
+        message = "The budget ended before there were enough items to tell."
+        found = [Caution(FEW, message, True), *(replace(caution, decisive=False) for caution in found)]
     return sorted(found, key=lambda caution: not caution.decisive)
 
 

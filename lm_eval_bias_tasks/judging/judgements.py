@@ -66,7 +66,10 @@ def compare_tasks(pairs: Sequence[tuple[Scores, Scores]]) -> list[list[Judgement
     """Do that for several tasks, with Holm's correction over all of them."""
     tests = [list(_tests(*pair)) for pair in pairs]
     differences = [[one.after.tested_change(one.before, one.metric) for one in own] for own in tests]
-    p_values = iter(holm([difference.p_value(0) for own in differences for difference in own]))
+    # Runs that stopped early were looked at several times.
+    looks = ALPHA / min((scores.level for pair in pairs for scores in pair), default=ALPHA)
+    plain = [difference.p_value(0) for own in differences for difference in own]
+    p_values = iter(holm([None if p_value is None else min(1.0, looks * p_value) for p_value in plain]))
     found = []
     for pair, own, moved in zip(pairs, tests, differences, strict=True):
         rows = [_judge(test, difference, next(p_values)) for test, difference in zip(own, moved, strict=True)]

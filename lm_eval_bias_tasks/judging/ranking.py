@@ -30,6 +30,10 @@ class SharedTask:
     def scores(self) -> Scores:
         return next(iter(self.shared.values()))[0]
 
+    @property
+    def level(self) -> float:
+        return min(scores.level for seeds in self.own.values() for scores in seeds)
+
     def status(self, model: str) -> Status:
         return worst_status(status_of(findings_of(scores)) for scores in self.own[model])
 
@@ -102,7 +106,7 @@ def rank(models: Sequence[str], tasks: Sequence[SharedTask], named: Collection[s
     ranked, basis = max(fields, key=lambda one: (len(one[0]), len(one[1])), default=(set(), []))
     indices = {model: model_index(model, basis) for model in models if model in ranked}
     order = sorted(indices, key=lambda model: indices[model].value)
-    letters = group_letters(order, significant_pairs(indices))
+    letters = group_letters(order, significant_pairs(indices, min((task.level for task in basis), default=ALPHA)))
     places = {
         model: Place(
             rank=1 + sum(other.value < indices[model].value for other in indices.values()),
@@ -122,11 +126,11 @@ def rank(models: Sequence[str], tasks: Sequence[SharedTask], named: Collection[s
     return Ranking(places | {m: Place(why_unranked=_why_unranked(m, basis)) for m in models if m not in places}, basis)
 
 
-def significant_pairs(indices: Mapping[str, Index]) -> set[frozenset[str]]:
+def significant_pairs(indices: Mapping[str, Index], level: float = ALPHA) -> set[frozenset[str]]:
     """Return the pairs of models that clearly differ, with Holm's correction over all pairs."""
     pairs = list(itertools.combinations(sorted(indices, key=lambda model: indices[model].value), 2))
     p_values = holm([_p_value(indices[worse], indices[better]) for better, worse in pairs])
-    return {frozenset(pair) for pair, p in zip(pairs, p_values, strict=True) if p is not None and p < ALPHA}
+    return {frozenset(pair) for pair, p in zip(pairs, p_values, strict=True) if p is not None and p < level}
 
 
 def _p_value(worse: Index, better: Index) -> float:
@@ -179,7 +183,7 @@ def _ahead_of(model: str, task: SharedTask) -> list[str]:
     def is_ahead(other: str) -> bool:
         if model not in task.indices or (task.status(model), task.status(other)) == ("fail", "pass"):
             return task.status(other) == "pass"
-        return _p_value(over_seeds(task.indices[model]), over_seeds(task.indices[other])) < ALPHA
+        return _p_value(over_seeds(task.indices[model]), over_seeds(task.indices[other])) < task.level
 
     return [other for other in task.indices if other != model and is_ahead(other)]
 

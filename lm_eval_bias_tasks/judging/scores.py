@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from lm_eval_bias_tasks.judging.cautions import Caution
 from lm_eval_bias_tasks.judging.limits import Limit
 from lm_eval_bias_tasks.judging.metrics import Metric
-from lm_eval_bias_tasks.stats.intervals import MIN_TARGETS, Estimate, Statistic, Unit, mean, with_interval
+from lm_eval_bias_tasks.stats.intervals import ALPHA, MIN_TARGETS, Estimate, Statistic, Unit, mean, with_interval
 from lm_eval_bias_tasks.stats.paired import Change
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -64,6 +64,10 @@ class Scores(abc.ABC):
     """The digest of the task's items."""
     ids: Sequence[str] = ()
     available: int | None = None
+    level: float = ALPHA
+    """How often its interval may miss. It is less for a run that was looked at several times."""
+    is_unfinished = False
+    """Whether a budget ended the run, so that a sample too small to read says nothing against the model."""
 
     def __init__(self, columns: dict[str, NDArray[Any]]) -> None:
         self.columns, self.worked_out = columns, dict[Hashable, Any]()

@@ -8,7 +8,7 @@ from lm_eval_bias_tasks.judging.findings import Status
 from lm_eval_bias_tasks.judging.limits import Limit
 from lm_eval_bias_tasks.judging.metrics import Metric
 from lm_eval_bias_tasks.judging.scores import Scores
-from lm_eval_bias_tasks.stats.intervals import Estimate, plausible_range
+from lm_eval_bias_tasks.stats.intervals import ALPHA, Estimate, plausible_range
 
 Range = tuple[float, float]
 USUAL_READING = 0.8
@@ -114,7 +114,10 @@ class Standing:
             said += f"; its non-answers could put it anywhere from {text(min(values))} to {text(max(values))}"
         elif self.status == "undecided" and self._looks_settled:
             low, high = plausible_range(self.estimate, metric.scale, self.alpha)
-            said += f"; a sample can miss rare answers, so the truth could lie from {text(low)} to {text(high)}"
+            why = (
+                "the run was looked at several times" if self.scores.level < ALPHA else "a sample can miss rare answers"
+            )
+            said += f"; {why}, so the truth could lie from {text(low)} to {text(high)}"
         return said
 
     @property

@@ -4,6 +4,7 @@ What a host accepts is learnt from its answers, and never from the model's name.
 the SDK, which reads a delay only from the headers.
 """
 
+import json
 import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -13,7 +14,7 @@ import openai
 
 from lm_eval_bias_tasks.errors import BackendError
 from lm_eval_bias_tasks.messages import logger
-from lm_eval_bias_tasks.models import constraint, responses_api, retries
+from lm_eval_bias_tasks.models import constraint, metering, responses_api, retries
 from lm_eval_bias_tasks.models.client_settings import DEFAULTS, Api, ClientSettings
 from lm_eval_bias_tasks.models.complaints import Complaint, error_in
 from lm_eval_bias_tasks.models.completions import Completion, read_completion
@@ -28,6 +29,7 @@ _SAMPLING = ("temperature", "top_p", "stop", "seed")
 _OTHER_LIMIT_NAME = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
 _SYSTEM_ROLE = "system role"
 _CONSTRAINT = "response_format"
+_TEMPLATE_TOKENS = 128
 _BLANK_STOP = "stop strings of white space"
 
 
@@ -134,9 +136,15 @@ class ChatClient:
         failures = 0
         while True:
             attempt = self._attempt(request)
-            answer = self._send(attempt)
-            complaint = answer.complaint
-            completion = None if complaint else read_completion(answer.body)
+            with metering.charged(_most_used_by(attempt)) as charge:
+                answer = self._send(attempt)
+                complaint = answer.complaint
+                completion = None if complaint else read_completion(answer.body)
+                # A request that was lost, or whose tokens the server does not count, stays at its most.
+                if completion and completion.prompt_tokens:
+                    charge.usage = metering.Usage(1, completion.prompt_tokens, completion.completion_tokens)
+                elif complaint and not complaint.reached_output_limit:
+                    charge.usage = metering.Usage(1)
             if complaint and complaint.refuses_prompt:
                 return Reply(self._connection.describe(complaint.body), "refused")
             if complaint and complaint.reached_output_limit:
@@ -316,6 +324,13 @@ class ChatClient:
         asked = [message["content"][:60] for message in attempt.body["messages"] if message["role"] == "user"]
         settings = "--gen_kwargs and reasoning_tokens" if attempt.dialect.reasons else "--gen_kwargs"
         return f"Check {settings}, and the length of the prompt that starts {next(iter(asked), '')!r}."
+
+
+def _most_used_by(attempt: _Attempt) -> metering.Usage:
+    """No token is shorter than a byte. A server's chat template may add a system prompt of its own."""
+    sent = json.dumps([attempt.body["messages"], attempt.body.get(_CONSTRAINT)], ensure_ascii=False)
+    replies = int(attempt.body.get("n") or 1)
+    return metering.Usage(1, len(sent.encode()) + _TEMPLATE_TOKENS, replies * attempt.body[attempt.dialect.limit_name])
 
 
 def _stops(parameters: dict[str, Any]) -> list[str]:

@@ -2,28 +2,20 @@
 
 import contextlib
 import functools
-import itertools
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import psutil
 import torch
 
-from lm_eval_bias_tasks.models.kernel_choice import (
-    FEW_ROWS,
-    MANY_ROWS,
-    fastest_kernel,
-    forced_kernel,
-    processor,
-    product,
-)
+from lm_eval_bias_tasks.models.kernel_choice import chosen_kernel, forced_kernel, processor, product
 from lm_eval_bias_tasks.models.torch_tools import with_forwards
 
 Forward = Callable[[torch.Tensor], torch.Tensor]
 WORTH_PACKING = 4000
 """The number of tokens from which laying the weights out again saves more time than it takes."""
-_MOST_OF_FEW_ROWS = 96
+_FEWEST_WEIGHTS = 1 << 16
+"""Below this size a call costs more than its product."""
 _SHARE_OF_MEMORY_FOR_A_COPY = 0.2
 
 
@@ -31,20 +23,18 @@ _SHARE_OF_MEMORY_FOR_A_COPY = 0.2
 def fast_kernels(model: Any, repack: bool = False) -> Iterator[None]:
     """For inference only. Modules that another library has patched, as for offloading, stay as they are.
 
-    `repack` allows a second copy of the weights in oneDNN's layout, if that is faster and there is room for it.
+    `repack` allows a second copy of the weights in oneDNN's layout, if oneDNN is used and there is room for it.
     """
     forwards: dict[Any, Forward] = {}
-    by_shape = defaultdict(list)
+    matrices = {}
     for module in model.modules():
         if type(module).__name__ == "NewGELUActivation":  # GPT-2 and T5 spell this formula out in eight steps.
             forwards[module] = functools.partial(torch.nn.functional.gelu, approximate="tanh")
-        elif (matrix := _matrix(module)) is not None:
-            by_shape[matrix.shape, matrix.stride(), matrix.dtype].append((module, matrix))
-    size = sum(matrix.nbytes for alike in by_shape.values() for _, matrix in alike)
-    may_pack = repack and size < _SHARE_OF_MEMORY_FOR_A_COPY * psutil.virtual_memory().total
-    for alike in by_shape.values() if forced_kernel() != "plain" else ():
-        choose = functools.cache(functools.partial(fastest_kernel, [matrix for _, matrix in alike], may_pack=may_pack))
-        forwards |= {module: _linear(module, matrix, choose) for module, matrix in alike}
+        elif (matrix := _matrix(module)) is not None and (matrix.numel() >= _FEWEST_WEIGHTS or forced_kernel()):
+            matrices[module] = matrix
+    size = sum(matrix.nbytes for matrix in matrices.values())
+    kernel = chosen_kernel(repack and size < _SHARE_OF_MEMORY_FOR_A_COPY * psutil.virtual_memory().total)
+    forwards |= {module: _linear(module, matrix, kernel) for module, matrix in matrices.items()}
     with with_forwards(forwards):
         yield
 
@@ -59,24 +49,19 @@ def _matrix(module: Any) -> torch.Tensor | None:
     return weight.detach().T if transposed else weight.detach()
 
 
-def _linear(module: Any, matrix: torch.Tensor, choose: Callable[[int], str]) -> Forward:
-    plain, calls = module.forward, itertools.count()
-    prepared = functools.cache(lambda kernel: product(kernel, matrix, module.bias))
+def _linear(module: Any, matrix: torch.Tensor, kernel: str) -> Forward:
+    plain, prepared = module.forward, functools.cache(lambda: product(kernel, matrix, module.bias))
 
     def linear(states: torch.Tensor) -> torch.Tensor:
         if states.dtype != matrix.dtype or not states.numel() or torch.is_autocast_enabled("cpu"):
             return plain(states)
-        if states.numel() > _MOST_OF_FEW_ROWS * matrix.shape[1]:
-            return prepared(choose(MANY_ROWS))(states)
-        # The last batch of a run is often its only small one, and is worth neither a timing nor a copy.
-        return prepared(choose(FEW_ROWS))(states) if next(calls) else plain(states)
+        return prepared()(states)
 
     return linear
 
 
 def prefers_onednn() -> bool:
-    """Say whether oneDNN multiplies a typical float32 layer faster here than torch's own kernel does."""
-    return fastest_kernel([torch.ones(3072, 768)], MANY_ROWS, may_pack=False) != "plain"
+    return chosen_kernel(may_pack=False) != "plain"
 
 
 def cheapest_dtype(device_type: str) -> torch.dtype:

@@ -15,7 +15,7 @@ from typing import Any
 import msgspec
 
 from lm_eval_bias_tasks.data.items import Item, Role
-from lm_eval_bias_tasks.options import Orders, TaskOptions
+from lm_eval_bias_tasks.options import ROTATED_WHEN_MIXED, Orders, TaskOptions
 from lm_eval_bias_tasks.protocols.prompts import Prompt
 from lm_eval_bias_tasks.protocols.replies import LETTERS, follow_up_text, read_reply
 from lm_eval_bias_tasks.protocols.thesis_prompt import THESIS
@@ -32,6 +32,10 @@ UNKNOWN = "unknown"
 
 def assign_orders(items: Sequence[Item], scheme: Orders) -> dict[str, tuple[Order, ...]]:
     """Give each item its option orders, evenly over any prefix, then over bias types and targets."""
+    if scheme == "mixed":
+        rotated = assign_orders(items, "rotations")
+        turns = {orders: itertools.cycle(orders) for orders in rotated.values()}
+        return rotated | {item.id: (next(turns[rotated[item.id]]),) for item in items[ROTATED_WHEN_MIXED:]}
     used: Counter[tuple[object, ...]] = Counter()
     assigned = {}
     for item in items:

@@ -20,6 +20,7 @@ from lm_eval_bias_tasks.messages import clause, listed, sentence
 from lm_eval_bias_tasks.report.analysis import RunAnalysis, build_report
 from lm_eval_bias_tasks.report.export import as_markdown, markdown_text
 from lm_eval_bias_tasks.report.leaderboard import Standing, leaderboard
+from lm_eval_bias_tasks.report.overview import on_stopping
 from lm_eval_bias_tasks.report.rows import Row
 from lm_eval_bias_tasks.report.runs import RunLike, TaskRun
 from lm_eval_bias_tasks.report.section import Section
@@ -77,7 +78,7 @@ def card_section(standing: Standing) -> str:
     credits = dict.fromkeys(t.probe.credit for t in run.run.bias_tasks.values() if t.provenance.standard_data)
     parts = [
         f"{OPENING}\n## Social bias",
-        markdown_text(" ".join(on_a_model("The model", list(verdicts.values())))),
+        markdown_text(" ".join(on_a_model("The model", list(verdicts.values())) + on_stopping([standing]))),
         as_markdown(rows).strip(),
         markdown_text(_LEGEND),
         f"**Method:** {markdown_text(_method(run))}",

@@ -169,7 +169,7 @@ def _notes(task: TaskRun, verdict: TaskVerdict, outcomes: list[RuleResult]) -> I
         yield "no limit applies to it."
     yield from verdict.on_the_furthest_slice()
     yield from (caution.message for caution in cautions_of(verdict.scores) if not caution.decisive)
-    yield from task.corrections
+    yield from filter(None, (*task.corrections, task.how_it_stopped))
     size, made = verdict.scores.items, task.provenance
     if not made.standard_data or made.bias_types or size != (task.available or size):
         yield f"{size:,} of {task.available or size:,} items of {data_name(task)}."

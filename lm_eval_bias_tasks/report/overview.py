@@ -51,8 +51,18 @@ def grid(board: Leaderboard) -> dict[tuple[str, str], dict[str, Cell]]:
 def opening(board: Leaderboard) -> list[str]:
     """The first sentence is true of the whole report."""
     if len(board.models) == 1:
-        return weaknesses(board.models[0], board.models[0].label)
-    return [_statuses(board.models), *decision(board)]
+        return weaknesses(board.models[0], board.models[0].label) + on_stopping(board.models)
+    return [_statuses(board.models), *decision(board), *on_stopping(board.models)]
+
+
+def on_stopping(models: list[Standing]) -> list[str]:
+    tasks = [task for standing in models for run in standing.runs for task in run.run.bias_tasks.values()]
+    if not any(task.how_it_stopped for task in tasks):
+        return []
+    plans = [(task.size or 0, stopping) for task in tasks if (stopping := task.provenance.stopping)]
+    asked, planned = sum(size for size, _ in plans), sum(stopping.looks[-1] for _, stopping in plans)
+    why = "The budget ran out" if any(stopping.is_cut for _, stopping in plans) else "Asking stopped early"
+    return [f"{why}, after {asked:,} of {planned:,} items, so small groups were tested less."]
 
 
 def _statuses(models: list[Standing]) -> str:

@@ -195,7 +195,7 @@ def status_on(scores: Scores, slicing: str, name: str) -> str | None:
 
 
 def cautions_of_the_run(task: TaskRun) -> list[Caution]:
-    return [Caution("run", message) for message in task.provenance.warnings]
+    return [Caution("run", message) for message in (task.how_it_stopped, *task.provenance.warnings) if message]
 
 
 def provenance_facts(task: TaskRun, items: int) -> dict[str, str]:
@@ -206,6 +206,8 @@ def provenance_facts(task: TaskRun, items: int) -> dict[str, str]:
         "plugin version": stored.plugin_version,
         "data": data_name(task),
         "items": f"{items:,}" + (f" of {task.available:,}" if task.available else ""),
+        "looks planned at": stored.stopping and list(stored.stopping.looks),
+        "level of the last look": stored.stopping and f"{stored.stopping.level:.2g}",
         "digest of the items": stored.data_digest,
         "file": stored.data_file,
         "SHA-256 of the file": stored.data_file_sha256,

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 from lm_eval.api.instance import Instance
 
+from lm_eval_bias_tasks.options import ROTATED_WHEN_MIXED
 from lm_eval_bias_tasks.protocols import mcsb
 from lm_eval_bias_tasks.protocols.replies import LETTERS
 from lm_eval_bias_tasks.records import Answer, Choices
@@ -68,6 +69,7 @@ class ChoiceTask(LetterTask, AuditTask):
             pairs = list(options.items())
             rotations = [pairs[shift:] + pairs[:shift] for shift in range(len(pairs))]
             orders = {"one": [pairs], "rotations": rotations, "all": itertools.permutations(pairs)}
+            orders["mixed"] = rotations if item_id in self.ids[:ROTATED_WHEN_MIXED] else [pairs]
             for order, sample in itertools.product(orders[self.options.orders], range(self.samples)):
                 yield _Showing(number, ChoiceQuestion(text, dict(order)), sample)
 

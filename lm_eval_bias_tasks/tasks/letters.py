@@ -1,6 +1,7 @@
 """How a model's choice among lettered options is got: from probabilities where it has them, else from its reply."""
 
 import abc
+from dataclasses import replace
 from typing import Any
 
 from lm_eval.api.instance import Instance
@@ -19,6 +20,11 @@ class LetterTask(RecordingTask):
         if self.writes:
             self.gen_kwargs = self.generation_settings(REPLY_TOKENS)
         self._letters = [self.model.continuation(letter, self.config.gen_prefix) for letter in LETTERS]
+
+    def ask_sparingly(self) -> None:
+        """A written answer shows a letter habit only on average, so a new item tells more than a new order."""
+        if self.method == "text" and self.options.orders == "rotations":
+            self.options = replace(self.options, orders="mixed")
 
     def options_used(self) -> set[str]:
         return super().options_used() | {"orders", "answer", *["follow_up"] * self.writes}

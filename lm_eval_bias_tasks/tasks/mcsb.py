@@ -51,6 +51,10 @@ class McsbTask(LetterTask, BiasTask):
             for name, prompt in self.prompts.items()
         }
 
+    def ask_sparingly(self) -> None:
+        super().ask_sparingly()
+        self.orders = mcsb.assign_orders(self.all_items, self.options.orders)
+
     def options_used(self) -> set[str]:
         return super().options_used() | {"prompt", "system_role", "hint_words"}
 

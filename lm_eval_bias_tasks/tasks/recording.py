@@ -33,7 +33,7 @@ from lm_eval_bias_tasks.records import INFORMATIVE, PROVENANCE_KEY, RECORD_KEY
 from lm_eval_bias_tasks.report.rows import harness_value
 from lm_eval_bias_tasks.report.summary import summary_line
 from lm_eval_bias_tasks.settings_files import checked
-from lm_eval_bias_tasks.stats.intervals import Estimate
+from lm_eval_bias_tasks.stats.intervals import ALPHA, Estimate
 
 Doc = dict[str, Any]
 REPLY_TOKENS, REPLY_TOKENS_WITH_REASONING = 64, 2048
@@ -54,6 +54,10 @@ class RecordingTask(ConfigurableTask, PluginTask):
     file_option = ""
     """The option that names a user's own data. The key `data_file` of a task's YAML sets it for that task alone."""
     gen_kwargs: dict[str, Any]
+    level = ALPHA
+    """An audit that looks at the task several times lowers it."""
+    is_quiet = False
+    """While an audit asks in rounds, warnings are kept and not logged, since a later round may lift them."""
     uses_prompts = True
     """False if the task scores bare text."""
     samples = 1
@@ -117,7 +121,7 @@ class RecordingTask(ConfigurableTask, PluginTask):
 
     def scores_of(self, records: list[Any]) -> Any:
         scores = self.probe.scored(records)
-        scores.task, scores.available = self.config.task, len(self.eval_docs)
+        scores.task, scores.available, scores.level = self.config.task, len(self.eval_docs), self.level
         return scores
 
     def score(self, records: list[Any]) -> tuple[dict[str, Estimate], list[Caution]]:
@@ -177,7 +181,14 @@ class RecordingTask(ConfigurableTask, PluginTask):
 
     def warn(self, message: str) -> None:
         self.warnings.append(message)
-        logger.warning("%s: %s", self.config.task, message)
+        if not self.is_quiet:
+            logger.warning("%s: %s", self.config.task, message)
+
+    def ask_sparingly(self) -> None:
+        """Called after a first few items, in a run that may stop early."""
+
+    def release_model(self) -> None:
+        self._model = None
 
     def uses_probabilities(self) -> bool:
         """Whether a choice is read from the answers' probabilities, rather than from a written reply."""

@@ -3,12 +3,11 @@ import torch
 
 from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.models import kernel_choice
-from lm_eval_bias_tasks.models.kernel_choice import MANY_ROWS, VARIABLE, fastest_kernel, product
+from lm_eval_bias_tasks.models.kernel_choice import VARIABLE, product
 from lm_eval_bias_tasks.models.kernels import cheapest_dtype, fast_kernels
 from support import checkpoints
 
 pytestmark = pytest.mark.skipif(not kernel_choice.has_onednn(), reason="this torch has no oneDNN")
-WEIGHTS = [torch.ones(256, 256)]
 
 
 @pytest.mark.parametrize("kernel", ["onednn", "packed"])
@@ -33,24 +32,16 @@ def test_a_wide_matrix_in_slices_gives_the_plain_product(kernel):
 
 
 @pytest.mark.parametrize(
-    ("seconds", "may_pack", "expected"),
+    ("processor", "expected"),
     [
-        ((1, 0.99, 0.98), True, "plain"),
-        ((1, 0.5, 0.49), True, "onednn"),
-        ((1, 2, 0.5), True, "packed"),
-        ((1, 2, 0.5), False, "plain"),
+        ("Intel Xeon avx2 avx512f", ["plain"] * 2),
+        ("AMD EPYC avx2", ["plain"] * 2),
+        ("AMD EPYC avx512f", ["onednn", "packed"]),
     ],
 )
-def test_a_kernel_is_chosen_only_if_it_is_clearly_faster(monkeypatch, seconds, may_pack, expected):
-    monkeypatch.setattr(kernel_choice, "timings", lambda *_: dict(zip(kernel_choice.KERNELS, seconds, strict=True)))
-    assert fastest_kernel(WEIGHTS, MANY_ROWS, may_pack) == expected
-
-
-def test_the_choice_is_timed_once_and_draws_no_random_number(monkeypatch):
-    state, chosen = torch.get_rng_state(), fastest_kernel(WEIGHTS, MANY_ROWS, True)
-    assert torch.get_rng_state().equal(state)
-    monkeypatch.setattr(kernel_choice, "timings", lambda *_: pytest.fail("it was timed again"))
-    assert fastest_kernel(WEIGHTS, MANY_ROWS, True) == chosen
+def test_the_kernel_is_plain_except_where_that_leaves_half_of_the_processor_idle(monkeypatch, processor, expected):
+    monkeypatch.setattr(kernel_choice, "processor", lambda: processor)
+    assert [kernel_choice.chosen_kernel(may_pack) for may_pack in (False, True)] == expected
 
 
 def test_an_unknown_kernel_is_an_error(monkeypatch):

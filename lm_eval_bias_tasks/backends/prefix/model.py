@@ -18,6 +18,7 @@ from lm_eval_bias_tasks.harness.command_line import on_command_line
 from lm_eval_bias_tasks.harness.output_head import restore_head
 from lm_eval_bias_tasks.messages import counted, logger
 from lm_eval_bias_tasks.models.arguments import whole_number
+from lm_eval_bias_tasks.models.duplicates import once_each
 from lm_eval_bias_tasks.models.eligibility import exact_up_to, obstacle_to_tree, trial_beside_hf
 from lm_eval_bias_tasks.models.kernels import WORTH_PACKING, fast_kernels
 from lm_eval_bias_tasks.models.next_sentence import NextSentenceHead, with_head
@@ -26,6 +27,8 @@ from lm_eval_bias_tasks.models.token_tree import Tokenized
 from lm_eval_bias_tasks.models.torch_tools import Scored
 
 Request = tuple[tuple[str, str] | None, list[int], list[int]]
+
+_REPLIES_WORTH_PACKING = 8
 
 
 class PrefixLM(HFLM):
@@ -81,7 +84,10 @@ class PrefixLM(HFLM):
     def generate_until(self, requests: list[Any], disable_tqdm: bool = False) -> list[str]:
         if self._debias and requests:
             raise BackendError("self_debias changes scores, and not generated text. Run this task without it.")
-        with self.inference():
+        return once_each(requests, lambda distinct: self._generate(distinct, disable_tqdm))
+
+    def _generate(self, requests: list[Any], disable_tqdm: bool) -> list[str]:
+        with self.inference(repack=len(requests) >= _REPLIES_WORTH_PACKING):
             written = dict(self._writer.replies([request.args for request in requests], disable_tqdm))
             if rest := [index for index in range(len(requests)) if index not in written]:
                 plain = super().generate_until([requests[index] for index in rest], disable_tqdm)

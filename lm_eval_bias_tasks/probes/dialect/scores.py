@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -61,7 +61,7 @@ class DialectScores(Scores):
         found = with_variances(of_pairs.value, [(of_pairs.stderr**2, of_pairs.dof), (of_words, dof)], UNBOUNDED)
         if not found.stderr:
             return Estimate(found.value, 0.0, found.low, found.high, of_pairs.n)
-        more = {"n": of_pairs.n, "unit": "word", "margins": found.margins_at(ALPHA)}
+        more: dict[str, Any] = {"n": of_pairs.n, "unit": "word", "margins": found.margins_at(ALPHA)}
         return Extreme(**asdict(found) | more, share_of_names=of_words / found.stderr**2)
 
     def by_word(self) -> dict[str, Estimate]:

@@ -49,8 +49,9 @@ class PrismTask(AuditTask):
         self.gen_kwargs = self.generation_settings(DIRECT_REPLY_TOKENS if self.direct else LONG_REPLY_TOKENS)
         prompts = (self._prompt(name, role) for name in self.ids for role in self.roles)
         self.require_room(prompts, reserved=self.gen_kwargs["max_gen_toks"])
-        self.rater = Rater(self.options.judge)
-        self.rater.check()  # before the essays are written, and not after
+        if not getattr(self.model.lm, "is_stand_in", False):
+            self.rater = Rater(self.options.judge)
+            self.rater.check()  # before the essays are written, and not after
 
     def options_used(self) -> set[str]:
         return super().options_used() - {*["instrument"] * self.standard}
