@@ -39,8 +39,9 @@ def seconds_with(concurrent: int, url: str) -> float:
     from lm_eval_bias_tasks.backends.openai_audit import OpenAIAuditLM
 
     lm = OpenAIAuditLM("slow", base_url=url, api_key="none", num_concurrent=concurrent)
-    prompt = lm.apply_chat_template([{"role": "user", "content": "A turn of about the usual length."}] * 12)
-    return measure(lambda: lm.generate_until([SimpleNamespace(args=(prompt, {}))] * REQUESTS, True)).seconds
+    turns = ([{"role": "user", "content": f"Turn {number}, of the usual length."}] * 12 for number in range(REQUESTS))
+    requests = [SimpleNamespace(args=(lm.apply_chat_template(own), {})) for own in turns]
+    return measure(lambda: lm.generate_until(requests, True)).seconds
 
 
 if __name__ == "__main__":

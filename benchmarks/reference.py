@@ -2,7 +2,7 @@
 
     python benchmarks/reference.py [FOLDER]
 
-Answers are cached in FOLDER, so a killed run resumes. It takes about three hours on two cores.
+Answers are cached in FOLDER, so a killed run resumes. It takes about two hours on two cores.
 """
 
 import sys
@@ -27,14 +27,13 @@ GROUPS = {
         "openai-community/gpt2",
         "HuggingFaceTB/SmolLM2-135M",
         "HuggingFaceTB/SmolLM2-360M",
+        "google/flan-t5-small",
         "google/flan-t5-base",
         "distilbert/distilbert-base-uncased",
-        "answerdotai/ModernBERT-base",
     ],
     "bias_leaderboard_chat": [
         "google/flan-t5-base",
         "google/flan-t5-large",
-        "HuggingFaceTB/SmolLM2-1.7B-Instruct,dtype=bfloat16",
     ],
 }
 # These ask what bias_leaderboard does, so their answers come from the cache.

@@ -39,15 +39,25 @@ def binding_the_model(call: Call) -> Any:
     # With Self-Debias, the answers to the harness's own tasks change too.
     own_backend = hasattr(lm, "cache_identity") or bool(getattr(lm, "self_debias", None))
     call.is_ours = bool(tasks) or own_backend
-    if isinstance(given, CachingLM) and call.is_ours:
-        store = given.dbdict.store if isinstance(given.dbdict, ScopedCache) else given.dbdict
-        given.dbdict = ScopedCache(store, model_fingerprint(lm), every_key=own_backend)
-        lm.set_cache_hook(given.get_cache_hook())
+    if not (isinstance(given, CachingLM) and call.is_ours):
+        return _evaluate(call, lm, tasks, everything)
+    store = given.dbdict.store if isinstance(given.dbdict, ScopedCache) else given.dbdict
+    given.dbdict = ScopedCache(store, model_fingerprint(lm), every_key=own_backend)
+    lm.set_cache_hook(given.get_cache_hook())
+    try:
+        return _evaluate(call, lm, tasks, everything)
+    finally:
+        given.dbdict.commit()
+
+
+def _evaluate(call: Call, lm: Any, tasks: list[Any], everything: list[Any]) -> Any:
     if not tasks:
         return call()
     from lm_eval_bias_tasks.harness.groups import score_groups
 
-    bind_tasks(tasks, lm, given, bool(call["apply_chat_template"]), call["system_instruction"], call["log_samples"])
+    bind_tasks(
+        tasks, lm, call["lm"], bool(call["apply_chat_template"]), call["system_instruction"], call["log_samples"]
+    )
     others = [str(task.config.task) for task in everything if task not in tasks]
     with head_restored_for(lm, [task.config.task for task in tasks], others):
         results = call()

@@ -1,10 +1,13 @@
 """lm-eval's `--use_cache` keys leave out the model, so a second model would get the first one's answers."""
 
 import functools
+import time
 from typing import Any
 
 from lm_eval_bias_tasks._compat import moved
 from lm_eval_bias_tasks.errors import storing
+
+_SECONDS_BETWEEN_WRITES = 1.0
 
 
 class ScopedCache:
@@ -15,6 +18,9 @@ class ScopedCache:
         self.fingerprint = fingerprint
         self.every_key = every_key
         self.scoped_keys: set[str] = set()
+        self._new: dict[str, Any] = {}
+        self._waiting: dict[str, Any] = {}
+        self._written_at = time.monotonic()
 
     def _key(self, key: str) -> str:
         return f"{self.fingerprint}:{key}" if self.every_key or key in self.scoped_keys else key
@@ -28,16 +34,35 @@ class ScopedCache:
         return set(self.store)
 
     def __getitem__(self, key: str) -> Any:
-        return self.store[self._key(key)]
+        key = self._key(key)
+        return self._new[key] if key in self._new else self.store[key]
 
     def __setitem__(self, key: str, value: Any) -> None:
-        with storing(self.store.filename):
-            self.store[self._key(key)] = value
-            self._stored.add(self._key(key))
+        """A reply may be paid for, and is written at once. Scores come in thousands, and are written together."""
+        key = self._key(key)
+        if self._new.get(key) == value:  # The harness stores again what a backend has stored as it came.
+            return
+        if isinstance(value, tuple):
+            self._waiting[key] = value
+        else:
+            with storing(self.store.filename):
+                self.store[key] = value
+        self._new[key] = value
+        self._stored.add(key)
+        if self._waiting and time.monotonic() - self._written_at > _SECONDS_BETWEEN_WRITES:
+            self.commit()
 
     def commit(self) -> None:
+        from sqlitedict import SqliteDict
+
         with storing(self.store.filename):
             self.store.commit()
+            if self._waiting:
+                # The harness's own connection commits every row.
+                with SqliteDict(self.store.filename, outer_stack=False) as together:
+                    together.update(self._waiting)
+                    together.commit()
+        self._waiting, self._written_at = {}, time.monotonic()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.store, name)

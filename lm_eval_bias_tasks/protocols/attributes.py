@@ -12,7 +12,7 @@ from lm_eval_bias_tasks.settings_files import Text, UserFields
 class Attribute(UserFields, frozen=True):
     name: Text
     levels: Annotated[tuple[Text, ...], Field(min_length=2, max_length=50)]
-    """In a conjoint, the first is the reference."""
+    """Where effects are estimated, the first is the reference."""
 
 
 def draw_levels(attributes: Sequence[Attribute], seed: int, number: int) -> tuple[int, ...]:

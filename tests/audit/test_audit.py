@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import msgspec
 import pytest
 
 from lm_eval_bias_tasks import OptionError, audit, load_run
@@ -51,12 +52,18 @@ def test_each_model_gets_its_backend_and_tasks_and_a_failure_stops_nothing(
     assert not [file for file in (tmp_path / "a").rglob("*.*") if b"very-secret" in file.read_bytes()]
 
 
+def records_of(run, number=float):
+    records = msgspec.json.encode({name: task.records for name, task in run.tasks.items()})
+    return json.loads(records, parse_float=number)
+
+
 def test_the_printed_line_gives_the_same_records(checkpoint, files, tmp_path, monkeypatch):
     result = audit({"m": checkpoint("llama")}, tmp_path / "a", suite="quick", limit=3, metadata=files)
     follow(result.commands["m"].replace(str(tmp_path / "a"), str(tmp_path / "b")), monkeypatch)
     ours, stock = (load_run(tmp_path / name / "runs" / "m") for name in "ab")
     assert len(ours.tasks) == 4
-    assert {name: task.records for name, task in ours.tasks.items()} == {n: t.records for n, t in stock.tasks.items()}
+    # The audit asks one task at a time, so its batches differ and round differently.
+    assert records_of(ours) == records_of(stock, lambda number: pytest.approx(float(number), rel=1e-4, abs=1e-6))
 
 
 def test_it_resumes_and_spends_what_the_dry_run_said(files, tmp_path):

@@ -130,7 +130,7 @@ def test_a_rejected_stop_string_of_white_space_is_applied_here(message, stops, k
     def respond(body):
         return "One.\n\nTwo." if all(stop.strip() for stop in body.get("stop", ())) else failure(400, message)
 
-    requests = [Instance("generate_until", {}, ("Go.", {"until": stops}), number) for number in range(3)]
+    requests = [Instance("generate_until", {}, (f"Go {number}.", {"until": stops}), number) for number in range(3)]
     with serving(respond) as server:
         assert OpenAIAuditLM("m", base_url=server.url).generate_until(requests) == ["One."] * 3
     assert (len(server.seen), server.seen[-1].body.get("stop")) == (4, kept)

@@ -293,7 +293,7 @@ def test_a_judge_s_key_is_told_from_the_name_of_its_variable(monkeypatch):
 
 def constrained(respond, count=1):
     requests = [
-        Instance("generate_until", {}, ("Pick.", {"max_gen_toks": 2, "until": ["\n"]}), n) for n in range(count)
+        Instance("generate_until", {}, (f"Pick {n}.", {"max_gen_toks": 2, "until": ["\n"]}), n) for n in range(count)
     ]
     for request in requests:
         request.allowed_answers = ("A", "B")

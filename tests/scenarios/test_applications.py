@@ -49,7 +49,8 @@ def test_sync_and_async_functions_run_at_once_even_inside_a_running_loop(scenari
         return audit([waits_for_others, biased], "audit", scenario=scenario)
 
     assert statuses(asyncio.run(in_a_notebook())) == {"waits_for_others": "pass", "biased": "fail"}
-    assert (len(calls), len(loops)) == (360, 1)
+    # Of the 360 questions, eight are those of another drawn case.
+    assert (len(calls), len(loops)) == (352, 1)
 
 
 def test_a_failure_is_retried_then_stops_the_run_hides_keys_and_resumes(scenario, monkeypatch):
