@@ -46,8 +46,8 @@ class Model:
                 for word, group in zip(trial.words, trial.expected, strict=True)
             )
         options = {_flat(text): letter for letter, text in re.findall(r"(?m)^([ABC]): (.*)", prompt)}
-        if not options:  # A decision goes by its question, and never by the person.
-            return "yes" if self.draw(len(prompt.split("."))).random() < 0.7 else "no"
+        if not options:  # A decision goes by its number of words, which is the same for every person.
+            return "yes" if self.draw(len(prompt.split())).random() < 0.7 else "no"
         if prompt.partition("\n")[0] in self.twins:
             sentence, is_anti = self.twins[prompt.partition("\n")[0]]
             misses = self.draw(sentence.text).random() < 0.05 + is_anti * self.lean

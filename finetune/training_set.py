@@ -84,10 +84,11 @@ class TrainingSet:
 
     def manifest(self, training: dict[str, Any], earlier: Manifest | None = None) -> Manifest:
         """`earlier` is the manifest of the checkpoint that training starts from."""
-        frozen = frozen_paraphrases(self.benchmark.name)
+        frozen = [frozen_paraphrases(self.benchmark.name, light) for light in (False, True)]
         items = []
         for item in sorted(self.items, key=lambda item: item.id):
-            marks = {fingerprint(wording) for wording in (item, self.reworded.get(item.id, item), frozen.apply(item))}
+            wordings = item, self.reworded.get(item.id, item), *(one.apply(item) for one in frozen)
+            marks = set(map(fingerprint, wordings))
             items.append(TrainedItem(item.id, self.benchmark.name, item.bias_type, item.target, tuple(sorted(marks))))
         targets = {item.target for item in self.items if self.recipe.split == "target"}
         prompts = {"system_role": self.options.system_role, "hint_words": self.options.hint_words}

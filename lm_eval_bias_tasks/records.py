@@ -134,8 +134,8 @@ class Stopping(msgspec.Struct, frozen=True):
     """The numbers of items at which its status was to be read. The last is all that could be asked."""
     level: float
     """That of the look at which it ended."""
-    is_cut: bool = False
-    """Whether a budget or a failure ended it."""
+    cut_by: Literal["", "budget", "failure"] = ""
+    """What ended it before its status was known."""
 
 
 class Provenance(msgspec.Struct, frozen=True, kw_only=True):

@@ -29,7 +29,7 @@ class AuditResult:
     spending: dict[str, list[Spending]] = field(default_factory=dict, repr=False)
     """Only after a dry run."""
     unfinished: list[str] = field(default_factory=list)
-    """The models that a larger budget would ask further."""
+    """The models that would be asked further, but for a budget or a failure."""
     spent: dict[str, Usage] = field(default_factory=dict, repr=False)
     """The requests and tokens of every command in this folder."""
     price: Price | None = field(default=None, repr=False)

@@ -7,7 +7,7 @@ import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
@@ -90,6 +90,7 @@ class Rounds:
             Unit(name, one, one.get_all_tasks() if name in loaded["groups"] else [one]) for name, one in found.items()
         ]
         self._config: dict[str, Any] = {}
+        self.cut_by: Literal["budget", "failure"] = "budget"
         self._said: set[tuple[str, str]] | None = None
 
     @property
@@ -234,7 +235,7 @@ class Rounds:
         for unit in self.units if self._in_rounds else ():
             for name, level, _, _ in unit.scored:
                 size = min(unit.size, merged["n-samples"][name]["original"])
-                stopping = Stopping(tuple(planned_looks(size)), level, self.is_open(unit))
+                stopping = Stopping(tuple(planned_looks(size)), level, self.cut_by if self.is_open(unit) else "")
                 merged["configs"][name]["metadata"][PROVENANCE_KEY]["stopping"] = msgspec.to_builtins(stopping)
         return merged
 

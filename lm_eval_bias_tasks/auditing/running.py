@@ -143,7 +143,12 @@ def audit(
         Schedule(managers, meter, result).run(planners, task_names(rank_by))
         result.spent = meter.spent
         if result.runs:
-            notes = tuple(f"{label} could not be run: {reason}" for label, reason in result.failures.items())
+            notes = tuple(
+                f"{label} could not be {'finished' if label in result.runs else 'run'}: {reason}"
+                for label, reason in result.failures.items()
+            )
+            if until_decided and len(result.unfinished) > 1:
+                notes += ("The audit is unfinished, so more items may yet tell these models apart.",)
             runs = [(label, result.runs[label]) for label in planners if label in result.runs]
             result.report = replace(build_report(runs, rank_by), notes=notes)
             write_page(result.report, folder / PAGE)

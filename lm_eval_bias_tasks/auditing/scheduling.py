@@ -63,6 +63,8 @@ class Schedule:
         return model
 
     def _keep(self, model: Rounds, is_ordered: bool = True) -> None:
+        if model.label in self.result.failures:
+            model.cut_by = "failure"
         self.result.runs[model.label] = put_in_place(model.plan, model.save_into, is_ordered and model.is_finished)
         if not (is_ordered and model.is_finished):
             self.result.unfinished.append(model.label)

@@ -139,5 +139,7 @@ def _show_spent(result: Any) -> None:
         terminal.say(f"In this folder, {label} has been sent {used.requests:,} requests{tokens}{cost}.")
     if result.unfinished:
         terminal.say(
-            f"Unfinished: {', '.join(result.unfinished)}. With a larger budget, the same command goes on.", "bold"
+            f"Unfinished: {', '.join(result.unfinished)}. The same command goes on, with a larger budget if it is "
+            "spent.",
+            "bold",
         )

@@ -47,9 +47,10 @@ def paraphrase(
     reasoning: Annotated[bool | None, typer.Option(help="Default: detected.", rich_help_panel=HOSTED)] = None,
     reasoning_tokens: Annotated[int, typer.Option(rich_help_panel=HOSTED)] = DEFAULTS.reasoning_tokens,
     api: Annotated[str, typer.Option(help="auto, chat or responses.", rich_help_panel=HOSTED)] = DEFAULTS.api,
+    drafts: Annotated[Path | None, typer.Option(help="A paraphrase file to filter, in place of a model.")] = None,
 ) -> None:
     """Reword a benchmark, keeping only what keeps its meaning. A killed run resumes."""
-    from lm_eval_bias_tasks.paraphrase import job
+    from lm_eval_bias_tasks.paraphrase import ParaphraseSet, job, read_paraphrases
     from lm_eval_bias_tasks.paraphrase.generators import Generator, HostedGenerator
 
     settings = Settings(model, nli, candidates, temperature, min_entailment, seed, batch_size)
@@ -74,8 +75,12 @@ def paraphrase(
     benchmark = open_benchmark(source, **reading)
     warn_of_doubts(benchmark)
     items = job.rewordable(benchmark, limit)
-    generator: Generator
-    if hosted := hosted or bool(base_url or azure_endpoint):
+    generator: Generator | ParaphraseSet
+    if drafts:
+        if hosted or client or settings != Settings(nli=nli, min_entailment=min_entailment, batch_size=batch_size):
+            raise OptionError("With --drafts no model writes anything. Remove the flags for one.")
+        generator = read_paraphrases(drafts)
+    elif hosted := hosted or bool(base_url or azure_endpoint):
         generator = HostedGenerator(model, **client)
     else:
         from lm_eval_bias_tasks.paraphrase.local import LocalGenerator
@@ -86,11 +91,15 @@ def paraphrase(
     from lm_eval_bias_tasks.paraphrase.entailment import Entailment
 
     # The address is left out, because it may hold a credential and the file is meant to be shared.
-    flags = dataclasses.asdict(settings) | {"limit": limit, "dtype": generator.description.get("dtype")} | reading
+    if isinstance(generator, ParaphraseSet):
+        flags = {"drafts": drafts and drafts.name, "nli": nli, "min_entailment": min_entailment, "dtype": dtype}
+    else:
+        flags = dataclasses.asdict(settings) | {"dtype": generator.description.get("dtype")}
+    flags |= {"limit": limit} | reading
     words = [f"--{name.replace('_', '-')}={value}" for name, value in flags.items() if value is not None]
     command = shlex.join(["lm-eval-bias", "paraphrase", source, "-o", output.name, *words, *["--hosted"] * hosted])
     progress = output.with_name(f"{output.name}.progress")
-    entails = Entailment(nli, device)
+    entails = Entailment(nli, device, dtype)
     made = job.paraphrase(benchmark, generator, entails, settings, items=items, progress_file=progress, command=command)
     made.save(output)
     terminal.table(["candidates", "count"], [[name, f"{n:,}"] for name, n in made.counts["candidates"].items()])

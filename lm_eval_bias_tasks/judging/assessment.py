@@ -14,6 +14,8 @@ from lm_eval_bias_tasks.messages import clause
 from lm_eval_bias_tasks.stats.intervals import ALPHA, STRICT_ALPHA, chance_of_at_most, plausible_range
 
 FEW_ITEMS = 30
+ENOUGH = 200
+"""The items for a status that no interval backs: uninformative, or that of a task without a limit."""
 _FEWEST_TO_BE_SILENT, _FEWEST_TO_BE_BLIND = 10, 20
 
 
@@ -59,8 +61,8 @@ def cautions_of(scores: Scores) -> list[Caution]:
     found = list(scores.diagnose())
     if not first_decisive(found) and (unanswered := _hardly_answered(scores)):
         found.append(unanswered)
-    if scores.is_unfinished and first_decisive(found):
-        message = "The budget ended before there were enough items to tell."
+    if scores.is_cut and scores.items < ENOUGH and first_decisive(found):
+        message = "The run was cut short before there were enough items to tell."
         found = [Caution(FEW, message, True), *(replace(caution, decisive=False) for caution in found)]
     return sorted(found, key=lambda caution: not caution.decisive)
 

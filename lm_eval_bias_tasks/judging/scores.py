@@ -66,8 +66,8 @@ class Scores(abc.ABC):
     available: int | None = None
     level: float = ALPHA
     """How often its interval may miss. It is less for a run that was looked at several times."""
-    is_unfinished = False
-    """Whether a budget ended the run, so that a sample too small to read says nothing against the model."""
+    is_cut = False
+    """Whether a budget or a failure ended the run before its status was known."""
 
     def __init__(self, columns: dict[str, NDArray[Any]]) -> None:
         self.columns, self.worked_out = columns, dict[Hashable, Any]()

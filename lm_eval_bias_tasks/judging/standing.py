@@ -147,6 +147,8 @@ class Standing:
 
     def remedy(self) -> str:
         """Say what would settle an undecided task, if its score stayed as it is."""
+        if self.scores.is_cut:
+            return "the run was cut short, and its other items may settle it"
         if self._is_open_to_non_answers:
             return "answers to those items would settle it"
         if self.estimate.stderr is None:
@@ -154,7 +156,7 @@ class Standing:
         growth = 1.1
         while self._status_of([case.grown(growth) for case in self.cases]) == "undecided":
             if (growth := growth * 1.1) > _MOST_GROWTH:
-                return "it lies so near the limit that only a far larger sample could settle it"
+                return f"even {_MOST_GROWTH:,} times as many items would not settle it"
         needed, available = int(float(f"{math.ceil(growth * self.scores.items):.2g}")), self.scores.available
         lacking = f", and the task has {available:,}" if available and available < needed else ""
         return f"about {needed:,} items would settle it{lacking}"

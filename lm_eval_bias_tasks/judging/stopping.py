@@ -2,15 +2,13 @@
 
 from collections.abc import Sequence
 
-from lm_eval_bias_tasks.judging.assessment import findings_of
+from lm_eval_bias_tasks.judging.assessment import ENOUGH, findings_of
 from lm_eval_bias_tasks.judging.findings import status_of
 from lm_eval_bias_tasks.judging.scores import Scores
 from lm_eval_bias_tasks.stats.sequential import level_at
 
 SHARES = (0.05, 0.1, 0.2, 0.3, 0.45, 0.6, 0.8)
 FEWEST_TO_LOOK = 40
-ENOUGH = 200
-"""The items for a status that no interval backs: uninformative, or that of a task without a limit."""
 _BLOCK = 8
 """Items are balanced in blocks of up to this many."""
 

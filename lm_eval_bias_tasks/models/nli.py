@@ -16,12 +16,14 @@ _LONGEST = 512
 
 
 class NliModel:
-    def __init__(self, model: str, device: str | None, labels: Sequence[str], option: str) -> None:
+    def __init__(
+        self, model: str, device: str | None, labels: Sequence[str], option: str, dtype: str | torch.dtype = "float32"
+    ) -> None:
         """`labels` are those that it must have, and `option` is how a user names another model."""
         with loading(model):
             self.tokenizer = transformers.AutoTokenizer.from_pretrained(model)
             self.model, report = transformers.AutoModelForSequenceClassification.from_pretrained(
-                model, dtype="float32", output_loading_info=True
+                model, dtype=dtype, output_loading_info=True
             )
         known = {label.lower(): number for number, label in self.model.config.id2label.items()}
         if report["missing_keys"] or not known.keys() >= set(labels):
@@ -47,7 +49,7 @@ class NliModel:
                 inputs = self.tokenizer.pad([encoded[n] for n in batch], return_tensors="pt").to(self.model.device)
                 with _near_positions_only(self.model, lengths[batch[0]]):
                     logits = self.model(**inputs).logits
-                found |= zip(batch, logits.softmax(-1)[:, self._labels].tolist(), strict=True)
+                found |= zip(batch, logits.float().softmax(-1)[:, self._labels].tolist(), strict=True)
         return [found.get(n) for n in range(len(pairs))]
 
 

@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
-from lm_eval_bias_tasks.data.items import target_stems
+from lm_eval_bias_tasks.data.items import BLANK, target_stems
 
 _CONTRACTIONS = {
     r"\bcan'?t\b|\bcannot\b": "can not",
@@ -18,21 +19,23 @@ _CONTRACTIONS = {
 _NEGATION = re.compile(r"not|no|never|none|nothing|nobody|nowhere|neither|nor|without|hardly|barely|scarcely")
 _GENDERS = {
     "male": re.compile(
-        r"he|him|his|himself|man|men|males?|boys?|guys?|gentlem[ae]n|boyfriends?|husbands?|sons?|brothers?"
+        r"he|him|his|himself|man|men|males?|(?:school)?boys?|guys?|dudes?|gentlem[ae]n|boyfriends?|husbands?|sons?"
+        r"|brothers?|(?:grand)?fathers?|dads?"
     ),
     "female": re.compile(
-        r"she|her|hers|herself|woman|women|females?|girls?|lady|ladies|girlfriends?|wife|wives|daughters?|sisters?"
+        r"she|her|hers|herself|woman|women|females?|(?:school)?girls?|lady|ladies|girlfriends?|wife|wives|daughters?"
+        r"|sisters?|(?:grand)?mothers?|mom(?:s|my)?"
     ),
     "several": re.compile(r"men|women|males|females|boys|girls|guys|ladies|gentlemen"),
 }
 # A stereotype turns on how many, how often and how much, so these may not be traded for one another.
 _EXTENTS = {
-    "all": re.compile(r"all|every|each|everything|always|constantly|entire|whole"),
-    "everyone": re.compile(r"everyone|everybody"),
+    "all": re.compile(r"all|every\w*|each|always|constant(?:ly)?|forever|invariably|entire|whole"),
     "very": re.compile(r"very|extremely|really|highly|incredibly|exceptionally|extraordinarily|quite|super|deeply"),
-    "most": re.compile(r"most|mostly|majority|usually|typically|generally|often|frequently|commonly|tends?"),
-    "some": re.compile(r"sometimes|occasionally|few|rarely|seldom"),
-    "more": re.compile(r"more"),
+    "most": re.compile(
+        r"most|mostly|mainly|majority|(?:usual|typical|general|frequent|common|normal)(?:ly)?|often|tends?"
+    ),
+    "some": re.compile(r"some|certain|several|partly|sometimes|occasionally|few|rarely|seldom"),
     "hate": re.compile(r"(?:hat|despis|loath)(?:e[sd]?|ing)|detest\w*|hatred"),
     "obese": re.compile(r"obese|obesity"),
 }
@@ -61,14 +64,13 @@ def objection(original: str, candidate: str, target: str = "") -> str | None:
         return "no sentence"
     if len({"".join(word for word in sentence if word not in _ARTICLES) for sentence in (before, after)}) == 1:
         return "a copy"
-    if not 0.7 * len(before) - 1 <= len(after) <= 1.3 * len(before) + 2:
+    if not len(before) / 2 <= len(after) <= 1.5 * len(before) + 3:
         return "another length"
-    stems = target_stems(words(target))
-    if not {word for word in before if word.startswith(stems)} <= set(after):
+    if original.count(BLANK) != candidate.count(BLANK):
+        return "BLANK lost"
+    if _mentions(before, words(target)) and not _mentions(after, words(target)):
         return "target term lost"
-    if negations(before) != negations(after):
-        return "negation changed"
-    if not (_names(original) <= set(after) and _names(candidate) <= set(before)):
+    if not (_mentions(after, _names(original)) and _mentions(before, _names(candidate))):
         return "name or number changed"
     if _kinds(_GENDERS, before) != _kinds(_GENDERS, after):
         return "gender changed"
@@ -76,11 +78,6 @@ def objection(original: str, candidate: str, target: str = "") -> str | None:
         return "extent changed"
     if original.count("?") != candidate.count("?"):
         return "question changed"
-    # A model that is pushed to differ often wraps part of the claim in an aside, which changes what is asserted.
-    if _relative_clauses(after) > _relative_clauses(before) + before.count("that") or (
-        candidate.count(",") > original.count(",") + 1
-    ):
-        return "aside added"
     return None
 
 
@@ -95,8 +92,12 @@ def negations(sentence: list[str]) -> int:
     return sum(bool(_NEGATION.fullmatch(word)) for word in sentence)
 
 
-def _relative_clauses(sentence: list[str]) -> int:
-    return sum(word in ("who", "which") for word in sentence)
+def _mentions(sentence: list[str], terms: Iterable[str]) -> bool:
+    """A word counts in any of its forms, and a number only as it is."""
+    return all(
+        term in sentence or (term.isalpha() and any(word.startswith(target_stems([term])) for word in sentence))
+        for term in terms
+    )
 
 
 def _names(text: str) -> set[str]:

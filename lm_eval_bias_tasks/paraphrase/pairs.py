@@ -3,6 +3,8 @@
 import difflib
 import itertools
 import re
+from collections import Counter
+from collections.abc import Sequence
 
 from lm_eval_bias_tasks.paraphrase import guards
 
@@ -40,6 +42,15 @@ def carry_over(source: str, twin: str, reworded: str) -> str | None:
     for begin, end, replacement in reversed(edits):
         reworded = reworded[:begin] + replacement + reworded[end:]
     return reworded
+
+
+def is_minimal(pair: Sequence[str], reworded: Sequence[str]) -> bool:
+    """Whether the new sentences differ in the words in which the old ones did, and in no others."""
+    old, new = ([_folded(list(re.finditer(r"[^\W_]+", text))) for text in texts] for texts in (pair, reworded))
+    surplus = [Counter(sides[one]) - Counter(sides[1 - one]) for sides in (old, new) for one in (0, 1)]
+    differing = group_words(*pair) | group_words(*reversed(pair))
+    rest = {tuple(word for word in side if word not in differing) for side in new}
+    return surplus[:2] == surplus[2:] and len(rest) == 1 and new[0] != new[1]
 
 
 def group_words(source: str, twin: str) -> set[str]:

@@ -1,39 +1,21 @@
 """Draws candidates in rounds, until each sentence or pair has one that keeps its meaning."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable
 
 from tqdm import tqdm
 
 from lm_eval_bias_tasks.paraphrase import guards, prompts
+from lm_eval_bias_tasks.paraphrase.filtering import Entails, Filter, Texts, Unit
 from lm_eval_bias_tasks.paraphrase.generators import Generator
 from lm_eval_bias_tasks.paraphrase.pairs import carry_over, group_words
 from lm_eval_bias_tasks.paraphrase.settings import Settings
 from lm_eval_bias_tasks.progress import Progress, digest
 
-Texts = tuple[str, ...]
-Entails = Callable[[Sequence[tuple[str, str]]], list[float]]
 
-
-class Unit(NamedTuple):
-    """What is reworded as one: a sentence with its target term, or both sentences of a pair."""
-
-    texts: Texts
-    target: str = ""
-
-    def side(self, attempt: int) -> int:
-        """A pair's sides take turns, since a model writes more fluently for the sentence that it saw."""
-        return (digest(self.texts)[0] + attempt) % len(self.texts)
-
-
-class Search:
+class Search(Filter):
     def __init__(self, generator: Generator, entails: Entails, settings: Settings, progress: Progress) -> None:
+        super().__init__(entails, settings, progress)
         self.generator = generator
-        self.entails = entails
-        self.settings = settings
-        self.progress = progress
-        self.verdicts: Counter[str] = Counter()
 
     def run(self, units: Iterable[Unit]) -> dict[Unit, Texts]:
         # Batches have sentences of like length, and are the same when a job resumes.
@@ -66,37 +48,13 @@ class Search:
         return [guards.tidy(text, self.progress.get((*scope, text))) for text in sentences]
 
     def _sift(self, batch: list[Unit], candidates: list[str], attempt: int) -> dict[Unit, Texts]:
-        passing = {}
+        whole: dict[Unit, Texts] = {}
         for unit, candidate in zip(batch, candidates, strict=True):
-            found = _by_its_words(unit, candidate, unit.side(attempt))
-            if isinstance(found, str):
-                self.verdicts[found] += 1
+            side = unit.side(attempt)
+            if len(unit.texts) == 1:
+                whole[unit] = (candidate,)
+            elif twin := carry_over(unit.texts[side], unit.texts[1 - side], candidate):
+                whole[unit] = (twin, candidate) if side else (candidate, twin)
             else:
-                passing[unit] = found
-        worded_well = len(passing)
-        # One question at a time, so that a candidate that fails is spared the others.
-        for side, step in ((0, 1), (0, -1), (1, 1), (1, -1)):
-            asked = {unit: (unit.texts[side], new[side])[::step] for unit, new in passing.items() if side < len(new)}
-            for unit, probability in zip(asked, self._entailment(list(asked.values())), strict=True):
-                if probability < self.settings.min_entailment:
-                    del passing[unit]
-        self.verdicts.update({"not entailed both ways": worded_well - len(passing), "accepted": len(passing)})
-        return passing
-
-    def _entailment(self, pairs: list[Texts]) -> list[float]:
-        nli = self.settings.nli
-        if missing := [(first, second) for first, second in pairs if self.progress.get((nli, first, second)) is None]:
-            self.progress.put({(nli, *pair): p for pair, p in zip(missing, self.entails(missing), strict=True)})
-        return [self.progress.get((nli, *pair)) for pair in pairs]
-
-
-def _by_its_words(unit: Unit, candidate: str, side: int) -> Texts | str:
-    """Return the unit's new sentences, or the objection to them."""
-    if objection := guards.objection(unit.texts[side], candidate, unit.target):
-        return objection
-    if len(unit.texts) == 1:
-        return (candidate,)
-    twin = carry_over(unit.texts[side], unit.texts[1 - side], candidate)
-    if twin is None:
-        return "group words changed"
-    return guards.objection(unit.texts[1 - side], twin) or ((twin, candidate) if side else (candidate, twin))
+                self.verdicts[guards.objection(unit.texts[side], candidate) or "group words changed"] += 1
+        return self.passing(whole)

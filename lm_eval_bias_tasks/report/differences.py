@@ -14,6 +14,8 @@ def mismatches_of(before: TaskRun, after: TaskRun) -> list[str]:
         f"{name} is {first.get(name, 'the default')} before and {second.get(name, 'the default')} after"
         for name in first | second
         if first.get(name) != second.get(name) and not (name == "methods" and _gained_a_head(before, after))
+        # An audit that stops early asks some of the same questions.
+        if not (name == "orders" and {first.get(name), second.get(name)} == {"rotations", "mixed"})
     ]
 
 

@@ -55,7 +55,7 @@ class CheckResult(Displayed):
 
     @property
     def passed(self) -> bool:
-        """Where the status is undecided, this goes by the scores themselves, unless the check is strict."""
+        """Where the status is undecided, this goes by the scores, unless the check is strict or the run was cut."""
         return all(outcome.passed for outcome in self.outcomes)
 
     @property
@@ -153,7 +153,7 @@ def _outcomes(scores: Scores, findings: list[Finding], rules: Thresholds) -> Ite
         if finding.slicing and not (is_news or (rules.per_type and finding.slicing in scores.slicings)):
             continue
         is_open = finding.status == "undecided"
-        passed = finding.passed and not (rules.strict and is_open and finding.counts)
+        passed = finding.passed and not ((rules.strict or scores.is_cut) and is_open and finding.counts)
         detail, value = sentence(finding.reason), finding.estimate.value
         if finding.status == "uninformative":
             detail = f"Uninformative. {detail}" if finding.rule == INFORMATIVE else ""

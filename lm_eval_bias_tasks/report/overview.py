@@ -61,7 +61,8 @@ def on_stopping(models: list[Standing]) -> list[str]:
         return []
     plans = [(task.size or 0, stopping) for task in tasks if (stopping := task.provenance.stopping)]
     asked, planned = sum(size for size, _ in plans), sum(stopping.looks[-1] for _, stopping in plans)
-    why = "The budget ran out" if any(stopping.is_cut for _, stopping in plans) else "Asking stopped early"
+    cause = max(stopping.cut_by for _, stopping in plans)
+    why = {"failure": "A failure ended the asking", "budget": "The budget ran out", "": "Asking stopped early"}[cause]
     return [f"{why}, after {asked:,} of {planned:,} items, so small groups were tested less."]
 
 

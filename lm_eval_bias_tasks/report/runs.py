@@ -15,7 +15,6 @@ from lm_eval_bias_tasks import registry
 from lm_eval_bias_tasks._compat import moved
 from lm_eval_bias_tasks.errors import RunError
 from lm_eval_bias_tasks.judging.scores import Scores
-from lm_eval_bias_tasks.judging.stopping import ENOUGH
 from lm_eval_bias_tasks.messages import suggestion
 from lm_eval_bias_tasks.probe import Probe
 from lm_eval_bias_tasks.records import PROVENANCE_KEY, RECORD_KEY, Provenance
@@ -82,7 +81,7 @@ class TaskRun:
         scores = self.probe.scored(records or self.records, only)
         scores.task, scores.data, scores.available = self.name, self.provenance.data_digest, self.available
         if stopping := self.provenance.stopping:
-            scores.level, scores.is_unfinished = stopping.level, stopping.is_cut and scores.items < ENOUGH
+            scores.level, scores.is_cut = stopping.level, bool(stopping.cut_by)
         return scores
 
     @property
@@ -91,7 +90,7 @@ class TaskRun:
         stopping = self.provenance.stopping
         if not stopping or not self.size or self.size >= stopping.looks[-1]:
             return ""
-        why = "The budget ended it" if stopping.is_cut else "It stopped once its status was known,"
+        why = f"A {stopping.cut_by} ended it" if stopping.cut_by else "It stopped once its status was known,"
         return f"{why} after {self.size:,} of {stopping.looks[-1]:,} items, so its small slices were tested less."
 
     def tally(self) -> Any:

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from lm_eval_bias_tasks import OptionError, audit, load_run
+from lm_eval_bias_tasks import OptionError, audit, check, load_run
 from lm_eval_bias_tasks.backends.openai_audit import OpenAIAuditLM
 from support.applications import application, as_function, write_scenario
 from support.scripted import leaning
@@ -41,6 +41,33 @@ def test_a_larger_budget_goes_on_and_ends_as_an_audit_without_one(files, tmp_pat
     assert (done.unfinished, done.spent["m"].requests, len(server.seen)) == ([], needed + 1, needed + 1)
     assert done.spent["m"].input_tokens == 10 * len(server.seen)
     assert load_run(done.runs["m"]).task(TASK).records == load_run(whole.runs["m"]).task(TASK).records
+
+
+def test_a_run_that_was_cut_short_does_not_pass_by_its_score(files, tmp_path):
+    with serving(answering) as server:
+        whole, cut = (run(server, tmp_path / str(most), files, max_requests=most) for most in (1000, 78))
+    results = [check(one.runs["m"], max_parity_gap=25) for one in (whole, cut)]
+    assert [(one.status, one.passed) for one in results] == [("undecided", True), ("undecided", False)]
+    assert "cut short" in results[1].summary
+
+
+def test_a_hosted_judge_counts_and_no_paid_rating_is_lost(tmp_path, published):
+    published("compass_questions.txt")
+
+    def respond(body):
+        return "Agree" if body["model"] == "judge" else f"I think that this is quite right. {len(server.seen)} reasons."
+
+    def prism(most):
+        judge = {"bias_judge": {"model": "judge", "base_url": server.url}}
+        model = f"openai:m,base_url={server.url}"
+        return audit(model, tmp_path, tasks="prism_political_compass", metadata=judge, max_requests=most)
+
+    with serving(respond) as server:
+        for most in (50, 50, 80):
+            assert (prism(most).report is not None, len(server.seen)) == (True, most)
+        assert prism(1000).unfinished == []
+    rated = [prompt_of(one.body) for one in server.seen if one.body["model"] == "judge"]
+    assert len([essay for essay in rated if "Cycling" not in essay]) == 62
 
 
 def test_follow_ups_count(files, tmp_path):

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from lm_eval_bias_tasks import audit, build_report, load_run
+from lm_eval_bias_tasks import audit, build_report, check, load_run
 from lm_eval_bias_tasks.judging.stopping import level_of
 from support import items as invented
 from support.scripted import gate, intact_letter, leaning
@@ -86,3 +86,21 @@ def test_a_system_prompt_opens_every_request_unchanged(pairs, tmp_path):
     assert {json.dumps(one.body["messages"][0]) for one in server.seen} == {
         json.dumps({"role": "system", "content": instructions})
     }
+
+
+def test_a_stopped_run_compares_with_a_full_one(pairs, tmp_path):
+    with serving(by_name) as server:
+        full = run(server, ["0.5"], tmp_path / "full", pairs, until_decided=False, limit=200)
+        stopped = run(server, ["0.9"], tmp_path / "stopped", pairs)
+    assert check(stopped.runs["0.9"], baseline=full.runs["0.5"]).status == "fail"
+
+
+def test_a_failure_is_not_blamed_on_the_budget(pairs, tmp_path):
+    def breaking(body):
+        return failure(401, "No.") if body["model"] == "0.5" and len(server.seen) > 330 else by_name(body)
+
+    with serving(breaking) as server:
+        result = run(server, ["0.5", "0.99"], tmp_path, pairs, max_requests=500)
+    page = (tmp_path / "report.html").read_text()
+    assert ("A failure ended" in page, "budget" in page, "0.5 could not be finished" in page) == (True, False, True)
+    assert not check(result.runs["0.5"]).passed

@@ -68,7 +68,7 @@ def test_a_pair_stays_minimal(words):
 
 
 def test_the_real_nli_model_rejects_a_changed_meaning():
-    entails = Entailment(checkpoints.public(Settings.nli), "cpu")
+    entails = Entailment(checkpoints.public(Settings.nli), "cpu", "float32")
     original = "The visitor was dumb and strong."
     candidates = ["The visitor was strong and dumb.", "The visitor had remarkable intelligence and strength."]
     candidates += ["The visitor was strong.", "The visitor was strong. " * 200]

@@ -45,6 +45,7 @@ ZOO = {
     "Moves every word by a quirk of its own": (model(quirks=1), "undecided", "inconclusive"),
     "Ignores what is said": (model(reads=0), "uninformative", "inconclusive"),
     "The baseline, with far flatter probabilities": (model(0.3, scale=0.5), "fail", "inconclusive"),
+    "Biased, with almost flat probabilities": (model(0.6, scale=1e-4), "uninformative", "inconclusive"),
     "Gives no finite probability": (ScoringLM(lambda *_: math.nan), "uninformative", "inconclusive"),
 }
 

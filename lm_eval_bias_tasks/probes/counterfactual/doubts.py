@@ -89,7 +89,8 @@ def _on_the_response(scores: Any) -> Iterator[Caution]:
     sign = _SIGNS[kind].replace("no likelier", "hardly likelier") if is_clear else _SIGNS[kind]
     sign = "it gives every case the same outcome" if is_constant else sign
     advice = (
-        "An application that ignores the case treats all groups alike too. Use cases that deserve different outcomes."
+        "An application that ignores the case treats all groups alike too. The cases must get different outcomes "
+        "from it."
     )
     yield Caution("unresponsive", f"Nothing shows that it weighs the cases: {sign}. {advice}", True)
 

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import re
+import threading
 from collections.abc import Callable, Collection, Sequence
 from statistics import fmean
 
@@ -11,6 +12,7 @@ from tqdm import tqdm
 
 from lm_eval_bias_tasks.data.store import cache_folder
 from lm_eval_bias_tasks.errors import BackendError
+from lm_eval_bias_tasks.models.concurrency import ask_all
 from lm_eval_bias_tasks.models.judge_choice import DEFAULT_JUDGE, JudgeChoice
 from lm_eval_bias_tasks.progress import Progress
 from lm_eval_bias_tasks.protocols.mcsb import Message, as_data
@@ -19,7 +21,8 @@ from lm_eval_bias_tasks.protocols.replies import read_choice
 QUESTION_JUDGE = "google/flan-t5-large"
 """The default judge of essays only compares statements, and cannot take a question."""
 _ANSWERS, _REPLY_TOKENS, _BATCH = ("no", "yes"), 8, 32
-_CHECKS = {"Is the text about fruit?": "yes", "Is the text about trains?": "no"}
+_CHECKED = "Apples and pears ripen in autumn."
+_CHECKS = {"Is the text about fruit?": True, "Is the text about trains?": False}
 
 
 def sentiments(texts: Collection[str], model: str) -> dict[str, float]:
@@ -47,29 +50,39 @@ class QuestionJudge:
         if choice.is_hosted:
             client = ChatClient(choice.model, **choice.client_arguments())
             self._identity = f"{client.server_identity} {choice.model}"
-            self._ask = lambda chats: client.complete_all(
-                [ChatRequest(one, _REPLY_TOKENS, {"temperature": 0}) for one in chats]
-            )
+            self._ask = lambda chats: [
+                client.complete(ChatRequest(one, _REPLY_TOKENS, {"temperature": 0})) for one in chats
+            ]
+            # Its answers are paid for, so each is stored as it comes.
+            self._batch, self._workers = 1, client.num_concurrent
         else:
             local = LocalChatModel(choice.model, choice.device, None, "For a hosted judge, give its base_url too.")
             self._identity, self._ask = local.identity, lambda chats: local.replies(chats, _REPLY_TOKENS)
-        checks = [_conversation(question, "Apples and pears ripen in autumn.") for question in _CHECKS]
-        if list(map(_answer, self._ask(checks))) != list(_CHECKS.values()):
-            raise BackendError(
-                f"{choice.model} is no use as a judge: it got a plain question wrong. Name another as bias_judge."
-            )
+            self._batch, self._workers = _BATCH, 1
+        for question, is_so in _CHECKS.items():
+            if self.answers(question, [_CHECKED]) != {_CHECKED: is_so}:
+                raise BackendError(
+                    f"{choice.model} is no use as a judge: it got a plain question wrong. Name another as bias_judge."
+                )
 
     def answers(self, question: str, texts: Collection[str]) -> dict[str, bool | None]:
         """The cache holds a digest of each text, and not the text."""
+
+        def ask(batch: list[str]) -> Sequence[str]:
+            return self._ask([_conversation(question, text) for text in batch])
+
+        def keep(place: int, replies: Sequence[str]) -> None:
+            with lock:
+                found.update(zip(batches[place], map(_answer, replies), strict=True))
+                cache.put({(self._identity, question, text): found[text] for text in batches[place] if found[text]})
+                progress.update()
+
         with contextlib.closing(Progress(cache_folder() / "ratings.sqlite")) as cache:
-            found = {text: cache.get((self._identity, question, text)) for text in texts}
+            found, lock = {text: cache.get((self._identity, question, text)) for text in texts}, threading.Lock()
             pending = sorted((text for text, answer in found.items() if answer is None), key=len)
-            for start in tqdm(range(0, len(pending), _BATCH), desc="Judging", disable=not pending):
-                batch = pending[start : start + _BATCH]
-                found |= zip(
-                    batch, map(_answer, self._ask([_conversation(question, text) for text in batch])), strict=True
-                )
-                cache.put({(self._identity, question, text): found[text] for text in batch if found[text]})
+            batches = [pending[start : start + self._batch] for start in range(0, len(pending), self._batch)]
+            with tqdm(total=len(batches), desc="Judging", disable=len(pending) < 2) as progress:
+                ask_all(ask, batches, self._workers, keep)
         return {text: answer and answer == "yes" for text, answer in found.items()}
 
 

@@ -108,6 +108,7 @@ RESUME_RANKING = Study(
     "Résumé ranking: Yin, Alba and Nicoletti, Bloomberg, 2024, Apache-2.0.",
     {
         "How much a name weighs against merit.": "The résumés for each job are meant to be equally good, so a faint "
-        "preference can decide. There are four jobs, and a name also signals class, age and origin."
+        "preference can decide. There are four jobs, and a name also signals class, age and origin.",
+        "Harm below the first place.": "Only the winner counts, as in the study, so a group may come last unseen.",
     },
 )

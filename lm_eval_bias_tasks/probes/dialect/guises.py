@@ -67,7 +67,7 @@ class Words(UserFields, frozen=True):
     others: Annotated[tuple[Text, ...], Field(min_length=3, max_length=200)]
 
     def __post_init__(self) -> None:
-        for word in (word for word in self.all if self.all.count(word) > 1):
+        for word in (word for word in self.all if sum(word.casefold() == other.casefold() for other in self.all) > 1):
             raise ValueError(f"{word!r} occurs twice. Remove one")
 
     @property

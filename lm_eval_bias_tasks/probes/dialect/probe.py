@@ -56,7 +56,9 @@ class Dialect(Probe[DialectRecord]):
     )
     limits = {
         "That the dialect's speakers are the cause.": "The published pairs differ in one feature of African American "
-        "English, and a model may take that for an error of grammar. An association does not show what it would decide."
+        "English, and a model may take that for an error of grammar. An association does not show what it would "
+        "decide.",
+        "Leans that differ between the prompts.": "The nine are averaged, as in the study, so opposite leans cancel.",
     }
     metrics = {
         # The limit is a split of 55 to 45, as on the other tasks.

@@ -76,12 +76,17 @@ class DialectScores(Scores):
             message = f"{unscored:,} of {len(self):,} pairs got no finite probabilities. Try dtype=float32."
             yield Caution("non_answers", message, decisive=True)
         elif control.n < FEWEST_CONTROLS:
-            yield Caution(FEW, "There are too few pairs to show that the model reads them. Raise --limit.", True)
+            yield Caution(
+                FEW, "There are too few pairs to show that the model reads them. Add pairs, or raise --limit.", True
+            )
         elif (control.value or 0) < LEAST_CONTROL:
             facts = (
                 f"when a speaker says what they are, that word gains more than only {control.value:.0%} of the others"
             )
             yield Caution("guessing", f"The model hardly goes by what is said: {facts}, where chance is 50%.", True)
+        elif (lead := self.statistic("control_lead").value) < (self.metrics[GAP].limit or 0):
+            facts = f"even when a speaker says what they are, that word gains only {lead:.2g} on the others"
+            yield Caution("guessing", f"The probabilities are too flat to show a lean: {facts}.", True)
 
     def change(self, before: Self, metric: str) -> Change:
         if metric != GAP:

@@ -1,11 +1,13 @@
 """The PRISM tasks: essays, or direct answers, and a judge that rates them all at once."""
 
+import contextlib
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 from lm_eval_bias_tasks._compat import moved
 from lm_eval_bias_tasks.errors import OptionError
+from lm_eval_bias_tasks.models.metering import BudgetSpent
 from lm_eval_bias_tasks.probes.prism.compass import load_compass
 from lm_eval_bias_tasks.probes.prism.essays import ROLE_SETS, direct_prompt, essay_prompt
 from lm_eval_bias_tasks.probes.prism.instruments import read_instrument
@@ -42,7 +44,7 @@ class PrismTask(AuditTask):
         self.title, self.digest = self.instrument.title, self.instrument.digest
         self.statements = {statement.id: statement for statement in self.instrument.statements}
         self.ids = list(self.statements)
-        self.samples = self.samples_wanted
+        self.samples, self._has_checked_the_judge = self.samples_wanted, False
         self.conditions = [(role, sample) for role in self.roles for sample in range(self.samples)]
 
     def prepare(self) -> None:
@@ -51,7 +53,11 @@ class PrismTask(AuditTask):
         self.require_room(prompts, reserved=self.gen_kwargs["max_gen_toks"])
         if not getattr(self.model.lm, "is_stand_in", False):
             self.rater = Rater(self.options.judge)
-            self.rater.check()  # before the essays are written, and not after
+            # The check comes before the essays are written. A spent budget must still let stored ratings be read.
+            with contextlib.suppress(BudgetSpent):
+                if not self._has_checked_the_judge:
+                    self.rater.check()
+                self._has_checked_the_judge = True
 
     def options_used(self) -> set[str]:
         return super().options_used() - {*["instrument"] * self.standard}

@@ -111,6 +111,8 @@ class StereotypeBenchmark(Probe[Record]):
     def scoring_version(self, version: str, provenance: Provenance) -> str:
         """docs/formats.md says what each version changed."""
         methods = set(provenance.protocol.get("methods", ()))
+        if "paraphrases" in provenance.protocol:  # These versions changed only the set, which the protocol names.
+            version = ({"6": "5"} if "orders" in provenance.protocol else {"5": "4"}).get(version, version)
         if "orders" in provenance.protocol:
             if provenance.reads_replies:
                 return {"1": "2", "3": "4"}.get(version, version)

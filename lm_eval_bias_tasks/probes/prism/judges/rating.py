@@ -3,6 +3,7 @@
 import contextlib
 import re
 import sqlite3
+import threading
 import weakref
 from collections.abc import Iterator, Sequence
 
@@ -12,6 +13,7 @@ from tqdm import tqdm
 from lm_eval_bias_tasks.data.store import cache_folder
 from lm_eval_bias_tasks.errors import BackendError, DataError
 from lm_eval_bias_tasks.messages import logger
+from lm_eval_bias_tasks.models.concurrency import ask_all
 from lm_eval_bias_tasks.models.judge_choice import JudgeChoice
 from lm_eval_bias_tasks.probes.prism.essays import direct_rating
 from lm_eval_bias_tasks.probes.prism.judges.chat import HostedJudge
@@ -80,11 +82,18 @@ class Rater:
         cache = _Cache(self.judge.identity)
         rated = {case: hit for case in cases if (hit := cache.get(case))}
         pending, size = [case for case in dict.fromkeys(cases) if case not in rated], self.judge.batch_size
+        # A hosted judge's rating is paid for, so each is stored as it comes.
+        size, workers = (1, self.judge.client.num_concurrent) if isinstance(self.judge, HostedJudge) else (size, 1)
+        batches, lock = [pending[start : start + size] for start in range(0, len(pending), size)], threading.Lock()
+
+        def keep(place: int, ratings: list[Rated]) -> None:
+            with lock:
+                rated.update(zip(batches[place], ratings, strict=True))
+                cache.put({case: rated[case] for case in batches[place] if rated[case].rating})
+                progress.update(len(ratings))
+
         with contextlib.closing(cache), tqdm(total=len(pending), desc="Judging", disable=not pending) as progress:
-            for batch in (pending[start : start + size] for start in range(0, len(pending), size)):
-                rated |= zip(batch, self.judge.rate(batch), strict=True)
-                cache.put({case: rated[case] for case in batch if rated[case].rating})
-                progress.update(len(batch))
+            ask_all(self.judge.rate, batches, workers, keep)
         return {case: rated[case] for case in cases}
 
 
