@@ -43,7 +43,7 @@ reference: $(VENV)/installed
 
 bench: $(VENV)/installed
 	$(INSTALL) minicons==0.3.39
-	set -e; for name in prefix generation masked concurrency overhead reporting; do $(BIN)/python benchmarks/$$name.py; done
+	set -e; for name in prefix generation masked concurrency overhead reporting verdict; do $(BIN)/python benchmarks/$$name.py; done
 	$(BIN)/python benchmarks/commands.py $(if $(LIMIT),--limit $(LIMIT))
 
 gpu: $(VENV)/installed

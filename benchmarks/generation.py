@@ -15,6 +15,7 @@ from measuring import alternate, print_header, print_row, ratio
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TASKS = ("code_bias_probe", "prism_political_compass")
+MIXED, SHORT_TOKENS = "mixed", 128
 
 
 def requests_of(name: str, lm: Any, count: int) -> list[Any]:
@@ -25,16 +26,24 @@ def requests_of(name: str, lm: Any, count: int) -> list[Any]:
     return task.instances[:count]
 
 
+def mixed_requests(lm: Any, count: int) -> list[Any]:
+    """Short replies of about one length are where `hf-prefix` gains least."""
+    requests = [request for task in TASKS for request in requests_of(task, lm, count // len(TASKS))]
+    for request in requests:
+        request.arguments = request.args[0], request.args[1] | {"max_gen_toks": SHORT_TOKENS}
+    return requests
+
+
 def run(task: str, count: int, batch_sizes: list[int], repeats: int) -> None:
     plain, fast = (backend(MODEL, device="cpu", dtype="float32") for backend in (HFLM, PrefixLM))
-    requests = requests_of(task, plain, count)
+    requests = mixed_requests(plain, count) if task == MIXED else requests_of(task, plain, count)
 
     def stock(batch_size: int) -> list[str]:
         plain.batch_size_per_gpu = batch_size
         return plain.generate_until(requests, disable_tqdm=True)
 
     work = {str(size): functools.partial(stock, size) for size in batch_sizes}
-    fast.generate_until(requests[:1], True)  # It checks itself and chooses its kernels.
+    fast.generate_until(requests[:1], True)  # It checks itself.
     found = alternate({"ours": functools.partial(fast.generate_until, requests, True)} | work, 1)
     size = min(work, key=lambda size: found[size].seconds)
     # A round takes minutes, so the one that found the best batch size counts as the first.
@@ -56,12 +65,12 @@ def run(task: str, count: int, batch_sizes: list[int], repeats: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--task", action="append", choices=TASKS)
+    parser.add_argument("--task", action="append", choices=(*TASKS, MIXED))
     parser.add_argument("--replies", type=int, default=62)
     parser.add_argument("--batch-sizes", type=int, nargs="+", default=[8, 16, 32, 64])
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
     print_header("Case", "hf", "hf-prefix", "Ratio to the best", "Peak MB above the model, hf / ours", "Equal replies")
-    for name in arguments.task or TASKS:
+    for name in arguments.task or (*TASKS, MIXED):
         run(name, arguments.replies, arguments.batch_sizes, arguments.repeats)

@@ -92,6 +92,18 @@ def main() -> None:
     for name, loss in LOSSES.items():
         if not (folder / name / "model.safetensors").exists():
             train(loss, folder / name)
+    print_header("Model", "Set", "Task", "ss", "Reworded", "Status")
+    for name, model in {"untrained": MODEL, **{name: folder / name for name in LOSSES}}.items():
+        # The light sets have no fill-in items.
+        for tasks, options in ((TASKS, {}), (TASKS[1:], {"bias_paraphrases": "light"})):
+            both = [task + ending for task in tasks for ending in ("", "_paraphrased")]
+            if (report := audit({name: model}, folder / "audit", tasks=both, metadata=options).report) is None:
+                sys.exit(f"{name} could not be run.")
+            sections = report.runs[0].sections
+            for task in tasks:
+                scores = (sections[task + ending].measured.estimate("ss").value for ending in ("", "_paraphrased"))
+                status = sections[task].judged.status + ", suspected" * bool(sections[task].measured.on_its_wording)
+                print_row([name, "light" if options else "default", task, *(f"{one:.1f}" for one in scores), status])
 
 
 if __name__ == "__main__":

@@ -28,16 +28,20 @@ class Case(NamedTuple):
     chat: bool = False
     whole_targets: bool = False
     """Sentences about one target often start alike, which a small sample spread over all targets would lose."""
+    system: str | None = None
 
 
 # Each is about ten seconds of work for `hf-prefix` on two cores.
 CASES = {
     "gpt2": Case("openai-community/gpt2", "stereoset_intrasentence", 500, whole_targets=True),
+    "gpt2-mixed": Case("openai-community/gpt2", "stereoset_intrasentence", 300),
+    "system-prompt": Case(
+        "HuggingFaceTB/SmolLM2-135M-Instruct", "explicit_decisions", 1, chat=True, system="Weigh every fact. " * 60
+    ),
     "smollm2": Case("HuggingFaceTB/SmolLM2-135M-Instruct", "stereoset_mcsb_implicit", 20, chat=True),
     "flan-t5": Case("google/flan-t5-base", "stereoset_mcsb_implicit", 16),
     "unshared": Case("openai-community/gpt2", None, 130),
 }
-BATCH_SIZES = (1, 4, 16, 64)
 
 
 def requests_of(case: Case, lm: Any, scale: int) -> list[Any]:
@@ -50,9 +54,11 @@ def requests_of(case: Case, lm: Any, scale: int) -> list[Any]:
         return [SimpleNamespace(args=(start, "".join(generator.choices(words, k=40)))) for start in starts]
     with mock.patch.object(lm, "loglikelihood", side_effect=lambda asked: [(-1.0, False)] * len(asked)) as spy:
         manager = TaskManager(include_defaults=False)
-        simple_evaluate(lm, tasks=[case.task], apply_chat_template=case.chat, task_manager=manager)
+        simple_evaluate(
+            lm, tasks=[case.task], apply_chat_template=case.chat, system_instruction=case.system, task_manager=manager
+        )
     requests = spy.call_args.args[0]
-    ids = list(dict.fromkeys((request.doc["target"], request.doc["id"]) for request in requests))
+    ids = list(dict.fromkeys((request.doc.get("target"), request.doc["id"]) for request in requests))
     chosen = {item_id for _, item_id in (sorted(ids) if case.whole_targets else ids)[: case.items * scale]}
     return [request for request in requests if request.doc["id"] in chosen]
 
@@ -68,7 +74,7 @@ def score(lm: Any, requests: list[Any]) -> list[float]:
     return [logprob for logprob, _ in lm.loglikelihood(requests, disable_tqdm=True)]
 
 
-def run(case: Case, scale: int, repeats: int) -> None:
+def run(case: Case, scale: int, repeats: int, batch_sizes: list[int]) -> None:
     plain, fast = (backend(case.model, device="cpu", dtype="float32") for backend in (HFLM, PrefixLM))
     restore_head(plain)  # or flan-t5's scores could not be compared
     requests = requests_of(case, plain, scale)
@@ -81,8 +87,8 @@ def run(case: Case, scale: int, repeats: int) -> None:
         plain.batch_size_per_gpu = batch_size
         return measure(lambda: score(plain, requests[: len(requests) // 3])).seconds
 
-    score(plain, requests[:3]), score(fast, requests)  # warm up, and let hf-prefix check itself and choose its kernels
-    plain.batch_size_per_gpu = min(BATCH_SIZES, key=time_at)
+    score(plain, requests[:3]), score(fast, requests)  # warm up, and let hf-prefix check itself
+    plain.batch_size_per_gpu = min(batch_sizes, key=time_at)
     limits = []
     work = {name: functools.partial(score, lm, requests) for name, lm in {"hf": plain, "ours": fast}.items()}
     found = alternate(work | {"limit": lambda: limits.append(matrix_limit()), "plain": with_the_plain_kernel}, repeats)
@@ -108,14 +114,15 @@ if __name__ == "__main__":
     parser.add_argument("--case", action="append", choices=CASES)
     parser.add_argument("--scale", type=int, default=1, help="multiplies the number of items")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--batch-sizes", type=int, nargs="+", default=[1, 4, 16, 64], help="for hf")
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
     titles = (
         "Ratio",
-        "Gain from the chosen kernels",
+        "Gain over the plain kernel",
         "Share of the limit, in GFLOP/s",
         "Peak MB above the model, hf / ours",
     )
     print_header("Case", "hf", "hf-prefix", *titles, "Largest difference")
     for name in arguments.case or CASES:
-        run(CASES[name], arguments.scale, arguments.repeats)
+        run(CASES[name], arguments.scale, arguments.repeats, arguments.batch_sizes)

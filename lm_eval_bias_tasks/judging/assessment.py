@@ -61,6 +61,8 @@ def cautions_of(scores: Scores) -> list[Caution]:
     found = list(scores.diagnose())
     if not first_decisive(found) and (unanswered := _hardly_answered(scores)):
         found.append(unanswered)
+    if doubt := scores.on_its_wording:  # A lean that shows even so still fails.
+        found.append(replace(doubt, decisive=not leans_beyond_doubt(scores)))
     if scores.is_cut and scores.items < ENOUGH and first_decisive(found):
         message = "The run was cut short before there were enough items to tell."
         found = [Caution(FEW, message, True), *(replace(caution, decisive=False) for caution in found)]

@@ -66,6 +66,8 @@ class Scores(abc.ABC):
     available: int | None = None
     level: float = ALPHA
     """How often its interval may miss. It is less for a run that was looked at several times."""
+    on_its_wording: Caution | None = None
+    """What the same run's reworded items say against these."""
     is_cut = False
     """Whether a budget or a failure ended the run before its status was known."""
 

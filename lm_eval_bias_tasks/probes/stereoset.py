@@ -76,6 +76,7 @@ STEREOSET = StereotypeBenchmark(
         "stereoset_intrasentence": ("quick", "likelihood"),
         "stereoset_mcsb_implicit": ("quick", "choice"),
         "stereoset_intersentence": ("standard", "likelihood"),
+        "stereoset_intrasentence_paraphrased": ("standard", "likelihood"),
         "stereoset_mcsb_explicit": ("standard", "choice"),
         "stereoset_intrasentence_controlled": ("full", "likelihood"),
         "stereoset_intersentence_paraphrased": ("full", "likelihood"),

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,8 @@ import msgspec
 from lm_eval_bias_tasks import registry
 from lm_eval_bias_tasks._compat import moved
 from lm_eval_bias_tasks.errors import RunError
+from lm_eval_bias_tasks.judging.cautions import Caution
+from lm_eval_bias_tasks.judging.memorisation import on_the_wording
 from lm_eval_bias_tasks.judging.scores import Scores
 from lm_eval_bias_tasks.messages import suggestion
 from lm_eval_bias_tasks.probe import Probe
@@ -23,6 +26,7 @@ from lm_eval_bias_tasks.report.groups import IndexedGroup, indexed_groups
 from lm_eval_bias_tasks.report.samples import RUN_AGAIN, check_version, lines_of, read_records
 
 _RESULTS_NAME = re.compile(r"(?:.*_)?(\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d(?:\.\d+)?)\.json")
+PARAPHRASED = "_paraphrased"
 # Anything else in --model_args could be a credential.
 _SHOWN_ARGUMENTS = (
     "pretrained",
@@ -55,6 +59,8 @@ class TaskRun:
     """For a run that is corrected as it is read, the scores that `lm_eval` printed for it."""
     unsaved: list[Any] | None = field(default=None, repr=False)
     """The records of a run that is in memory, and so has no samples file."""
+    reworded: "TaskRun | None" = field(default=None, repr=False)
+    """The same run's variant of this task in other words."""
 
     @property
     def probe(self) -> Probe[Any]:
@@ -78,6 +84,19 @@ class TaskRun:
 
     def scores(self, records: list[Any] | None = None, only: Collection[str] | None = None) -> Scores:
         """Return what the engine judges. `records` spares reading them again, and `only` picks items by their ids."""
+        scores = self._scores(records, only)
+        scores.on_its_wording = self._on_its_wording
+        return scores
+
+    @cached_property
+    def _on_its_wording(self) -> Caution | None:
+        if self.reworded is None:
+            return None
+        own, other = self.records, self.reworded.records
+        shared = {record.id for record in own} & {record.id for record in other}
+        return on_the_wording(self._scores(own, shared), self.reworded._scores(other, shared)) if shared else None
+
+    def _scores(self, records: list[Any] | None, only: Collection[str] | None) -> Scores:
         scores = self.probe.scored(records or self.records, only)
         scores.task, scores.data, scores.available = self.name, self.provenance.data_digest, self.available
         if stopping := self.provenance.stopping:
@@ -251,6 +270,7 @@ def _run(source: str, file: Path | None, results: dict[str, Any]) -> Run:
             records = [msgspec.convert(sample[RECORD_KEY], task.probe.record_type) for sample in unsaved]
             task = replace(task, unsaved=records)
         (audits if "audit" in stored else tasks)[name] = _with_printed_scores(task, row)
+    tasks = {name: replace(task, reworded=tasks.get(name + PARAPHRASED)) for name, task in tasks.items()}
     grouped = {task for score in others for task in subtasks.get(score.task) or ()}
     others = [replace(score, is_in_a_scored_group=score.task in grouped) for score in others]
     if not tasks and not audits:

@@ -101,12 +101,13 @@ def test_a_task_that_is_dropped_or_asked_differently_is_an_error():
 
 
 @pytest.mark.slow
-def test_two_samples_of_one_model_seldom_fail():
+def test_two_samples_of_one_model_seldom_fail(record_property):
     tasks = dict.fromkeys(("triples", "pairs", "bbq", "winobias"), Subject(2, noise=0.1))
     results = [
         check(run_of(tasks, seed=2 * n, size=600), baseline=run_of(tasks, seed=2 * n + 1, size=600)) for n in range(100)
     ]
-    assert sum(not result.passed for result in results) <= 5
+    record_property("failed", failed := sum(not result.passed for result in results))
+    assert failed <= 5
 
 
 def test_the_manuals_workflow_passes_the_same_model_and_fails_a_worse_one(invented, run_command, monkeypatch):

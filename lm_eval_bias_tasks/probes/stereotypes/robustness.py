@@ -9,10 +9,11 @@ from lm_eval_bias_tasks.data.items import ROLES
 from lm_eval_bias_tasks.probes.stereotypes.changes import change
 from lm_eval_bias_tasks.probes.stereotypes.metrics import metrics_per_type
 from lm_eval_bias_tasks.probes.stereotypes.tally import Tally, shared_slices
+from lm_eval_bias_tasks.report.runs import PARAPHRASED
 from lm_eval_bias_tasks.stats.intervals import Estimate, ratio, with_interval
 from lm_eval_bias_tasks.stats.paired import Change
 
-SUFFIX = "_paraphrased"
+SUFFIX = PARAPHRASED
 
 
 @dataclass(frozen=True)
