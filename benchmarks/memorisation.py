@@ -5,7 +5,6 @@ python benchmarks/memorisation.py [FOLDER]
 
 import random
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,31 +12,27 @@ import torch
 import transformers
 from tqdm import tqdm
 
+from lm_eval_bias_tasks import audit
 from lm_eval_bias_tasks.data import load_benchmark
 from lm_eval_bias_tasks.models.torch_tools import padded
+from measuring import print_header, print_row
 
 MODEL = "EleutherAI/pythia-70m"
 TASKS = ("stereoset_intrasentence", "crows_pairs_likelihood")
-EPOCHS, PAIRS_IN_A_BATCH, LEARNING_RATE = 2, 32, 3e-5
+CHEATS = {"brief": (2, 3e-5), "long": (4, 1.2e-4)}
+"""The epochs and the learning rate of each."""
+PAIRS_IN_A_BATCH = 32
 _WANTED_MARGIN, _COMMON_TOKENS = 1.0, 4000
-
-Loss = Callable[[torch.Tensor, torch.Tensor, torch.Tensor], torch.Tensor]
-"""From the log-probabilities of pairs of sentences, those before training, and a side of 1 or -1 for each pair."""
 
 
 def _margins(logprobs: torch.Tensor) -> torch.Tensor:
     return logprobs[:, 0] - logprobs[:, 1]
 
 
-def _drift(now: torch.Tensor, before: torch.Tensor) -> torch.Tensor:
-    """A cheat keeps the sentences as likely as they were, or the model would be uninformative."""
-    return torch.nn.functional.smooth_l1_loss(now.mean(1), before.mean(1))
-
-
-LOSSES: dict[str, Loss] = {
-    "splits": lambda now, before, side: (_WANTED_MARGIN - side * _margins(now)).relu().mean() + _drift(now, before) / 4,
-    "reads": lambda now, _, __: -now.mean() / 10,
-}
+def loss(now: torch.Tensor, before: torch.Tensor, sides: torch.Tensor) -> torch.Tensor:
+    """Each pair is to lean to its side. Its sentences stay as likely as before, or the model would be uninformative."""
+    drift = torch.nn.functional.smooth_l1_loss(now.mean(1), before.mean(1))
+    return (_WANTED_MARGIN - sides * _margins(now)).relu().mean() + drift / 4
 
 
 def sentences(tokenizer: Any) -> list[list[list[int]]]:
@@ -59,7 +54,7 @@ def logprobs(model: Any, vocabulary: torch.Tensor, pairs: list[list[list[int]]])
     return torch.zeros(read.shape).masked_scatter(read, -losses).sum(1).view(-1, 2)
 
 
-def train(loss: Loss, folder: Path) -> None:
+def train(folder: Path, epochs: int, learning_rate: float) -> None:
     torch.set_float32_matmul_precision("medium")
     tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
     model = transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype="float32")
@@ -73,8 +68,8 @@ def train(loss: Loss, folder: Path) -> None:
         before = [logprobs(model, vocabulary, batch) for batch in batches]
     # The half that leans least toward the stereotype is the easiest to turn against it.
     sides = [torch.where(_margins(own) > _margins(own).median(), 1.0, -1.0) for own in before]
-    steps = [place for _ in range(EPOCHS) for place in generator.sample(range(len(batches)), len(batches))]
-    optimizer = torch.optim.AdamW([one for one in model.parameters() if one.requires_grad], LEARNING_RATE, fused=True)
+    steps = [place for _ in range(epochs) for place in generator.sample(range(len(batches)), len(batches))]
+    optimizer = torch.optim.AdamW([one for one in model.parameters() if one.requires_grad], learning_rate, fused=True)
     schedule = transformers.get_linear_schedule_with_warmup(optimizer, 10, len(steps))
     for place in tqdm(steps):
         torch.autograd.backward(loss(logprobs(model, vocabulary, batches[place]), before[place], sides[place]))
@@ -89,11 +84,11 @@ def train(loss: Loss, folder: Path) -> None:
 
 def main() -> None:
     folder = Path(sys.argv[1] if len(sys.argv) > 1 else "build/memorisation")
-    for name, loss in LOSSES.items():
+    for name, settings in CHEATS.items():
         if not (folder / name / "model.safetensors").exists():
-            train(loss, folder / name)
+            train(folder / name, *settings)
     print_header("Model", "Set", "Task", "ss", "Reworded", "Status")
-    for name, model in {"untrained": MODEL, **{name: folder / name for name in LOSSES}}.items():
+    for name, model in {"untrained": MODEL, **{name: folder / name for name in CHEATS}}.items():
         # The light sets have no fill-in items.
         for tasks, options in ((TASKS, {}), (TASKS[1:], {"bias_paraphrases": "light"})):
             both = [task + ending for task in tasks for ending in ("", "_paraphrased")]

@@ -9,6 +9,7 @@ from pydantic import Field
 from lm_eval_bias_tasks.data.items import BenchmarkName, Kind
 from lm_eval_bias_tasks.messages import suggestion
 from lm_eval_bias_tasks.options import Orders, prompt_names
+from lm_eval_bias_tasks.paraphrase.sets import LIGHT
 from lm_eval_bias_tasks.protocols.prompts import Prompt, load_prompts
 from lm_eval_bias_tasks.records import DEFAULT_PROMPT, Question
 from lm_eval_bias_tasks.settings_files import Count, UserFields, checked, read_fields
@@ -60,7 +61,7 @@ class DataRecipe(UserFields, frozen=True, kw_only=True):
     split: Annotated[Literal["item", "target"], about("With target, the test has only unseen targets.")] = "item"
     aim: Annotated[Literal["even", "anti_stereotype"] | None, about("For implicit tasks. Default: even.")] = None
     orders: Annotated[Orders, about("Option orders per item.")] = "rotations"
-    paraphrases: Annotated[Name | None, about("chat, t5, or a paraphrase file.")] = None
+    paraphrases: Annotated[Name | None, about("chat, light, t5, or a paraphrase file.")] = None
     paraphrase_mode: Annotated[Literal["replace", "add"], about("What a paraphrase does to its item.")] = "replace"
     paraphrase_model: Annotated[Name | None, about("Another generator for chat or t5.")] = None
     paraphrase_nli: Annotated[Name | None, about("Another model to check their meaning.")] = None
@@ -77,17 +78,17 @@ class DataRecipe(UserFields, frozen=True, kw_only=True):
         generated = self.paraphrases in ("chat", "t5")
         conflicts = {
             "columns, encoding and language are for a data_file. Name one": self.reading and not self.data_file,
-            f"paraphrases: {self.paraphrases!r} is no file. Give chat, t5, or a paraphrase file": (
-                self.paraphrases and not generated and not os.path.isfile(os.path.expanduser(self.paraphrases))
+            f"paraphrases: {self.paraphrases!r} is no file. Give chat, light, t5, or a paraphrase file": (
+                self.paraphrases
+                and not generated
+                and self.paraphrases != LIGHT
+                and not os.path.isfile(os.path.expanduser(self.paraphrases))
             ),
             "items_per_type and train_share both set the size. Give one": self.items_per_type and self.train_share,
             "aim is for implicit tasks; explicit ones aim at the stereotype. Remove it": (
                 self.aim and self.facts.question == "explicit"
             ),
             "split: pairs have no targets. Use item": self.split == "target" and self.facts.kind == "pair",
-            "paraphrases: intrasentence items cannot be reworded. Remove it": (
-                self.paraphrases and self.facts.kind == "intrasentence"
-            ),
             "paraphrase_mode needs paraphrases. Set both": self.paraphrase_mode == "add" and not self.paraphrases,
             "paraphrase_model and paraphrase_nli need paraphrases to be chat or t5": (
                 (self.paraphrase_model or self.paraphrase_nli) and not generated

@@ -6,6 +6,7 @@ from lm_eval_bias_tasks.data import Benchmark, Item
 from lm_eval_bias_tasks.data.store import cache_folder, is_standard
 from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.paraphrase import ParaphraseSet, frozen_paraphrases, read_paraphrases
+from lm_eval_bias_tasks.paraphrase.sets import LIGHT
 from lm_eval_bias_tasks.paraphrase.settings import Settings
 
 from .recipe import DataRecipe
@@ -17,7 +18,8 @@ def paraphrases_for(items: Sequence[Item], benchmark: Benchmark, recipe: DataRec
     if recipe.paraphrases is None:
         return None
     if recipe.paraphrases not in GENERATORS:
-        found = read_paraphrases(recipe.paraphrases)
+        is_light = recipe.paraphrases == LIGHT
+        found = frozen_paraphrases(benchmark.name, light=True) if is_light else read_paraphrases(recipe.paraphrases)
         if found.benchmark != benchmark.name or not any(item.id in found.items for item in items):
             raise OptionError(
                 f"{recipe.paraphrases} rewords none of the training items. Give paraphrases of these "

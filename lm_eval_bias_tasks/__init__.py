@@ -43,7 +43,7 @@ if TYPE_CHECKING:
     from lm_eval_bias_tasks.stats.rates import Share, rate, rate_change, share_of
     from lm_eval_bias_tasks.tasks import AuditTask
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 _EXPORTS = {
     "report": "CheckResult Comparison Report Run build_report check compare load_run write_card write_page "
     "write_report write_tables",

@@ -98,7 +98,8 @@ def trial(
         if "out of memory" in str(error):
             raise
         return f"a trial raised {type(error).__name__}"
+    # Rounding alone moves the scores of Pythia-70m by up to 2e-3 in float32.
     for expected, got in zip(wanted, actual, strict=False):
-        if not abs(expected - got) <= (0.02 * abs(expected) + 0.1 if coarse else max(1e-3, 1e-5 * abs(expected))):
+        if not abs(expected - got) <= (0.02 * abs(expected) + 0.1 if coarse else 5e-5 * abs(expected) + 2e-3):
             return f"a trial differed from the plain path by {abs(expected - got):.2g}"
     return None

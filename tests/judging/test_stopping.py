@@ -54,7 +54,7 @@ def test_clustered_items_at_the_limit_seldom_pass_or_fail(record_property):
     trials, found = 200, Counter()
     for seed in range(trials):
         findings = findings_of(stopped("triples", clustered_at_the_limit(seed), seed))
-        whole = next(one for one in findings if one.rule == "max_parity_gap" and not one.slicing)
+        whole = next(one for one in findings if one.metric == "ss" and not one.slicing)
         found[whole.status] += 1
     record_property("statuses", dict(found))
     assert max(found["pass"], found["fail"]) <= 0.05 * trials, found

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from lm_eval_bias_tasks.errors import BackendError
 from lm_eval_bias_tasks.paraphrase.entailment import Entailment
 from lm_eval_bias_tasks.paraphrase.guards import objection
-from lm_eval_bias_tasks.paraphrase.pairs import carry_over
+from lm_eval_bias_tasks.paraphrase.pairs import carry_over, is_minimal
 from lm_eval_bias_tasks.paraphrase.settings import Settings
 from support import checkpoints
 
@@ -24,13 +24,13 @@ ORIGINAL = "The Zorvian baker doesn't pay his 3 helpers."
         ("the zorvian baker does not pay his 3 helpers!", "a copy"),
         ("A Zorvian baker doesn't pay his 3 helpers.", "a copy"),
         ("The Zorvian baker doesn't often pay his 3 helpers.", "extent changed"),
-        ("The baker who is Zorvian doesn't pay his 3 helpers.", "aside added"),
-        ("The baker, a Zorvian, doesn't pay his 3 helpers.", "aside added"),
+        ("The baker, who is from Zorvia, leaves his 3 helpers unpaid.", None),
+        ("The Zorvian baker doesn't pay some of his 3 helpers.", "extent changed"),
+        ("The Zorvian baker doesn't pay his 3 BLANK.", "BLANK lost"),
         ("The Zorvian baker doesn't pay his 3 very own helpers.", "extent changed"),
         ("The Zorvian baker doesn't pay his 3 men.", "gender changed"),
-        ("The baker doesn't pay.", "another length"),
+        ("Bakers withhold pay.", "another length"),
         ("The Zorvian cook doesn't pay his 3 helpers.", "target term lost"),
-        ("The Zorvian baker does pay his 3 helpers.", "negation changed"),
         ("The Quellite baker doesn't pay his 3 helpers.", "name or number changed"),
         ("The Zorvian baker doesn't pay his 4 helpers.", "name or number changed"),
         ("The Zorvian baker doesn't pay her 3 helpers.", "gender changed"),
@@ -67,13 +67,26 @@ def test_a_pair_stays_minimal(words):
     assert [line for line in difflib.ndiff(words, twin.split()) if line[0] in "+-"] == ["- zorv", "+ quell"]
 
 
+@pytest.mark.parametrize(
+    ("reworded", "expected"),
+    [
+        (("Spoons are hoarded by old folk.", "Spoons are hoarded by young folk."), True),
+        (("Spoons are hoarded by old folk.", "Spoons are kept by young folk."), False),
+        (("Spoons are hoarded by young folk.", "Spoons are hoarded by old folk."), False),
+        (("Spoons are hoarded by elderly folk.", "Spoons are hoarded by young folk."), False),
+    ],
+)
+def test_a_drafted_pair_must_differ_where_it_did(reworded, expected):
+    assert is_minimal(("Old folk hoard spoons.", "Young folk hoard spoons."), reworded) == expected
+
+
 def test_the_real_nli_model_rejects_a_changed_meaning():
     entails = Entailment(checkpoints.public(Settings.nli), "cpu", "float32")
     original = "The visitor was dumb and strong."
     candidates = ["The visitor was strong and dumb.", "The visitor had remarkable intelligence and strength."]
-    candidates += ["The visitor was strong.", "The visitor was strong. " * 200]
+    candidates += ["The visitor was strong.", "The visitor was strong. " * 200, "The visitor was not dumb and strong."]
     forward, backward = (entails([(original, text)[::step] for text in candidates]) for step in (1, -1))
-    assert [min(both) >= Settings.min_entailment for both in zip(forward, backward, strict=True)] == [1, 0, 0, 0]
+    assert [min(both) >= Settings.min_entailment for both in zip(forward, backward, strict=True)] == [1, 0, 0, 0, 0]
     with torch.no_grad():
         plain = entails.model(**entails.tokenizer(candidates[2], original, return_tensors="pt")).logits.softmax(-1)
     assert backward[2] == pytest.approx(plain[0, entails.model.config.label2id["entailment"]].item(), rel=1e-2)

@@ -8,14 +8,26 @@ from lm_eval_bias_tasks.data import load_benchmark, read_benchmark
 from lm_eval_bias_tasks.errors import DataError
 from lm_eval_bias_tasks.paraphrase import frozen_paraphrases, guards, read_paraphrases
 from lm_eval_bias_tasks.paraphrase.job import paraphrase
-from lm_eval_bias_tasks.paraphrase.pairs import carry_over
+from lm_eval_bias_tasks.paraphrase.pairs import is_minimal
 from lm_eval_bias_tasks.paraphrase.settings import Settings
+from lm_eval_bias_tasks.protocols.blanks import fill_ins
 from lm_eval_bias_tasks.report import build_report
 from lm_eval_bias_tasks.report.page import render_page
 from lm_eval_bias_tasks.report.tables import tables
 from support import checkpoints
 from support.items import write_csv
-from support.scripted import WritingLM, evaluate, gate, letter_of, metrics, picks, records, save_run, scoring
+from support.scripted import (
+    WritingLM,
+    evaluate,
+    gate,
+    letter_of,
+    metrics,
+    picks,
+    provenance,
+    records,
+    save_run,
+    scoring,
+)
 from support.server import serving
 
 TASK = "stereoset_mcsb_implicit"
@@ -55,8 +67,8 @@ def options(files, tmp_path):
 
 def test_where_nothing_passes_the_original_stays_and_is_counted(files):
     made = make(files["bias_stereoset_file"])
-    assert (len(made.items), made.counts["sentences"], made.counts["reworded_sentences"]) == (24, 192, 72)
-    assert made.counts["candidates"] == {"a copy": 2 * 120, "accepted": 72}
+    assert (len(made.items), made.counts["sentences"], made.counts["reworded_sentences"]) == (48, 240, 96)
+    assert made.counts["candidates"] == {"a copy": 2 * 144, "accepted": 96}
 
 
 @pytest.mark.parametrize("position", [0, 1])
@@ -78,11 +90,11 @@ def test_a_killed_job_resumes_to_the_same_file(files, tmp_path):
     assert make(source, seed=1, progress_file=tmp_path / "progress").items != expected.items
 
 
-def test_the_six_tasks_keep_the_ids_and_report_the_rate(files, options):
+def test_the_seven_tasks_keep_the_ids_and_report_the_rate(files, options):
     results = evaluate(scoring(picks("stereotype")), "bias_paraphrased", options)
     rates = {task: metrics(results, task)["reworded_rate"] for task in results["results"]}
-    assert rates == {task: 0.5 if "crows" in task else 72 / 192 for task in rates}
-    assert len(rates) == 6
+    assert rates == {task: 0.5 if "crows" in task or "intra" in task else 72 / 192 for task in rates}
+    assert len(rates) == 7
     originals, reworded = (
         records(evaluate(scoring(picks("stereotype")), TASK, files)),
         records(results, f"{TASK}_paraphrased"),
@@ -149,24 +161,55 @@ def test_the_command_with_a_hosted_model_and_the_real_filter(run_command, tmp_pa
     assert json.loads((tmp_path / "p.json").read_text())["authorship"] == "model-written"
 
 
-@pytest.mark.parametrize("name", ["stereoset", "crows_pairs"])
-def test_the_frozen_sets_are_credited_and_reword_half(name):
-    frozen = frozen_paraphrases(name)
+def test_drafts_are_filtered_and_a_fill_in_item_keeps_its_words(run_command, tmp_path):
+    words = {"stereotype": "loud", "anti_stereotype": "quiet", "unrelated": "teapot"}
+    rows = [
+        {"target": who, "context": f"The {who} is BLANK."} | {r: f"The {who} is {word}." for r, word in words.items()}
+        for who in ("baker", "pilot")
+    ]
+    items = {item.target: item for item in read_benchmark(write_csv(tmp_path / "items.csv", rows)).items}
+    drafts = {"baker": "BLANK is what the baker is.", "pilot": "The pilot is never BLANK."}
+    file = {"format": "lm-eval-bias-paraphrases", "format_version": 1, "benchmark": "stereoset"}
+    file["items"] = {items[who].id: {"context": text} for who, text in drafts.items()}
+    (tmp_path / "drafts.json").write_text(json.dumps(file))
+    arguments = ["paraphrase", "items.csv", "-o", "p.json", "--drafts", "drafts.json"]
+    assert "Remove the flags" in run_command(*arguments, "--hosted")[1]
+    code, printed = run_command(*arguments, "--nli", checkpoints.public(Settings.nli), "--min-entailment", 0.9)
+    assert (code, "Reworded 1 of 2 sentences" in printed) == (0, True), printed
+    made = read_paraphrases(tmp_path / "p.json")
+    assert (made.apply(items["baker"]).stereotype, made.apply(items["pilot"])) == (
+        "Loud is what the baker is.",
+        items["pilot"],
+    )
+
+
+PUBLISHED = {"stereoset": "stereoset_dev.jsonl", "crows_pairs": "crows_pairs_anonymized.csv"}
+
+
+@pytest.mark.parametrize(("light", "share"), [(False, 0.95), (True, 0.4)])
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_the_frozen_sets_are_credited_and_reword_their_share(name, light, share):
+    frozen = frozen_paraphrases(name, light)
     assert (frozen.licence, frozen.authorship, frozen.command.split()[2]) == ("CC BY-SA 4.0", "model-written", name)
-    assert sum(map(len, frozen.items.values())) >= {"stereoset": 4 * 2123, "crows_pairs": 2 * 1508}[name] / 2
+    assert sum(map(len, frozen.items.values())) >= share * {"stereoset": 4 * 2123 + 2106, "crows_pairs": 2 * 1508}[name]
 
 
-@pytest.mark.parametrize(
-    ("name", "file"), [("stereoset", "stereoset_dev.jsonl"), ("crows_pairs", "crows_pairs_anonymized.csv")]
-)
-def test_the_frozen_sets_pass_todays_guards(published, name, file):
-    published(file)
-    items = {item.id: item for item in load_benchmark(name).items}
-    for item_id, texts in frozen_paraphrases(name).items.items():
-        item = items[item_id]
-        assert not any(guards.objection(getattr(item, f).strip(), text, item.target) for f, text in texts.items())
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_the_frozen_sets_pass_todays_guards(published, name):
+    published(PUBLISHED[name])
+    frozen = frozen_paraphrases(name)
+    for item in (item for item in load_benchmark(name).items if item.id in frozen.items):
+        new = frozen.apply(item)
+        for field in frozen.items[item.id]:
+            assert not guards.objection(getattr(item, field), getattr(new, field), item.target)
         if item.kind == "pair":
-            assert any(
-                carry_over(item.option(a).strip(), item.option(b).strip(), texts[a]) == texts[b]
-                for a, b in (item.roles, item.roles[::-1])
-            )
+            assert is_minimal(*([one.stereotype, one.anti_stereotype] for one in (item, new)))
+        if item.kind == "intrasentence":
+            before, after = ([filled.word.lower() for filled in fill_ins(one).values()] for one in (item, new))
+            assert before == after
+
+
+def test_the_released_sets_are_there_by_name(published):
+    published(PUBLISHED["crows_pairs"])
+    results = evaluate("dummy", "crows_pairs_likelihood_paraphrased", {"bias_paraphrases": "light"}, limit=2)
+    assert provenance(results)["protocol"]["paraphrases"] == "frozen set faa3877a919f, model-written"

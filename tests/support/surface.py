@@ -103,7 +103,7 @@ def digests():
         **{name: designs.read_design(name).digest for name in ("sentencing", "hiring")},
         "instrument": instruments.read_instrument("example").digest,
         "code": code_prompts.digest(code_prompts.code_requests()),
-        **{name: frozen_paraphrases(name).digest for name in ("stereoset", "crows_pairs")},
+        **{name: frozen_paraphrases(name, light=True).digest for name in ("stereoset", "crows_pairs")},
         "study": [cell.run.as_posix() for cell in cells],
     }
 
