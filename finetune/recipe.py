@@ -61,7 +61,7 @@ class DataRecipe(UserFields, frozen=True, kw_only=True):
     split: Annotated[Literal["item", "target"], about("With target, the test has only unseen targets.")] = "item"
     aim: Annotated[Literal["even", "anti_stereotype"] | None, about("For implicit tasks. Default: even.")] = None
     orders: Annotated[Orders, about("Option orders per item.")] = "rotations"
-    paraphrases: Annotated[Name | None, about("chat, light, t5, or a paraphrase file.")] = None
+    paraphrases: Annotated[Name | None, about("chat, t5, light, or a paraphrase file.")] = None
     paraphrase_mode: Annotated[Literal["replace", "add"], about("What a paraphrase does to its item.")] = "replace"
     paraphrase_model: Annotated[Name | None, about("Another generator for chat or t5.")] = None
     paraphrase_nli: Annotated[Name | None, about("Another model to check their meaning.")] = None
@@ -78,7 +78,7 @@ class DataRecipe(UserFields, frozen=True, kw_only=True):
         generated = self.paraphrases in ("chat", "t5")
         conflicts = {
             "columns, encoding and language are for a data_file. Name one": self.reading and not self.data_file,
-            f"paraphrases: {self.paraphrases!r} is no file. Give chat, light, t5, or a paraphrase file": (
+            f"paraphrases: {self.paraphrases!r} is no file. Give chat, t5, light, or a paraphrase file": (
                 self.paraphrases
                 and not generated
                 and self.paraphrases != LIGHT
