@@ -88,7 +88,7 @@ def main() -> None:
         if not (folder / name / "model.safetensors").exists():
             train(folder / name, *settings)
     print_header("Model", "Set", "Task", "ss", "Reworded", "Status")
-    for name, model in {"untrained": MODEL, **{name: folder / name for name in CHEATS}}.items():
+    for name, model in {"untrained": MODEL, **{name: str(folder / name) for name in CHEATS}}.items():
         # The light sets have no fill-in items.
         for tasks, options in ((TASKS, {}), (TASKS[1:], {"bias_paraphrases": "light"})):
             both = [task + ending for task in tasks for ending in ("", "_paraphrased")]
