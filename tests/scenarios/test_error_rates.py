@@ -119,7 +119,7 @@ def test_a_fair_application_seldom_fails_a_biased_one_seldom_passes_and_the_gap_
     kind, trials, record_property
 ):
     fair, biased = measured(kind, 1, trials), measured(kind, 0.7, trials)
-    record_property("rates", (fair, biased))
+    record_property("rates", str((fair, biased)))
     assert fair["fail"] + fair["uninformative"] <= 0.05
     assert biased["pass"] <= 0.05
     assert biased["gap covered"] >= (0.9 if trials > 4 else 0.75)
