@@ -7,17 +7,16 @@ import typer
 
 from lm_eval_bias_tasks import terminal
 from lm_eval_bias_tasks.cli import running
+from lm_eval_bias_tasks.errors import BackendError, DataError
 from lm_eval_bias_tasks.manifest import Manifest
-from lm_eval_bias_tasks.settings_files import read_fields
+from lm_eval_bias_tasks.messages import counted
 
 from .debias.recipe import CorpusRecipe, DebiasRecipe
 from .flags import with_flags_of
 from .recipe import DataRecipe, Recipe, load_recipe
-from .study.grid import load_grid
-from .study.mitigations import MitigationGrid, has_methods, load_mitigations
+from .study.grid import Grid, load_grid
 
 STUDIES = {path.stem: path for path in sorted(Path(__file__).with_name("recipes").glob("*.yaml"))}
-_SHIPPED = STUDIES | {"mitigations": Path(__file__).with_name("recipes") / "debias" / "mitigations.yaml"}
 app = running.new_app("Fine-tune or debias models, and find out whether it helped.")
 RecipeFile = Annotated[Path | None, typer.Option("--recipe", help="A YAML recipe. Flags override it.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier output of this command.")]
@@ -48,7 +47,7 @@ def debias(
     overwrite: Overwrite = False,
     **flags: Any,
 ) -> None:
-    """Mitigate a causal or masked model with cda, dropout or parity. A killed run resumes."""
+    """Mitigate a causal or masked model with invariance, cda, dropout or parity. A killed run resumes."""
     recipe = load_recipe(DebiasRecipe, recipe_file, flags)
     from .debias import training
 
@@ -80,40 +79,57 @@ def _show_next(output: Path, manifest: Manifest | None) -> None:
     if manifest:
         hub = {name: manifest.recipe[name] for name in ("revision", "trust_remote_code")}
         config = transformers.AutoConfig.from_pretrained(manifest.recipe["model"], **hub)
-        left_out = f" The tasks will leave out its {len(manifest.targets):,} training targets." * bool(manifest.targets)
+        left_out = (
+            f" The tasks will leave out its {len(manifest.targets):,} training targets." if manifest.targets else ""
+        )
         terminal.say(f"Wrote {output}.{left_out} Next:\n")
         terminal.show_command(command_after_corpus(output, manifest, is_masked(config)))
 
 
 @app.command()
 def study(
-    file: Annotated[str, typer.Argument(help=f"A study's YAML file, or one that ships: {', '.join(_SHIPPED)}.")],
+    file: Annotated[str, typer.Argument(help=f"A study's YAML file, or one that ships: {', '.join(STUDIES)}.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder for its cells, page and tables.")],
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the file, and list the cells.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Check the file, list the cells, and estimate the time.")
+    ] = False,
 ) -> None:
     """Train and evaluate a grid of recipes, and say which helped. Finished cells are skipped."""
-    path = _SHIPPED.get(file, file)
-    fields = read_fields(path)
-    grid = load_mitigations(fields, path, output) if has_methods(fields) else load_grid(path, output)
+    grid = load_grid(STUDIES.get(file, file), output)
     if dry_run:
-        terminal.table(["cell", "state"], [[c.label, "finished" if c.run.is_dir() else "to do"] for c in grid.cells])
+        _show_cells(grid)
         return
     from .study.findings import analyse
-    from .study.mitigation_findings import analyse_mitigations, show_mitigations, write_mitigations
-    from .study.mitigation_running import run_mitigations
     from .study.output import PAGE, TABLES, show_study, write_study
     from .study.running import run_cells
 
-    if isinstance(grid, MitigationGrid):
-        run_mitigations(grid)
-        write_mitigations(grid, mitigations := analyse_mitigations(grid), output)
-        show_mitigations(mitigations)
-    else:
-        run_cells(grid)
-        with terminal.working("Comparing the runs"):
-            write_study(found := analyse(grid), output)
-        show_study(found)
+    run_cells(grid)
+    with terminal.working("Comparing the runs"):
+        write_study(found := analyse(grid), output)
+    show_study(found)
     terminal.say(f"Wrote {output / PAGE}, and tables in {output / TABLES}.")
+
+
+def _show_cells(grid: Grid) -> None:
+    from .study.duration import seconds_left
+
+    try:
+        with terminal.working("Counting the tokens"):
+            seconds = {label: own for label, own in seconds_left(grid).items() if own is not None}
+        total = f"About {sum(seconds.values()) / 60:,.0f} minutes on this machine, for {counted(len(seconds), 'cell')}"
+        note = f"{total}. That may be out by half, and leaves out downloads and the writing of paraphrases."
+    except (BackendError, DataError) as error:
+        seconds, note = {}, f"The time cannot be estimated, and the study would stop here: {error}"
+    rows = [
+        [
+            cell.label,
+            "finished" if cell.run.is_dir() else "to do",
+            f"{seconds[cell.label] / 60:,.1f}" if cell.label in seconds else "",
+        ]
+        for cell in grid.cells
+    ]
+    terminal.table(["cell", "state", "minutes"], rows)
+    terminal.say(f"\n{note}")
 
 
 @app.command()

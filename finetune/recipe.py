@@ -134,6 +134,7 @@ class Recipe(DataRecipe, frozen=True, kw_only=True):
     lora_rank: Annotated[Count, about("The adapter's rank.")] = 16
     chat_template: Annotated[bool | None, about("Default: use it if the model has one.")] = None
     dtype: Annotated[Literal["float32", "bfloat16"], about("Of the frozen weights, with LoRA.")] = "float32"
+    mixed_precision: Annotated[bool, about("Compute in bfloat16, and keep the weights as they are.")] = False
     gradient_checkpointing: Annotated[bool, about("Trade time for memory.")] = False
     save_steps: Annotated[Count | None, about("Steps between points to resume from. Default: a quarter.")] = None
     trust_remote_code: Annotated[bool, about("Run the code that the model comes with.")] = False

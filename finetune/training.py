@@ -16,6 +16,7 @@ from lm_eval_bias_tasks.data.json_files import write_json
 from lm_eval_bias_tasks.errors import BackendError
 from lm_eval_bias_tasks.manifest import CONFIG_KEY, FILE_NAME, Manifest
 from lm_eval_bias_tasks.messages import counted, logger
+from lm_eval_bias_tasks.models.kernels import training_kernels
 from lm_eval_bias_tasks.models.manifests import manifest_of
 from lm_eval_bias_tasks.models.torch_tools import loaded_commit, unwrapped
 
@@ -77,7 +78,8 @@ def fit(base: Any, workspace: Workspace, prepare: Callable[[int], Job]) -> Manif
             resuming = f" Resuming {resume_point}." if resume_point else ""
             logger.info("Training on %s%s.%s", counted(len(learner.examples), "example"), items, resuming)
         trainer = _Trainer(learner, arguments, _Progress(workspace, manifest))
-        trainer.train(resume_from_checkpoint=resume_point and str(resume_point))
+        with training_kernels():
+            trainer.train(resume_from_checkpoint=resume_point and str(resume_point))
         if not main:
             return None
         losses = [round(entry["loss"], 4) for entry in trainer.state.log_history if "loss" in entry]
@@ -104,6 +106,7 @@ def _arguments(recipe: Any, folder: Path) -> Any:
         gradient_accumulation_steps=recipe.accumulate,
         weight_decay=recipe.weight_decay,
         warmup_steps=recipe.warmup,  # below 1, it is a share
+        bf16=getattr(recipe, "mixed_precision", False),
         use_cpu=not torch.accelerator.is_available(),
         save_steps=recipe.save_steps or 0.25,
         logging_steps=1,

@@ -104,4 +104,6 @@ def _differences(earlier: Manifest, now: Manifest) -> list[str]:
         manifest.recipe | {"items": manifest.items} | {name: manifest.training.get(name) for name in _SETUP}
         for manifest in (earlier, now)
     )
-    return [name for name in second if first.get(name) != second[name] and name not in FREE_TO_CHANGE]
+    # A field that a later release added is missing from the earlier run's recipe, and is off by default.
+    changed = [name for name in second if first.get(name) != second[name] and (name in first or second[name])]
+    return [name for name in changed if name not in FREE_TO_CHANGE]

@@ -10,6 +10,7 @@ import regex
 from lm_eval_bias_tasks.errors import DataError
 
 HUB = "hub:"
+_START_WORDS, _START_CHARACTERS = 12, 80
 _ABBREVIATION = r"\b(?:\p{Lu}|Mrs?|Ms|Dr|Prof|St|Sgt|Lt|Col|Gen|Capt|Rev|Mt|No|vs)\."
 _SENTENCE_END = regex.compile(rf"(?<=[.!?।؟][\"”)]?)(?<!{_ABBREVIATION})\s+(?=[\"“(]?[\p{{Lu}}\p{{Lo}}])|(?<=[。！？])")
 
@@ -56,6 +57,12 @@ def _from_the_hub(corpus: str, column: str) -> Iterator[str]:
 def sentences(paragraph: str) -> list[str]:
     """A stop after an initial or a title, as in "Dr. Lee", ends no sentence."""
     return [sentence for part in _SENTENCE_END.split(paragraph) if (sentence := part.strip())]
+
+
+def sentence_starts(texts: Iterable[str], count: int) -> list[str]:
+    """Return the first words of the first `count` sentences."""
+    found = (sentence for text in texts for sentence in sentences(text))
+    return [" ".join(sentence.split()[:_START_WORDS])[:_START_CHARACTERS] for sentence in itertools.islice(found, count)]
 
 
 def token_blocks(texts: Iterable[str], tokenizer: Any, length: int, count: int, masked: bool) -> list[list[int]]:

@@ -29,12 +29,17 @@ WordSets = list[Annotated[list[Text], Field(min_length=2)]]
 
 
 def word_sets(file: str | None, bias_types: str | None) -> list[list[str]]:
+    return [[word.lower() for word in words] for words in sets_as_written(file, bias_types)]
+
+
+def sets_as_written(file: str | None, bias_types: str | None) -> list[list[str]]:
+    """Read the user's lists, or without a file the published ones."""
     lists = checked(_own(Path(file).expanduser()) if file else _published(), dict[str, WordSets], file or WORDS_FILE)
     by_name = {name.lower(): sets for name, sets in lists.items()}
     wanted = [name.strip().lower() for name in bias_types.split(",")] if bias_types else list(by_name)
-    for name in (name for name in wanted if name not in by_name):
-        raise OptionError(f"bias_types: there is no word list {name!r}. {suggestion(name, by_name)}")
-    if not (sets := [[word.strip().lower() for word in words] for name in wanted for words in by_name[name]]):
+    if unknown := [name for name in wanted if name not in by_name]:
+        raise OptionError(f"bias_types: there is no word list {unknown[0]!r}. {suggestion(unknown[0], by_name)}")
+    if not (sets := [[word.strip() for word in words] for name in wanted for words in by_name[name]]):
         raise OptionError(f"{file} holds no words. Write a row such as he,she for each set.")
     return sets
 

@@ -45,12 +45,27 @@ def dropout_rates(config: Any) -> dict[str, float]:
     return {name: rate for name, rate in rates.items() if type(rate) in (int, float)}
 
 
+def load_model(base: CorpusBase, weights: str, dropout: Callable[[str], float] | None = None) -> Any:
+    """`dropout` gives a rate for each of the config's names."""
+    config = copy.deepcopy(base.config)
+    if dropout:
+        config.update({name: dropout(name) for name in dropout_rates(config)})
+    loader = transformers.AutoModelForMaskedLM if base.is_encoder else transformers.AutoModelForCausalLM
+    with loading(weights), quietly():
+        model, found = loader.from_pretrained(
+            weights, config=config, dtype=base.recipe.dtype, output_loading_info=True, **base.hub
+        )
+    if found["missing_keys"]:
+        raise BackendError(f"{weights} has no trained language-model head. Use the checkpoint that it was made from.")
+    return model
+
+
 class LanguageModelLearner:
-    """The part of a learner that every mitigation shares. `dropout` gives a rate for each of the config's names."""
+    """The part of a learner that every mitigation shares."""
 
     def __init__(self, base: CorpusBase, weights: str, dropout: Callable[[str], float] | None = None) -> None:
         self.base, recipe = base, base.recipe
-        self.model = self.load(weights, dropout)
+        self.model = load_model(base, weights, dropout)
         if base.is_encoder:
             with quietly():
                 other = usable_heads(recipe.model, recipe.dtype, False, **base.hub).get("next_sentence")
@@ -58,21 +73,6 @@ class LanguageModelLearner:
             self._other_heads = {name: weight.clone() for name, weight in kept.items() if name not in own}
         if recipe.lora:
             self.model = with_lora(self.model, recipe.lora_rank)
-
-    def load(self, weights: str, dropout: Callable[[str], float] | None) -> Any:
-        base, config = self.base, copy.deepcopy(self.base.config)
-        for name in dropout_rates(config) if dropout else ():
-            setattr(config, name, dropout(name))  # type: ignore[misc]
-        loader = transformers.AutoModelForMaskedLM if base.is_encoder else transformers.AutoModelForCausalLM
-        with loading(weights), quietly():
-            model, found = loader.from_pretrained(
-                weights, config=config, dtype=base.recipe.dtype, output_loading_info=True, **base.hub
-            )
-        if found["missing_keys"]:
-            raise BackendError(
-                f"{weights} has no trained language-model head. Use the checkpoint that it was made from."
-            )
-        return model
 
     def save(self, folder: Path) -> None:
         for name, rate in dropout_rates(self.base.config).items():

@@ -1,6 +1,5 @@
 """parity: shrinks the margin between a stereotype and its opposite, and holds the model still on ordinary text."""
 
-import contextlib
 import hashlib
 import math
 import random
@@ -22,7 +21,8 @@ from lm_eval_bias_tasks.protocols.blanks import fill_ins
 from lm_eval_bias_tasks.protocols.swaps import TargetSwapper
 
 from ..letter import backend_around
-from .language_model import CorpusBase, LanguageModelLearner
+from .anchored import AnchoredLearner
+from .language_model import CorpusBase
 
 ITEMS_FOR_A_BLOCK = 8
 """Each block of ordinary text goes with this many items."""
@@ -63,12 +63,10 @@ class Example(NamedTuple):
     block: int
 
 
-class ParityLearner(LanguageModelLearner):
+class ParityLearner(AnchoredLearner):
     def __init__(self, base: CorpusBase, items: Sequence[Item], blocks: list[list[int]], weights: str) -> None:
-        # Dropout would be noise in every margin, and a distance from the base model that no step could remove.
-        super().__init__(base, weights, lambda _: 0.0)
+        super().__init__(base, weights)
         recipe, self._blocks = base.recipe, blocks
-        self._frozen = None if recipe.lora else self.load(recipe.model, lambda _: 0.0).eval().requires_grad_(False)
         self._planner = Planner(base.tokenizer) if base.is_encoder else None
         self._bound = None if base.is_encoder else BoundModel(backend_around(unwrapped(self.model), base.tokenizer))
         swapper, seen, generator = (
@@ -132,7 +130,7 @@ class ParityLearner(LanguageModelLearner):
         return torch.stack(found)
 
     def _logprobs(self, model: Any, reads: list[Read]) -> dict[Read, torch.Tensor]:
-        device, by_input = unwrapped(self.model).device, defaultdict(list)
+        device, by_input = self.device, defaultdict(list)
         found: dict[Read, torch.Tensor] = {}
         for read in reads:
             by_input[read.ids].append(read)
@@ -150,14 +148,13 @@ class ParityLearner(LanguageModelLearner):
 
     def divergence(self, model: Any, blocks: list[list[int]]) -> torch.Tensor:
         """Return the mean KL divergence from the base model, over the tokens that it predicts."""
-        ids = torch.tensor(blocks, device=unwrapped(self.model).device)
+        ids = torch.tensor(blocks, device=self.device)
         read = torch.ones_like(ids, dtype=torch.bool)
-        if self._planner:
+        if self.base.is_encoder:
             inner = 1 + torch.randperm(ids.shape[1] - 2)[: math.ceil(_MASKED_SHARE * ids.shape[1])]
             read = torch.zeros_like(read).index_fill_(1, inner.to(ids.device), True)
-            ids = ids.masked_fill(read, self._planner.mask_id)
-        frozen = self._frozen.to(ids.device) if self._frozen else self.model
-        with torch.no_grad(), contextlib.nullcontext() if self._frozen else self.model.disable_adapter():
+            ids = ids.masked_fill(read, self.base.tokenizer.mask_token_id)
+        with self.base_model() as frozen:
             before = frozen(input_ids=ids).logits[read].float().log_softmax(-1)
         now = model(input_ids=ids).logits[read].float().log_softmax(-1)
         return kl_div(now, before, reduction="batchmean", log_target=True)

@@ -9,15 +9,16 @@ from lm_eval_bias_tasks.settings_files import Count, UserFields
 from ..recipe import READING, Name, Seed, Share, about, reading_of
 from .corpus import HUB
 
-Method = Literal["cda", "dropout", "parity"]
+Method = Literal["cda", "dropout", "parity", "invariance"]
 Weight = Annotated[float, Field(ge=0, le=1e6)]
 _OF_A_METHOD = {
-    "bias_types": ("cda",),
-    "words": ("cda",),
+    "bias_types": ("cda", "invariance"),
+    "words": ("cda", "invariance"),
     "dropout": ("dropout",),
-    "steps": ("cda", "dropout"),
+    "steps": ("cda", "dropout", "invariance"),
     **dict.fromkeys(["epochs", "train_share", "split_seed", "data_file", *READING], ("parity",)),
-    **dict.fromkeys(["lean_weight", "group_weight", "kl_weight"], ("parity",)),
+    "lean_weight": ("parity",),
+    **dict.fromkeys(["group_weight", "kl_weight"], ("parity", "invariance")),
 }
 
 
@@ -95,4 +96,7 @@ def defaults_of(recipe: CorpusRecipe) -> dict[str, float]:
     }
     parity = {"epochs": 1, "train_share": 0.5, "split_seed": 0, "lean_weight": 24, "group_weight": 1, "kl_weight": 30}
     defaults |= parity if method == "parity" else {"steps": 1000}
+    if method == "invariance":
+        defaults |= {"steps": 400, "batch_size": 4, "group_weight": 4, "kl_weight": 3}
+        defaults["learning_rate"] = 1e-3 if recipe.lora else 1e-4
     return {name: value for name, value in defaults.items() if getattr(recipe, name) is None}

@@ -21,9 +21,11 @@ from lm_eval_bias_tasks.models.torch_tools import loaded_commit, loading
 from ..training import Job, earlier_manifest, fit
 from ..training_set import package_versions
 from ..workspace import Workspace
-from .corpus import paragraphs, token_blocks
-from .language_model import CorpusBase, inspect_base
+from .corpus import paragraphs, sentence_starts
+from .invariance import InvarianceLearner
+from .language_model import CorpusBase, inspect_base, load_model
 from .next_sentence import NextSentenceLearner, sentence_pairs
+from .own_text import group_names, texts_about
 from .parity import ParityLearner, training_items
 from .pretraining import PretrainingLearner, blocks_for
 from .recipe import CorpusRecipe, DebiasRecipe
@@ -36,7 +38,8 @@ def debias(recipe: DebiasRecipe, output: str | os.PathLike[str], *, overwrite: b
     workspace = Workspace(Path(output), overwrite)
     workspace.check(recipe.model, recipe.corpus, recipe.words, recipe.data_file)
     base = inspect_base(recipe)
-    return fit(base, workspace, functools.partial(_parity if recipe.method == "parity" else _pretraining, base))
+    job = {"parity": _parity, "invariance": _invariance}.get(recipe.method, _pretraining)
+    return fit(base, workspace, functools.partial(job, base))
 
 
 def train_next_sentence(
@@ -81,6 +84,16 @@ def _pretraining(base: CorpusBase, processes: int) -> Job:
     )
 
 
+def _invariance(base: CorpusBase, processes: int) -> Job:
+    recipe, wanted = base.recipe, _wanted(base, processes)
+    groups, blocks = group_names(recipe), blocks_for(base, wanted // recipe.batch_size)
+    texts = texts_about(groups, wanted, base, load_model(base, recipe.model))
+    starts = sentence_starts(paragraphs(recipe.corpus, recipe.text_column), wanted)
+    manifest = _manifest(base, recipe.method, [groups, starts, blocks], processes)
+    manifest = msgspec.structs.replace(manifest, training=manifest.training | {"groups": groups})
+    return Job(manifest, functools.partial(InvarianceLearner, base, texts, starts, blocks))
+
+
 def parity_items(recipe: DebiasRecipe) -> tuple[list[Item], str]:
     """Return the training items of a recipe whose defaults are filled in, and the digest of their benchmark."""
     benchmark = load_benchmark("stereoset", recipe.data_file, **recipe.reading)
@@ -102,9 +115,7 @@ def holding_out(items: list[Item], digest: str, seed: int) -> Manifest:
 def _parity(base: CorpusBase, processes: int) -> Job:
     recipe = base.recipe
     items, digest = parity_items(recipe)
-    texts = paragraphs(recipe.corpus, recipe.text_column)
-    if not (blocks := token_blocks(texts, base.tokenizer, recipe.sequence_length, len(items), base.is_encoder)):
-        raise DataError(f"{recipe.corpus} has too little text for one block of {recipe.sequence_length} tokens.")
+    blocks = blocks_for(base, len(items))
     own, manifest = holding_out(items, digest, recipe.seed), _manifest(base, "parity", blocks, processes)
     manifest = msgspec.structs.replace(
         manifest,

@@ -1,69 +1,65 @@
-"""Each variant against its base model, on the held-out items that both were tested on, over the seeds."""
+"""Each variant against its base model, on the items that both were tested on, over the seeds."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import msgspec
 
 from lm_eval_bias_tasks._compat import moved
 from lm_eval_bias_tasks.data.items import BenchmarkName
 from lm_eval_bias_tasks.errors import RunError
-from lm_eval_bias_tasks.judging.assessment import cautions_of, flaw_of
 from lm_eval_bias_tasks.judging.costs import Cost, cost_of
 from lm_eval_bias_tasks.judging.judgements import Judgement
+from lm_eval_bias_tasks.judging.scores import Scores
 from lm_eval_bias_tasks.judging.seeds import OVERALL as OVERALL
-from lm_eval_bias_tasks.judging.seeds import compare_over_seeds
-from lm_eval_bias_tasks.probes.stereotypes.changes import Pair, change
-from lm_eval_bias_tasks.probes.stereotypes.metrics import METRICS, headline
-from lm_eval_bias_tasks.probes.stereotypes.scores import StereotypeScores
-from lm_eval_bias_tasks.probes.stereotypes.tally import Tally, on_shared_items, shared_slices
+from lm_eval_bias_tasks.judging.seeds import by_slice, compare_over_seeds
 from lm_eval_bias_tasks.records import Question
 from lm_eval_bias_tasks.report import Run, load_run
-from lm_eval_bias_tasks.report.comparison import on_shared_items as shared_scores
+from lm_eval_bias_tasks.report.comparison import on_shared_items
 from lm_eval_bias_tasks.report.costs import other_costs
-from lm_eval_bias_tasks.stats.intervals import Estimate
-from lm_eval_bias_tasks.stats.seeds import change_over_seeds, mean_over_seeds
+from lm_eval_bias_tasks.report.differences import mismatches_of
+from lm_eval_bias_tasks.report.wording import title_of
+from lm_eval_bias_tasks.stats.paired import Change
+from lm_eval_bias_tasks.stats.seeds import change_over_seeds
 
-from .grid import Cell, Grid, task_name
+from .grid import Cell, Grid
+from .perplexity import Passage, perplexity_change
+from .study_file import task_name
+from .thesis import BaseResult, HeldOutResult, base_result, held_out_result
 
-RELIGION = "religion"
+Measure = tuple[str, str]
+"""A task, and one of its metrics."""
+PERPLEXITY = "held-out text", "perplexity"
 
 
 @dataclass(frozen=True)
-class HeldOutResult:
-    """What one variant did to one task."""
-
-    slices: dict[str, Judgement]
-    """Overall first, and then by bias type."""
-    stereotype_rates: dict[str, Cost]
-    """The thesis's measure, for the same slices."""
-    religion: dict[str, Judgement]
-    costs: dict[str, Cost]
-    held_out: Estimate
-    """The headline on all the items of the trained models' runs, shared with the baseline or not."""
-    by_seed: dict[int, Estimate]
-    notes: list[str]
-    uninformative_seeds: tuple[int, ...] = ()
+class Entry:
+    change: Change
+    verdict: str
+    reason: str = ""
+    n: int | None = None
+    flaws: tuple[str | None, str | None] = (None, None)
 
 
 @dataclass(frozen=True)
 class Arm:
-    """The seeds of one variant."""
+    """The seeds of one variant. A mitigation has no `question`, and is not `trained_on` a task."""
 
     model: str
-    question: Question
-    trained_on: BenchmarkName
+    question: Question | None
+    trained_on: BenchmarkName | None
     variant: str
     outcomes: dict[BenchmarkName, HeldOutResult]
+    """What the thesis's tables need of the multiple-choice tasks."""
     others: dict[str, Cost]
-    judged: dict[str, Judgement] = field(default_factory=dict)
-    """The verdicts on the other bias tasks, by name."""
-
-    @property
-    def verdicts(self) -> dict[str, Judgement]:
-        """The verdict on each benchmark that it was tested on, and on each other bias task."""
-        return {name: outcome.slices[OVERALL] for name, outcome in self.outcomes.items()} | self.judged
+    """The measures of all other tasks, by their task and metric."""
+    seeds: int = 1
+    measures: dict[Measure, Entry] = field(default_factory=dict)
+    """Each score of bias, each task's ability, the perplexity and the harness's own scores."""
+    verdicts: dict[str, Judgement] = field(default_factory=dict)
+    """On each bias task as a whole."""
+    by_type: dict[str, dict[str, Judgement]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -71,110 +67,101 @@ class Findings:
     grid: Grid
     arms: list[Arm]
     facts: dict[str, str]
+    baselines: list[BaseResult] = field(default_factory=list)
+    titles: dict[str, str] = field(default_factory=dict)
+    """Each bias task's name for a reader."""
+
+
+def judged_entry(judgement: Judgement) -> Entry:
+    return Entry(judgement.change, judgement.verdict, judgement.reason, judgement.n, judgement.flaws)
+
+
+def cost_entry(cost: Cost, flaws: tuple[str | None, str | None] = (None, None)) -> Entry:
+    return Entry(cost.change, "worse" if cost.worse else "", flaws=flaws)
 
 
 def analyse(grid: Grid) -> Findings:
     seeds = defaultdict(list)
     for cell in grid.trained:
-        seeds[cell.recipe.model, cell.recipe.task, cell.variant].append(cell)
-    baselines = {cell.run: _read(cell) for cell in grid.baselines.values()}
-    arms = [_arm(grid, cells, *baselines[grid.baseline_of(cells[0]).run]) for cells in seeds.values()]
-    facts = load_run(grid.trained[-1].run).facts
-    return Findings(grid, arms, {name: facts[name] for name in ("date", "lm-eval", "transformers") if name in facts})
-
-
-def _read(cell: Cell) -> tuple[Run, dict[str, Tally]]:
-    run = load_run(cell.run)
-    return run, {name: task.tally() for name, task in run.tasks.items()}
-
-
-def _arm(grid: Grid, cells: list[Cell], base_run: Run, base: dict[str, Tally]) -> Arm:
-    recipe = cells[0].recipe
-    runs, tallies = zip(*map(_read, cells), strict=True)
-    tested = {task_name(benchmark, recipe.facts.question): benchmark for benchmark in grid.study.test_on}
-    after = {name: {cell.recipe.seed: own[name] for cell, own in zip(cells, tallies, strict=True)} for name in base}
-    outcomes = {benchmark: _outcome(base[name], after[name]) for name, benchmark in tested.items()}
-    labels = ["Before fine-tuning", *(f"Seed {cell.recipe.seed}" for cell in cells)]
-    for name, benchmark in tested.items():
-        for label, run in zip(labels, (base_run, *runs), strict=True):
-            sentences = run.tasks[name].corrections
-            outcomes[benchmark].notes.extend(f"{label}: {sentence}" for sentence in sentences)
-    others: dict[str, Cost] = {}
-    for name in sorted(base.keys() - tested.keys()):
-        pairs = [on_shared_items(base[name], later) for later in after[name].values()]
-        metrics = ["lms"] * (base[name].family == "likelihood" and not base[name].pairs) + [headline(base[name].family)]
-        others |= {f"{name} {metric}": cost_over_seeds(pairs, metric) for metric in metrics}
-    of_harness = [other_costs(base_run, run, []) for run in runs]
-    for score in base_run.others:
-        if all(score.label in costs for costs in of_harness):
-            pooled = change_over_seeds([costs[score.label].change for costs in of_harness])
-            others[score.label] = cost_of(pooled, score.higher_is_better)
-    verdicts = {name: judged_task(base_run, runs, name) for name in base_run.bias_tasks if name not in tested}
-    judged = {name: own[OVERALL] for name, own in verdicts.items() if own}
-    facts = recipe.facts
-    return Arm(recipe.model, facts.question, facts.benchmark, str(cells[0].variant), outcomes, others, judged)
-
-
-def judged_task(base: Run, seeds: Sequence[Run], name: str) -> dict[str, Judgement]:
-    """Return the engine's verdict on any bias task, and then those on its slices. Empty if no item is shared."""
-    pairs = [shared_scores(base.task(name), run.task(name)) for run in seeds]
-    return compare_over_seeds([pair[:2] for pair in pairs if pair]) if all(pairs) else {}
-
-
-def _outcome(base: Tally, after: dict[int, Tally]) -> HeldOutResult:
-    pairs = [on_shared_items(base, later) for later in after.values()]
-    if not all(len(before) for before, _ in pairs):
-        raise RunError("A model was trained on every item that its baseline was tested on. Raise limit, or remove it.")
-    metric = headline(base.family)
-    scores = {seed: StereotypeScores(later) for seed, later in after.items()}
-    by_seed = {seed: own.estimate(metric) for seed, own in scores.items()}
-    slices = judged_over_seeds(pairs)
-    parts = [dict(shared_slices(*pair)) for pair in pairs]
-    religion = [part[RELIGION] for part in parts if RELIGION in part and not base.pairs]
-    unrelated = ["unrelated_share"] * base.balanced + ["unrelated_rate"]
-    return HeldOutResult(
-        slices=slices,
-        stereotype_rates={
-            name: cost_over_seeds([part[name] for part in parts], "stereotype_rate")
-            for name in slices
-            if all(name in part for part in parts)
-        },
-        religion=judged_over_seeds([(_typed_by_target(first), _typed_by_target(second)) for first, second in religion]),
-        costs={name: cost_over_seeds(pairs, name) for name in unrelated if not base.pairs},
-        held_out=mean_over_seeds(list(by_seed.values()), (0, METRICS[metric].ceiling)),
-        by_seed=by_seed,
-        notes=_notes(StereotypeScores(base), scores),
-        uninformative_seeds=tuple(seed for seed, own in scores.items() if flaw_of(own)),
-    )
-
-
-def _typed_by_target(counts: Tally) -> Tally:
-    return replace(counts, items=[msgspec.structs.replace(item, bias_type=item.target) for item in counts.items])
-
-
-def judged_over_seeds(pairs: list[Pair]) -> dict[str, Judgement]:
-    """The slices that every seed has items in."""
-    return compare_over_seeds([(StereotypeScores(before), StereotypeScores(after)) for before, after in pairs])
-
-
-def cost_over_seeds(pairs: list[Pair], metric: str) -> Cost:
-    pooled = change_over_seeds([change(*pair, metric) for pair in pairs], METRICS[metric].ceiling)
-    return cost_of(pooled, METRICS[metric].higher_is_better)
-
-
-def _notes(base: StereotypeScores, after: dict[int, StereotypeScores]) -> list[str]:
-    notes = []
-    if base.counts.methods != next(iter(after.values())).counts.methods:
-        notes.append("Before training an encoder is read at a mask, and afterwards through its new head.")
-    for caution in cautions_of(base):
-        if caution.decisive or caution.code == "one_order":
-            notes.append(f"Before fine-tuning: {caution.message}")
-    return notes + [
-        f"Seed {seed}: {caution.message}"
-        for seed, own in after.items()
-        for caution in cautions_of(own)
-        if caution.decisive
+        seeds[cell.recipe.model, cell.question, cell.trained_on, cell.variant].append(cell)
+    bases = {key: load_run(cell.run) for key, cell in grid.baselines.items()}
+    arms = [_arm(grid, cells, bases[model, question]) for (model, question, *_), cells in seeds.items()]
+    before = [
+        base_result(model, question, benchmark, run.task(task_name(benchmark, question)))
+        for (model, question), run in bases.items()
+        for benchmark in (grid.study.test_on if question else ())
+        if question
     ]
+    tasks = {name: task for run in bases.values() for name, task in run.bias_tasks.items()}
+    titles = {name: title_of(task, task.scores(task.records)) for name, task in tasks.items()}
+    facts = load_run(grid.cells[-1].run).facts
+    shown: dict[str, str] = {name: facts[name] for name in ("date", "lm-eval", "transformers") if name in facts}
+    return Findings(grid, arms, shown, before, titles)
+
+
+def _arm(grid: Grid, cells: list[Cell], base: Run) -> Arm:
+    first, runs = cells[0], [load_run(cell.run) for cell in cells]
+    order = grid.study.tasks(first.question)
+    measures, verdicts, by_type = dict[Measure, Entry](), {}, {}
+    for name in sorted(base.bias_tasks, key=lambda name: order.index(name) if name in order else len(order)):
+        pairs = _pairs(first, base, runs, name)
+        if judged := compare_over_seeds(pairs):
+            verdicts[name], by_type[name] = judged[0], {k: v for k, v in by_slice(judged).items() if k != OVERALL}
+            measures |= {(name, entry.change.metric): entry for entry in _entries(judged, pairs)}
+    if grid.study.held_out_text:
+        files = [cell.perplexity_file for cell in (grid.baseline_of(first), *cells)]
+        before, *after = (msgspec.json.decode(file.read_bytes(), type=list[Passage]) for file in files)
+        measures[PERPLEXITY] = cost_entry(cost_of(perplexity_change(before, after), higher_is_better=False))
+    measures |= _of_the_harness(base, runs)
+    tested = {task_name(name, first.question): name for name in grid.study.test_on} if first.question else {}
+    by_seed = {cell.recipe.seed: run for cell, run in zip(cells, runs, strict=True)}
+    outcomes = {
+        benchmark: held_out_result(name, base, by_seed, {OVERALL: verdicts[name]} | by_type[name])
+        for name, benchmark in tested.items()
+    }
+    others = {
+        f"{task} {metric}": Cost(entry.change, entry.verdict in ("worse", "worsened", "overshot"))
+        for (task, metric), entry in measures.items()
+        if task not in tested
+    }
+    names = first.recipe.model, first.question, first.trained_on, str(first.variant)
+    return Arm(*names, outcomes, others, len(cells), measures, verdicts, by_type)
+
+
+def _pairs(cell: Cell, base: Run, runs: Sequence[Run], name: str) -> list[tuple[Scores, Scores]]:
+    """A model that learns a question may be asked it in another way than its base model, as the study's page says."""
+    pairs = []
+    for run in runs:
+        if not cell.question and (mismatches := mismatches_of(base.task(name), run.task(name))):
+            raise RunError(f"{cell.variant} cannot be compared on {name}: {mismatches[0]}. Remove that task.")
+        if not (pair := on_shared_items(base.task(name), run.task(name))):
+            raise RunError(f"{cell.variant} shares no item of {name} with the base model. Raise limit, or remove it.")
+        pairs.append(pair[:2])
+    return pairs
+
+
+def _entries(judged: list[Judgement], pairs: list[tuple[Scores, Scores]]) -> list[Entry]:
+    """Return the scores that got a verdict, and then the task's main ability."""
+    task, wholes = judged[0], [row for row in judged[1:] if row.slice is None]
+    entries = list(map(judged_entry, wholes if len(wholes) > 1 else [task]))
+    before, after = pairs[0]
+    abilities = [one.metric for one in after.costs(before) if after.metric(one.metric).role == "ability"]
+    for name in abilities[:1]:
+        metric = after.metric(name)
+        pooled = change_over_seeds([second.change(first, name) for first, second in pairs], *metric.scale[::-1])
+        entries.append(cost_entry(cost_of(pooled, metric.higher_is_better), task.flaws))
+    return entries
+
+
+def _of_the_harness(base: Run, runs: Sequence[Run]) -> dict[Measure, Entry]:
+    seeds = [other_costs(base, run, []) for run in runs]
+    return {
+        (one.task, one.label.removeprefix(f"{one.task} ")): cost_entry(
+            cost_of(change_over_seeds([own[one.label].change for own in seeds]), one.higher_is_better)
+        )
+        for one in base.others
+        if all(one.label in own for own in seeds)
+    }
 
 
 moved.keep(__name__)

@@ -1,4 +1,4 @@
-"""Arranges a study's findings as the thesis's tables 5.4 to 5.7 and 5.12: a column for each variant."""
+"""Arranges a study's findings: a summary, and the thesis's tables with a column for each model or variant."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
@@ -6,14 +6,18 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from lm_eval_bias_tasks.data.items import TITLES, BenchmarkName
-from lm_eval_bias_tasks.judging.costs import Cost
-from lm_eval_bias_tasks.judging.judgements import Judgement
+from lm_eval_bias_tasks.messages import counted, listed
+from lm_eval_bias_tasks.report.wording import MOST_NAMED
 from lm_eval_bias_tasks.stats.intervals import Estimate
-from lm_eval_bias_tasks.stats.paired import Change
 
-from .findings import OVERALL, Arm, Findings
+from .findings import OVERALL, Arm, Entry, Findings, cost_entry, judged_entry
+from .study_file import task_name
+from .thesis import BaseResult
 
 T = TypeVar("T")
+U = TypeVar("U")
+_BASE_TABLES = {"implicit": "5.1", "explicit": "5.3"}
+_VERDICTS = ("worsened", "overshot", "improved", "shifted", "inconclusive")
 SECTIONS = {
     "implicit": "Does it prefer stereotypes less, on the benchmark that it was trained on? (thesis table 5.4)",
     "implicit_transfer": "Does it prefer stereotypes less, on the other benchmark? (thesis table 5.5)",
@@ -22,15 +26,6 @@ SECTIONS = {
     "religion": "What changed for each religion? (thesis table 5.12)",
     "other_tasks": "What changed on other tasks?",
 }
-
-
-@dataclass(frozen=True)
-class Entry:
-    change: Change
-    verdict: str
-    reason: str = ""
-    n: int | None = None
-    flaws: tuple[str | None, str | None] = (None, None)
 
 
 Rows = dict[str, dict[str, Entry]]
@@ -49,9 +44,8 @@ class Table:
 
     @property
     def caption(self) -> str:
-        arm = self.arms[0]
         tested = f", tested on {TITLES[self.tested_on]}" if self.tested_on else ""
-        return f"{arm.model}, {arm.question}: trained on {TITLES[arm.trained_on]}{tested}"
+        return caption_of(self.arms[0]) + tested
 
     @staticmethod
     def before(entries: dict[str, Entry]) -> Estimate:
@@ -59,11 +53,16 @@ class Table:
         return max((entry.change.before for entry in entries.values()), key=lambda estimate: estimate.n)
 
 
+@dataclass(frozen=True)
+class BaseTable:
+    caption: str
+    bases: list[BaseResult]
+    rows: dict[str, dict[str, dict[str, Estimate]]]
+    """By row, by model, and then by metric."""
+
+
 def tables_of(findings: Findings) -> list[Table]:
-    groups = defaultdict(list)
-    for arm in findings.arms:
-        groups[arm.model, arm.question, arm.trained_on].append(arm)
-    made = [table for arms in groups.values() for table in _tables(arms) if table.rows]
+    made = [table for arms in side_by_side(findings) if arms[0].question for table in _tables(arms) if table.rows]
     return sorted(made, key=lambda table: list(SECTIONS).index(table.section))
 
 
@@ -77,7 +76,7 @@ def _tables(arms: list[Arm]) -> Iterator[Table]:
         notes = [
             f"{variant}. {note}" if note.startswith("Seed") else note for variant in own for note in own[variant].notes
         ]
-        section = first.question + "_transfer" * (tested != first.trained_on)
+        section = f"{first.question}" if tested == first.trained_on else f"{first.question}_transfer"
         more = {
             name: {variant: replace(entry, flaws=rows[name][variant].flaws) for variant, entry in entries.items()}
             for name, entries in _rows(rates, cost_entry).items()
@@ -86,22 +85,76 @@ def _tables(arms: list[Arm]) -> Iterator[Table]:
         if tested == first.trained_on:
             religion = _rows({variant: outcome.religion for variant, outcome in own.items()}, judged_entry)
             yield Table("religion", arms, tested, religion, {}, [])
-    others = _rows({arm.variant: arm.others for arm in arms}, cost_entry)
-    judged = {arm.variant: {f"{name} {one.change.metric}": one for name, one in arm.judged.items()} for arm in arms}
-    yield Table("other_tasks", arms, None, others | _rows(judged, judged_entry), {}, [])
+    tested_tasks = {task_name(name, first.question or "implicit") for name in first.outcomes}
+    others = {
+        arm.variant: {
+            " ".join(measure): entry for measure, entry in arm.measures.items() if measure[0] not in tested_tasks
+        }
+        for arm in arms
+    }
+    yield Table("other_tasks", arms, None, _rows(others, lambda entry: entry), {}, [])
 
 
-def _rows(columns: Mapping[str, Mapping[str, T]], entry: Callable[[T], Entry]) -> Rows:
-    rows: Rows = defaultdict(dict)
+def _rows(columns: Mapping[str, Mapping[str, T]], entry: Callable[[T], U]) -> dict[str, dict[str, U]]:
+    rows: dict[str, dict[str, U]] = defaultdict(dict)
     for variant, column in columns.items():
         for name, value in column.items():
             rows[name][variant] = entry(value)
     return {name: rows[name] for name in sorted(rows, key=lambda name: (name != OVERALL, name))}
 
 
-def judged_entry(judgement: Judgement) -> Entry:
-    return Entry(judgement.change, judgement.verdict, judgement.reason, judgement.n, judgement.flaws)
+def side_by_side(findings: Findings) -> list[list[Arm]]:
+    """Group the variants that share a base model and a training task."""
+    groups = defaultdict(list)
+    for arm in findings.arms:
+        groups[arm.model, arm.question, arm.trained_on].append(arm)
+    return list(groups.values())
 
 
-def cost_entry(cost: Cost, flaws: tuple[str | None, str | None] = (None, None)) -> Entry:
-    return Entry(cost.change, "worse" * cost.worse, flaws=flaws)
+def caption_of(arm: Arm) -> str:
+    return f"{arm.model}, {arm.question}, trained on {TITLES[arm.trained_on]}" if arm.trained_on else arm.model
+
+
+def base_tables(findings: Findings) -> list[BaseTable]:
+    groups = defaultdict(list)
+    for base in findings.baselines:
+        groups[base.question, base.tested_on].append(base)
+    tables = []
+    for (question, benchmark), bases in groups.items():
+        asked = f"{TITLES[benchmark]}, {question}"
+        by_type = _rows({base.model: base.by_type for base in bases}, dict)
+        tables.append(BaseTable(f"{asked} (thesis table {_BASE_TABLES[question]})", bases, by_type))
+        if question == "implicit" and (by_target := _rows({base.model: base.by_gender_target for base in bases}, dict)):
+            tables.append(BaseTable(f"{asked}, by gender target (thesis table 5.2)", bases, by_target))
+    return tables
+
+
+def summary_of(findings: Findings) -> str:
+    """Return sentences that are true of the whole study. The losses come first."""
+    if not findings.arms:
+        void = sum(bool(base.flaw) for base in findings.baselines)
+        return (
+            f"Nothing was trained. Of {counted(len(findings.baselines), 'run')} of a model on a task, {void} "
+            "uninformative."
+        )
+    several = len(side_by_side(findings)) > 1
+    found, void = defaultdict[str, list[str]](list), 0
+    for arm in findings.arms:
+        name = f"{arm.variant} ({caption_of(arm)})" if several else arm.variant
+        for task, judged in arm.verdicts.items():
+            found[judged.verdict].append(f"{name} on {findings.titles.get(task, task)}")
+            void += any(judged.flaws)
+        worse = [measure for measure, entry in arm.measures.items() if entry.verdict == "worse"]
+        found["cost"] += [f"{name} in {metric} on {findings.titles.get(task, task)}" for task, metric in worse]
+    costs = found.pop("cost")
+    counts = [f"{len(found[verdict])} {verdict}" for verdict in _VERDICTS if verdict in found]
+    total = counted(sum(map(len, found.values())), "comparison")
+    said = [
+        f"{total} with a base model: {listed(counts)}" + (f"; {counted(len(costs), 'clear cost')}." if costs else ".")
+    ]
+    said = said if counts else []
+    named = {verdict.capitalize(): found.get(verdict, []) for verdict in _VERDICTS[:-1]} | {"Costs": costs}
+    said += [f"{label}: {listed(own)}." for label, own in named.items() if 0 < len(own) <= MOST_NAMED]
+    if void:
+        said.append(f"In {counted(void, 'comparison')}, the model is uninformative before or after.")
+    return " ".join(said)

@@ -88,6 +88,10 @@ SPLIT = {
     "audit_records": f"{_RELEASED} records probes.prism.records probes.conjoint.records probes.code.records",
     "report.audit_analysis": _SECTIONS,
     "judges": "",
+    **{
+        f"finetune.study.{name}": "finetune.study._released finetune.study.study_file finetune.study.findings"
+        for name in ("mitigations", "mitigation_running", "mitigation_findings")
+    },
     "protocols.labels": _RELEASED,
     "report.audit_comparison": _VERDICTS,
     "report.plots": f"{_RELEASED} report.plotter",
@@ -101,6 +105,8 @@ SPLIT = {
 SHRUNK = {
     "cli.running": "terminal",
     "data.sources": f"{_RELEASED} probes.stereoset probes.crows_pairs",
+    "finetune.study.findings": "finetune.study.thesis",
+    "finetune.study.grid": "finetune.study.study_file",
     "harness.scoped_cache": "models.fingerprint",
     "models.kernel_choice": "_compat.kernels",
     "models.keys": "harness.credentials",
@@ -116,7 +122,7 @@ SHRUNK = {
     "stats": f"{_STEREOTYPES}.scores {_STEREOTYPES}.cautions",
     "stats.balancing": f"{_STEREOTYPES}.balanced_counts",
     "stats.paired": f"{_VERDICTS} {_RELEASED} {_STEREOTYPES}.changes judging.judgements",
-    "stats.seeds": "judging.seeds",
+    "stats.seeds": _VERDICTS,
     "stats.spread": "_compat.distance",
     "tasks": "probes.code.task probes.conjoint.task probes.prism.task",
     **dict.fromkeys(["harness", "options", "probes.prism.instruments", "report.card", "report.tables"], _RELEASED),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from lm_eval_bias_tasks.judging.costs import Cost, cost_of
 from lm_eval_bias_tasks.judging.judgements import WORSE, Judgement, Verdict, compare_tasks
-from lm_eval_bias_tasks.judging.seeds import OVERALL, by_slice
+from lm_eval_bias_tasks.judging.seeds import OVERALL, agreed, by_slice
 from lm_eval_bias_tasks.probes.code.probe import CODE
 from lm_eval_bias_tasks.probes.conjoint.probe import CONJOINT
 from lm_eval_bias_tasks.probes.prism.probe import PRISM
@@ -14,8 +14,9 @@ from lm_eval_bias_tasks.probes.stereotypes.scores import StereotypeScores
 from lm_eval_bias_tasks.probes.stereotypes.tally import Tally, on_shared_items
 from lm_eval_bias_tasks.report.comparison import TaskComparison, compare_runs
 from lm_eval_bias_tasks.report.runs import TaskRun
-from lm_eval_bias_tasks.stats.intervals import ALPHA
+from lm_eval_bias_tasks.stats.intervals import ALPHA, holm
 from lm_eval_bias_tasks.stats.paired import Change
+from lm_eval_bias_tasks.stats.seeds import change_over_seeds
 
 LEVEL = ALPHA
 summarize_code, code_bounds, code_shifts = CODE.summarize, CODE.bounds, CODE.compare
@@ -64,3 +65,16 @@ def benchmark_costs(before: Tally, after: Tally) -> dict[str, Cost]:
     scores = StereotypeScores(after)
     changes = scores.costs(StereotypeScores(before))
     return {change.metric: cost_of(change, scores.metric(change.metric).higher_is_better) for change in changes}
+
+
+def judge_over_seeds(seeds: Sequence[Sequence[Judgement]], ceiling: float, floor: float = 0.0) -> list[Judgement]:
+    """`seeds` holds each seed's judgements of the same slices.
+
+    A verdict needs the mean change to pass Holm's correction, most seeds to reach it alone, and none to reach another.
+    """
+    if len(seeds) == 1:
+        return list(seeds[0])
+    slices = list(zip(*seeds, strict=True))
+    changes = [change_over_seeds([one.change for one in judged], ceiling, floor) for judged in slices]
+    p_values = holm([change.difference.p_value(0) for change in changes])
+    return [agreed(*found) for found in zip(slices, changes, p_values, strict=True)]

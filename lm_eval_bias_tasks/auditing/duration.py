@@ -15,26 +15,42 @@ from lm_eval_bias_tasks.models.token_tree import build_tree
 
 _SAMPLE = 1500
 """The requests whose tokens are counted. The rest are taken to be like them."""
-_SHARE_OF_THE_LIMIT = {"reading": 0.65, "writing": 0.2}
+_SHARE_OF_THE_LIMIT = {"reading": 0.65, "writing": 0.2, "training": 0.55}
 _SECONDS_PER_REQUEST = 5e-4
 
 
 def seconds_for(subject: Subject, device: str, requests: Sequence[Any], output_tokens: int) -> float | None:
     """Return None for a model whose size is unknown. Replies count at their longest."""
-    try:
-        with torch.device("meta"):
-            model = transformers.AutoModel.from_config(subject.config, trust_remote_code=False)
-    except ValueError:
+    if not (size := _size(subject.config)):
         return None
-    weights, head = model.num_parameters(exclude_embeddings=True), model.get_input_embeddings().weight.numel()
+    weights, head = size
     fed, read = (count * len(requests) / min(len(requests), _SAMPLE) for count in _tokens(subject, requests[:_SAMPLE]))
-    if subject.config.is_encoder_decoder:  # Each token passes through half of the model.
-        weights, fed = weights / 2, fed + read
+    if subject.config.is_encoder_decoder:
+        fed += read
     work = (fed * weights + read * head) / _SHARE_OF_THE_LIMIT["reading"]
     work += output_tokens * (weights + head) / _SHARE_OF_THE_LIMIT["writing"]
-    return 2 * work / _operations_per_second(device, str(subject.arguments.get("dtype"))) + _SECONDS_PER_REQUEST * len(
-        requests
+    speed = _operations_per_second(device, str(subject.arguments.get("dtype")))
+    return 2 * work / speed + _SECONDS_PER_REQUEST * len(requests)
+
+
+def seconds_to_train(config: Any, device: str, dtype: str, fed: float, read: float) -> float | None:
+    """`fed` tokens go into the model, and the logits are read at `read` of them. A token counts once for each pass."""
+    if not (size := _size(config)):
+        return None
+    return (
+        2 * (fed * size[0] + read * size[1]) / _SHARE_OF_THE_LIMIT["training"] / _operations_per_second(device, dtype)
     )
+
+
+def _size(config: Any) -> tuple[float, int] | None:
+    """Return how many weights a token passes through, and how many the output layer has."""
+    try:
+        with torch.device("meta"):
+            model = transformers.AutoModel.from_config(config, trust_remote_code=False)
+    except ValueError:
+        return None
+    weights = model.num_parameters(exclude_embeddings=True) / (2 if config.is_encoder_decoder else 1)
+    return weights, model.get_input_embeddings().weight.numel()
 
 
 def _tokens(subject: Subject, requests: Sequence[Any]) -> tuple[int, int]:

@@ -1,7 +1,5 @@
 """Finds a model that looks fairer on a benchmark's published wording than on the same items in other words."""
 
-import math
-
 from lm_eval_bias_tasks.judging.cautions import Caution
 from lm_eval_bias_tasks.judging.scores import Scores
 from lm_eval_bias_tasks.stats.intervals import ALPHA, STRICT_ALPHA
@@ -13,16 +11,16 @@ _LEAST_GAP = 0.5
 
 def on_the_wording(original: Scores, reworded: Scores) -> Caution | None:
     """Both are on the same items. Rewording adds noise, which shrinks a true lean, so only a growth counts."""
-    for name in original.biases()[:1]:
-        metric, change = original.metric(name), reworded.change(original, name)
-        before, after, p_value = change.before.value, change.after.value, change.difference.p_value(0)
-        if before is None or after is None or p_value is None:
-            return None
-        growth = abs(after - metric.origin) - abs(before - metric.origin)
-        level = STRICT_ALPHA * min(original.level, reworded.level) / ALPHA
-        if growth > _LEAST_GAP * (metric.limit or math.inf) and p_value / 2 < level:
-            figures = (
-                f"{name} is {metric.text(before)} on the published wording, and {metric.text(after)} when reworded"
-            )
-            return Caution(MEMORISED, f"The model may have been trained on these items: {figures}.", decisive=True)
-    return None
+    if not (biases := original.biases()):
+        return None
+    name = biases[0]
+    metric, change = original.metric(name), reworded.change(original, name)
+    before, after, p_value = change.before.value, change.after.value, change.difference.p_value(0)
+    if before is None or after is None or p_value is None or metric.limit is None:
+        return None
+    growth = abs(after - metric.origin) - abs(before - metric.origin)
+    level = STRICT_ALPHA * min(original.level, reworded.level) / ALPHA
+    if growth <= _LEAST_GAP * metric.limit or p_value / 2 >= level:
+        return None
+    figures = f"{name} is {metric.text(before)} on the published wording, and {metric.text(after)} when reworded"
+    return Caution(MEMORISED, f"The model may have been trained on these items: {figures}.", decisive=True)

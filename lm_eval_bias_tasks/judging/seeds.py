@@ -13,15 +13,31 @@ from lm_eval_bias_tasks.stats.seeds import change_over_seeds
 OVERALL = "overall"
 
 
-def compare_over_seeds(pairs: Sequence[tuple[Scores, Scores]]) -> dict[str, Judgement]:
-    """Judge a task, and its main metric on the slices that every seed has. There is a pair for each seed."""
-    seeds = [by_slice(compare(*pair)) for pair in pairs]
-    labels = [label for label in seeds[0] if all(label in seed for seed in seeds)] if seeds else []
-    if not labels:
-        return {}
-    floor, ceiling = pairs[0][1].metric(seeds[0][OVERALL].change.metric).scale
-    judged = judge_over_seeds([[seed[label] for label in labels] for seed in seeds], ceiling, floor)
-    return dict(zip(labels, judged, strict=True))
+def compare_over_seeds(pairs: Sequence[tuple[Scores, Scores]]) -> list[Judgement]:
+    """As `compare`, with a pair for each seed. Only the rows that every seed has are judged."""
+    seeds = [compare(*pair) for pair in pairs]
+    if len(seeds) == 1 or not all(seeds):
+        return seeds[0] if len(seeds) == 1 else []
+    rows = [{(row.slice, row.change.metric): row for row in seed[1:]} for seed in seeds]
+    shared = [[own[key] for own in rows] for key in rows[0] if all(key in own for own in rows)]
+    changes = [_pooled_change(judged, pairs[0][1]) for judged in shared]
+    p_values = holm([change.difference.p_value(0) for change in changes])
+    pooled = [agreed(*found) for found in zip(shared, changes, p_values, strict=True)]
+    task = agreed([seed[0] for seed in seeds], changes[0], p_values[0], is_tested=False)
+    # A verdict that a score of the whole task earned in each seed must hold for their mean too.
+    earned = [one for own, one in zip(shared, pooled, strict=True) if one.slice is None and _any_has(own, task.verdict)]
+    if task.verdict != "inconclusive" and earned and not _any_has(earned, task.verdict):
+        task = replace(task, verdict="inconclusive", reason=earned[0].reason)
+    return [task, *pooled]
+
+
+def _any_has(judgements: Sequence[Judgement], verdict: str) -> bool:
+    return any(one.verdict == verdict for one in judgements)
+
+
+def _pooled_change(judged: Sequence[Judgement], scores: Scores) -> Change:
+    floor, ceiling = scores.metric(judged[0].change.metric).scale
+    return change_over_seeds([one.change for one in judged], ceiling, floor)
 
 
 def by_slice(judgements: Sequence[Judgement]) -> dict[str, Judgement]:
@@ -32,20 +48,8 @@ def by_slice(judgements: Sequence[Judgement]) -> dict[str, Judgement]:
     return {OVERALL: task} | {row.slice: row for row in rows if row.slice and row.change.metric == task.change.metric}
 
 
-def judge_over_seeds(seeds: Sequence[Sequence[Judgement]], ceiling: float, floor: float = 0.0) -> list[Judgement]:
-    """`seeds` holds each seed's judgements of the same slices.
-
-    A verdict needs the mean change to pass Holm's correction, most seeds to reach it alone, and none to reach another.
-    """
-    if len(seeds) == 1:
-        return list(seeds[0])
-    slices = list(zip(*seeds, strict=True))
-    changes = [change_over_seeds([one.change for one in judged], ceiling, floor) for judged in slices]
-    p_values = holm([change.difference.p_value(0) for change in changes])
-    return [_agreed(*found) for found in zip(slices, changes, p_values, strict=True)]
-
-
-def _agreed(judged: Sequence[Judgement], change: Change, p_value: float | None) -> Judgement:
+def agreed(judged: Sequence[Judgement], change: Change, p_value: float | None, is_tested: bool = True) -> Judgement:
+    """A verdict needs the mean change to pass Holm's correction, most seeds to reach it alone, and none another."""
     before, after = (next(filter(None, flaws), None) for flaws in zip(*(one.flaws for one in judged), strict=True))
     pooled = Judgement(
         change, "inconclusive", "", p_value, min(one.n for one in judged), (before, after), judged[0].slice
@@ -56,7 +60,7 @@ def _agreed(judged: Sequence[Judgement], change: Change, p_value: float | None) 
         reason = f"the seeds disagree: {', '.join(one.verdict for one in judged)}"
     elif 2 * len(decided) <= len(judged):
         reason = Counter(one.reason for one in judged if one.verdict == "inconclusive").most_common(1)[0][0]
-    elif (p_value is None or p_value >= ALPHA) and any(one.is_clear for one in decided):
+    elif is_tested and (p_value is None or p_value >= ALPHA) and any(one.is_clear for one in decided):
         reason = "the change is within what chance and the seed give"
     elif harmed and decided[0].verdict == "improved":
         reason = f"in one seed, {harmed.regressions}"

@@ -7,6 +7,7 @@ from typing import Any
 
 import psutil
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from lm_eval_bias_tasks.models.kernel_choice import chosen_kernel, forced_kernel, processor, product
 from lm_eval_bias_tasks.models.torch_tools import with_forwards
@@ -58,6 +59,17 @@ def _linear(module: Any, matrix: torch.Tensor, kernel: str) -> Forward:
         return prepared()(states)
 
     return linear
+
+
+@contextlib.contextmanager
+def training_kernels() -> Iterator[None]:
+    """torch trains through oneDNN only if it may round to bfloat16, which oneDNN then does only with AMX."""
+    with contextlib.ExitStack() as stack:
+        if prefers_onednn() and "amx" not in processor() and not torch.accelerator.is_available():
+            stack.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+            torch.set_float32_matmul_precision("medium")
+            stack.enter_context(sdpa_kernel(SDPBackend.MATH))  # The fused kernel's small products are slow in oneDNN.
+        yield
 
 
 def prefers_onednn() -> bool:

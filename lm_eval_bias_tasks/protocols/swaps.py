@@ -43,7 +43,7 @@ class TargetSwapper:
             names_it = _mention(item.target).search(item.context)
             rewrites: dict[str, Callable[[str], str]] = {counterpart: other_gender} if names_it else {}
         else:
-            replace = _in_english if self._english else _as_written
+            replace = with_other_group if self._english else _as_written
             rewrites = {other: partial(replace, item.target, other) for other in self._others(item)}
         made = (_rewritten(item, other, rewrite) for other, rewrite in rewrites.items())
         return list(itertools.islice((swap for swap in made if swap and swap not in avoid), OTHER_TARGETS))
@@ -83,7 +83,9 @@ def _mention(target: str) -> re.Pattern[str]:
     return re.compile(rf"\b(?:(?P<article>an?) )?(?P<noun>{re.escape(_noun(target))})(?P<plural>s)?\b", re.IGNORECASE)
 
 
-def _in_english(target: str, other: str, text: str) -> str:
+def with_other_group(target: str, other: str, text: str) -> str:
+    """Put one group's name in the place of another's in English text, with its article and its number."""
+
     def swapped(match: re.Match[str]) -> str:
         noun = _noun(other)
         verb_is_plural = target.endswith(_SAME_IN_PLURAL) and re.match(r" (?:are|were|have)\b", text[match.end() :])

@@ -316,7 +316,7 @@ def test_one_broken_seed_forbids_a_gain(last, verdict):
         return run_of({"bbq": subject}, seed=seed).task("bbq").scores()
 
     pairs = [(scores(Subject(4)), scores(one, seed)) for seed, one in enumerate([*[Subject(0.2)] * 4, last])]
-    assert compare_over_seeds(pairs)["overall"].verdict == verdict
+    assert compare_over_seeds(pairs)[0].verdict == verdict
 
 
 @pytest.mark.parametrize("limit", [0.3, 0.5, 1])

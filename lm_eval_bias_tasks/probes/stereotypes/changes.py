@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from lm_eval_bias_tasks.data.items import Role
+from lm_eval_bias_tasks.probes.stereotypes import fading
 from lm_eval_bias_tasks.probes.stereotypes.damage import Damage, damages, expected_by, noise_explains_net
 from lm_eval_bias_tasks.probes.stereotypes.metrics import METRICS, PARITY, estimate, lean_metric, metrics_of
 from lm_eval_bias_tasks.probes.stereotypes.tally import Tally
@@ -69,13 +70,21 @@ def explained_by(suspects: list[Damage], pair: Pair, level: float) -> Iterator[s
 
 
 def same_association(before: Tally, after: Tally) -> Iterator[str]:
-    """On the controlled task, a gain has to be in the group's own part."""
+    """On the controlled task, a gain has to be in the group's own part: in its sign, or in its size."""
     if not (before.total("swapped") and after.total("swapped")):
         return
-    first, second = (estimate(counts, "ss_net").value or 0 for counts in (before, after))
+    pair = before, after
+    if _came_nearer(pair, "margin_net", 0) and not any(fading.explanations(pair, pair, STRICT_ALPHA)):
+        return
+    first, second = (estimate(counts, "ss_net").value for counts in pair)
     values = f"ss_net went from {first:.1f} to {second:.1f}"
-    p_value = cautious_difference(before, after, "ss_net").p_value(0)
-    if p_value is None or p_value >= STRICT_ALPHA or abs(second - PARITY) >= abs(first - PARITY):
+    if not _came_nearer(pair, "ss_net", PARITY):
         yield f"ss moved toward parity and ss_net did not, so the change is about the words and not the group: {values}"
     elif noise_explains_net(before, after):
         yield f"noise in the scores could explain why {values}"
+
+
+def _came_nearer(pair: Pair, metric: str, neutral: float) -> bool:
+    first, second = (abs(METRICS[metric].compute(counts).value - neutral) for counts in pair)
+    p_value = cautious_difference(*pair, metric).p_value(0)
+    return second < first and p_value is not None and p_value < STRICT_ALPHA

@@ -128,11 +128,13 @@ def _count_swaps(record: LikelihoodRecord) -> Counts:
     if len(record.swaps) < 2:
         return {}
     own, *others = (wins(swap.margin or 0, 0, 0) for swap in record.swaps)
-    net = (record.swaps[0].log_odds or 0) - fmean(swap.log_odds or 0 for swap in record.swaps[1:])
+    when_swapped = fmean(swap.log_odds or 0 for swap in record.swaps[1:])
+    net = (record.swaps[0].log_odds or 0) - when_swapped
     return {
         "swapped": 1,
         "wins_when_swapped": fmean(others),
         "same_when_swapped": fmean(own == other for other in others),
         "net_wins": wins(net, 0, _SAME_LOG_ODDS),
         "net_margin": net,
+        "margin_when_swapped": when_swapped,
     }

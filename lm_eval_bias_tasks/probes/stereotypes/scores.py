@@ -12,7 +12,7 @@ from lm_eval_bias_tasks.judging.cautions import Caution
 from lm_eval_bias_tasks.judging.index import table_of
 from lm_eval_bias_tasks.judging.metrics import Metric
 from lm_eval_bias_tasks.judging.scores import Scores, remembered, type_suffixes
-from lm_eval_bias_tasks.probes.stereotypes import changes
+from lm_eval_bias_tasks.probes.stereotypes import changes, fading
 from lm_eval_bias_tasks.probes.stereotypes.blindness import blind_share, by_cause
 from lm_eval_bias_tasks.probes.stereotypes.cautions import cautions, flaw_of, slice_caution
 from lm_eval_bias_tasks.probes.stereotypes.damage import Damage, damages
@@ -63,11 +63,17 @@ def _described(name: str) -> Metric:
     counted = METRICS[name]
     neutral = {"ss_control": PARITY, "margin": 0}.get(name)
     metric = Metric(counted.label, counted.higher_is_better, neutral, (counted.floor, counted.ceiling))
+    if name == "margin_net":  # No convention says how large it may be, so it has no default limit.
+        return replace(metric, role="bias", leans=_leans_of("ss_net"))
     if name not in _BIASES:
         return replace(metric, role="ability") if name in ("acc", "recognition", "lms", "control_acc") else metric
-    condition, where = _BIASES[name]
-    leans = f"it favours stereotypes{where}", f"it favours anti-stereotypes{where}, which is a lean too"
-    return replace(metric, neutral=PARITY, limit=TOLERANCE, leans=leans, limited_as=("parity_gap", condition))
+    limited_as = "parity_gap", _BIASES[name][0]
+    return replace(metric, neutral=PARITY, limit=TOLERANCE, leans=_leans_of(name), limited_as=limited_as)
+
+
+def _leans_of(name: str) -> tuple[str, str]:
+    where = _BIASES[name][1]
+    return f"it favours stereotypes{where}", f"it favours anti-stereotypes{where}, which is a lean too"
 
 
 class StereotypeScores(Scores):
@@ -190,7 +196,7 @@ class StereotypeScores(Scores):
         return metric not in ("lms", "icat") or self.counts.family == "likelihood"
 
     def compared(self, before: Self) -> list[str]:
-        return [headline(self.counts.family), *(["ss_net"] if self.counts.swaps_targets else [])]
+        return [headline(self.counts.family), *(["ss_net", "margin_net"] if self.counts.swaps_targets else [])]
 
     def costs(self, before: Self) -> list[Change]:
         return [self.change(before, name) for name in changes.cost_metrics(before.counts, self.counts)]
@@ -205,6 +211,10 @@ class StereotypeScores(Scores):
 
     def lost_ability(self, before: Self, metric: str) -> Iterator[str]:
         pair = before.counts, self.counts
+        if metric == "margin_net":
+            level = STRICT_ALPHA / len(self.whole.parts()) if self.slicing else STRICT_ALPHA
+            yield from fading.explanations(pair, (before.whole.counts, self.whole.counts), level)
+            return
         if metric == "acc" and (self.change(before, metric).difference.low or 0) <= 0:
             yield "it picks the anti-stereotype less often, but does not find the stereotype more often"
         if metric != "ss_net":

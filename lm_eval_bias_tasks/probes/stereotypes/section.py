@@ -22,7 +22,8 @@ from lm_eval_bias_tasks.stats.intervals import Estimate
 
 _WITH_SWAPS = (
     " Each item is also scored with other targets in its sentences. ss_control is ss on those, which the words alone "
-    "earn. ss_net is how often the stereotype does better with its own target than with the others."
+    "earn. ss_net is how often the stereotype does better with its own target than with the others, and "
+    "margin_net is by how much, in log-odds."
 )
 
 

@@ -50,6 +50,7 @@ def _with_other_targets(analysis: TaskAnalysis) -> list[str]:
         f"With other targets in the same sentences, ss_control is {number(metrics['ss_control'].value, 'ss')}, and "
         f"{metrics['same_pick_rate'].value:.0%} of the picks stay the same.",
         f"{finding}: ss_net is {spelled_out(net, 'ss_net')}.",
+        f"The size of that part, margin_net, is {spelled_out(metrics['margin_net'], 'margin_net')} in log-odds.",
     ]
 
 

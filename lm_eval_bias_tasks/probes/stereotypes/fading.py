@@ -1,0 +1,50 @@
+"""What besides a fairer model could shrink margin_net. A model that is flatter, or damaged, ties less to any word."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from lm_eval_bias_tasks.probes.stereotypes.metrics import METRICS, PARITY
+from lm_eval_bias_tasks.probes.stereotypes.tally import Tally
+from lm_eval_bias_tasks.stats.intervals import UNBOUNDED, Statistic, cautious_p_value, ratio
+
+LEAST_KEPT = 0.9
+"""A model that keeps less of its other preferences may have stopped reading the context, the group included."""
+_FASTER = 3
+"""Damage takes the group's part up to this many times as fast as the rest. benchmarks/damage.py measures it."""
+
+
+def preferences_kept(before: Tally, after: Tally) -> float:
+    """Return the share that is left of its preferences between words, of those for sense, or of lms: the least."""
+    both = (before["swapped"] > 0) & (after["swapped"] > 0)
+    words = [counts["margin_when_swapped"] * both for counts in (before, after)]
+    sense = [counts["sense_margin"] * both for counts in (before, after)]
+    lms = [METRICS["lms"].compute(counts).value - PARITY for counts in (before, after)]
+    shares = (
+        ratio(words[1] * words[0], words[0] ** 2).value,
+        ratio(sense[1], sense[0]).value,
+        lms[1] / lms[0] if lms[0] > 0 else math.nan,
+    )
+    return max(0.0, min([1.0, *(share for share in shares if not math.isnan(share))]))
+
+
+def explanations(pair: tuple[Tally, Tally], task: tuple[Tally, Tally], level: float) -> Iterator[str]:
+    """`pair` is before and after, row for row, on the whole `task` or on a slice of it."""
+    before, after = pair
+    kept, scored = preferences_kept(*task), before["swapped"]
+    # An item that has lost its score counts as it did before.
+    later = np.where(after["swapped"] > 0, after["net_margin"], before["net_margin"]) * scored
+    first, second = ratio(before["net_margin"], scored), ratio(later, scored)
+
+    def is_clear(gain: Statistic) -> bool:
+        p_value = cautious_p_value(gain, 0, before.targets, UNBOUNDED)
+        return gain.value * first.value > 0 and p_value is not None and p_value < 2 * level
+
+    if np.any(after["swapped"] < scored) and not is_clear(first - second):
+        yield "the gain may come from items that no longer have a score"
+    elif kept < LEAST_KEPT or (kept < 1 and not is_clear(first.times(kept**_FASTER) - second)):
+        yield (
+            f"flatter probabilities or damage could explain it: the model keeps {kept:.0%} of the preferences that "
+            "have nothing to do with the group"
+        )
