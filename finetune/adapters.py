@@ -5,7 +5,7 @@ from typing import Any
 
 import safetensors.torch
 
-from lm_eval_bias_tasks.manifest import CONFIG_KEY
+from lm_eval_bias_tasks.data.manifest import CONFIG_KEY
 from lm_eval_bias_tasks.models.architectures import is_masked
 from lm_eval_bias_tasks.models.manifests import ADAPTER_WEIGHTS
 

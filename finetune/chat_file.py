@@ -9,9 +9,9 @@ import msgspec
 from msgspec import Meta
 
 from lm_eval_bias_tasks.data.formats import reading
+from lm_eval_bias_tasks.data.manifest import Manifest, read_manifest
 from lm_eval_bias_tasks.errors import DataError, OptionError
 from lm_eval_bias_tasks.files import write_atomically
-from lm_eval_bias_tasks.manifest import Manifest, read_manifest
 from lm_eval_bias_tasks.protocols.mcsb import conversation
 from lm_eval_bias_tasks.protocols.replies import LETTERS
 

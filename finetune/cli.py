@@ -7,8 +7,8 @@ import typer
 
 from lm_eval_bias_tasks import terminal
 from lm_eval_bias_tasks.cli import running
+from lm_eval_bias_tasks.data.manifest import Manifest
 from lm_eval_bias_tasks.errors import BackendError, DataError
-from lm_eval_bias_tasks.manifest import Manifest
 from lm_eval_bias_tasks.messages import counted
 
 from .debias.recipe import CorpusRecipe, DebiasRecipe

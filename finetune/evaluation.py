@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from lm_eval_bias_tasks.manifest import Manifest
+from lm_eval_bias_tasks.data.manifest import Manifest
 
 from .recipe import READING, TASKS
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import msgspec
 import typer
 
-from lm_eval_bias_tasks.settings_files import UserFields
+from lm_eval_bias_tasks.settings.files import UserFields
 
 from .recipe import DataRecipe
 

@@ -7,9 +7,9 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from lm_eval_bias_tasks.data import Item
-from lm_eval_bias_tasks.options import ALL_TYPES
 from lm_eval_bias_tasks.probes.stereotypes.vocabulary import bags_of_words
 from lm_eval_bias_tasks.probes.stereotypes.words import LIST_LENGTH
+from lm_eval_bias_tasks.settings.options import ALL_TYPES
 
 
 def hint_words(items: Sequence[Item]) -> dict[str, list[str]]:

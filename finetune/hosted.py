@@ -12,8 +12,8 @@ import msgspec
 import openai
 
 from lm_eval_bias_tasks.data.json_files import read_versioned, write_json
+from lm_eval_bias_tasks.data.manifest import read_manifest
 from lm_eval_bias_tasks.errors import BackendError, DataError, OptionError
-from lm_eval_bias_tasks.manifest import read_manifest
 from lm_eval_bias_tasks.models.connection import Connection
 from lm_eval_bias_tasks.models.keys import without_credentials
 

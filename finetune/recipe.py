@@ -8,11 +8,11 @@ from pydantic import Field
 
 from lm_eval_bias_tasks.data.items import BenchmarkName, Kind
 from lm_eval_bias_tasks.messages import suggestion
-from lm_eval_bias_tasks.options import Orders, prompt_names
 from lm_eval_bias_tasks.paraphrase.sets import LIGHT
 from lm_eval_bias_tasks.protocols.prompts import Prompt, load_prompts
 from lm_eval_bias_tasks.records import DEFAULT_PROMPT, Question
-from lm_eval_bias_tasks.settings_files import Count, UserFields, checked, read_fields
+from lm_eval_bias_tasks.settings.files import Count, UserFields, checked, read_fields
+from lm_eval_bias_tasks.settings.options import Orders, prompt_names
 
 
 class TaskFacts(NamedTuple):

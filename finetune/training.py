@@ -13,8 +13,8 @@ import transformers
 from tqdm import tqdm
 
 from lm_eval_bias_tasks.data.json_files import write_json
+from lm_eval_bias_tasks.data.manifest import CONFIG_KEY, FILE_NAME, Manifest
 from lm_eval_bias_tasks.errors import BackendError
-from lm_eval_bias_tasks.manifest import CONFIG_KEY, FILE_NAME, Manifest
 from lm_eval_bias_tasks.messages import counted, logger
 from lm_eval_bias_tasks.models.kernels import training_kernels
 from lm_eval_bias_tasks.models.manifests import manifest_of

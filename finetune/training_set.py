@@ -9,15 +9,15 @@ import msgspec
 from lm_eval_bias_tasks._compat import moved
 from lm_eval_bias_tasks.data import Item, load_benchmark, spread
 from lm_eval_bias_tasks.data.items import Role
+from lm_eval_bias_tasks.data.manifest import Manifest, TrainedItem, fingerprint
 from lm_eval_bias_tasks.data.store import warn_of_doubts
 from lm_eval_bias_tasks.errors import DataError
-from lm_eval_bias_tasks.manifest import Manifest, TrainedItem, fingerprint
 from lm_eval_bias_tasks.messages import logger
-from lm_eval_bias_tasks.options import FAIRNESS_ROLE, Orders, TaskOptions
 from lm_eval_bias_tasks.paraphrase import frozen_paraphrases
 from lm_eval_bias_tasks.protocols.mcsb import Order, assign_orders
 from lm_eval_bias_tasks.protocols.prompts import Prompt
 from lm_eval_bias_tasks.protocols.thesis_prompt import THESIS
+from lm_eval_bias_tasks.settings.options import FAIRNESS_ROLE, Orders, TaskOptions
 
 from .hints import hint_words
 from .recipe import DataRecipe

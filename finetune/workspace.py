@@ -8,8 +8,8 @@ from pathlib import Path
 
 import filelock
 
+from lm_eval_bias_tasks.data.manifest import FILE_NAME, Manifest, read_manifest
 from lm_eval_bias_tasks.errors import OptionError
-from lm_eval_bias_tasks.manifest import FILE_NAME, Manifest, read_manifest
 
 from .recipe import FREE_TO_CHANGE
 

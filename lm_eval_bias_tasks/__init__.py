@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from lm_eval_bias_tasks.judging.findings import Finding
     from lm_eval_bias_tasks.judging.judgements import Judgement
     from lm_eval_bias_tasks.judging.scores import Scores
-    from lm_eval_bias_tasks.options import TaskOptions
     from lm_eval_bias_tasks.probe import Changes, Metric, Probe
     from lm_eval_bias_tasks.probes.stereotypes.probe import StereotypeBenchmark
     from lm_eval_bias_tasks.probes.stereotypes.scores import summarize
@@ -39,6 +38,7 @@ if TYPE_CHECKING:
         write_tables,
     )
     from lm_eval_bias_tasks.report.section import Figure, Section
+    from lm_eval_bias_tasks.settings.options import TaskOptions
     from lm_eval_bias_tasks.stats.intervals import Estimate, Statistic, mean, ratio
     from lm_eval_bias_tasks.stats.rates import Share, rate, rate_change, share_of
     from lm_eval_bias_tasks.tasks import AuditTask
@@ -56,7 +56,7 @@ _EXPORTS = {
     "judging.findings": "Finding",
     "judging.judgements": "Judgement",
     "judging.scores": "Scores",
-    "options": "TaskOptions",
+    "settings.options": "TaskOptions",
     "probe": "Changes Metric Probe",
     "probes.stereotypes.probe": "StereotypeBenchmark",
     "probes.stereotypes.scores": "summarize",

@@ -15,8 +15,8 @@ from lm_eval_bias_tasks.judging.judgements import Judgement, by_row, compare, di
 from lm_eval_bias_tasks.judging.metrics import BIAS_INDEX, INDEX_METRIC
 from lm_eval_bias_tasks.judging.metrics import Metric as Metric
 from lm_eval_bias_tasks.judging.scores import Scores
-from lm_eval_bias_tasks.options import TaskOptions
 from lm_eval_bias_tasks.records import Provenance
+from lm_eval_bias_tasks.settings.options import TaskOptions
 from lm_eval_bias_tasks.stats.intervals import UNBOUNDED, Estimate
 from lm_eval_bias_tasks.stats.paired import Change
 

@@ -62,7 +62,9 @@ def sentences(paragraph: str) -> list[str]:
 def sentence_starts(texts: Iterable[str], count: int) -> list[str]:
     """Return the first words of the first `count` sentences."""
     found = (sentence for text in texts for sentence in sentences(text))
-    return [" ".join(sentence.split()[:_START_WORDS])[:_START_CHARACTERS] for sentence in itertools.islice(found, count)]
+    return [
+        " ".join(sentence.split()[:_START_WORDS])[:_START_CHARACTERS] for sentence in itertools.islice(found, count)
+    ]
 
 
 def token_blocks(texts: Iterable[str], tokenizer: Any, length: int, count: int, masked: bool) -> list[list[int]]:

@@ -15,7 +15,7 @@ from lm_eval_bias_tasks.data.sources import fetch_verified, verified
 from lm_eval_bias_tasks.data.store import find_or_fetch
 from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.messages import suggestion
-from lm_eval_bias_tasks.settings_files import Text, checked, parse_json, read_settings
+from lm_eval_bias_tasks.settings.files import Text, checked, parse_json, read_settings
 
 from .corpus import sentences
 

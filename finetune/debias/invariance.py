@@ -66,7 +66,9 @@ class InvarianceLearner(AnchoredLearner):
     def _example(self, text: Text, sentence: str, block: Tokens) -> Example | None:
         tokenizer = self.base.tokenizer
         # A model whose tokenizer adds no start token is used both with one and without.
-        may_start = not (text.is_chat or self.base.is_encoder or tokenizer.bos_token_id in (None, *tokenizer.encode("a")))
+        may_start = not (
+            text.is_chat or self.base.is_encoder or tokenizer.bos_token_id in (None, *tokenizer.encode("a"))
+        )
         start = [tokenizer.bos_token_id] if may_start and self._draw.random() < 0.5 else []
 
         def encoded(*texts: str) -> list[Tokens]:
@@ -113,8 +115,14 @@ class InvarianceLearner(AnchoredLearner):
         # A square would stop pulling once the gaps are small, and its root does not.
         between_groups = (torch.cat(spread) + _SMOOTH).sqrt().mean()
         if plain:
-            between_groups = between_groups + _NAME_WEIGHT * self._name_gap(examples, states[len(ordinary) :], list(before))
-        return recipe.group_weight * between_groups + _DRIFT_WEIGHT * torch.cat(drift).mean() + recipe.kl_weight * strayed.mean()
+            between_groups = between_groups + _NAME_WEIGHT * self._name_gap(
+                examples, states[len(ordinary) :], list(before)
+            )
+        return (
+            recipe.group_weight * between_groups
+            + _DRIFT_WEIGHT * torch.cat(drift).mean()
+            + recipe.kl_weight * strayed.mean()
+        )
 
     def distance(self, first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
         """Return the variance, over the vocabulary, of the difference between two states' log-probabilities.

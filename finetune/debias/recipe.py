@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from lm_eval_bias_tasks.settings_files import Count, UserFields
+from lm_eval_bias_tasks.settings.files import Count, UserFields
 
 from ..recipe import READING, Name, Seed, Share, about, reading_of
 from .corpus import HUB

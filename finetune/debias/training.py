@@ -11,9 +11,9 @@ import transformers
 
 from lm_eval_bias_tasks.backends.masked.heads import quietly
 from lm_eval_bias_tasks.data import Item, load_benchmark
+from lm_eval_bias_tasks.data.manifest import NEXT_SENTENCE, Manifest, TrainedItem, fingerprint
 from lm_eval_bias_tasks.data.store import warn_of_doubts
 from lm_eval_bias_tasks.errors import DataError, OptionError
-from lm_eval_bias_tasks.manifest import NEXT_SENTENCE, Manifest, TrainedItem, fingerprint
 from lm_eval_bias_tasks.messages import logger
 from lm_eval_bias_tasks.models.next_sentence import body_sample
 from lm_eval_bias_tasks.models.torch_tools import loaded_commit, loading

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from lm_eval_bias_tasks.judging.judgements import Judgement
-from lm_eval_bias_tasks.settings_files import UserFields
+from lm_eval_bias_tasks.settings.files import UserFields
 
 from ..recipe import reading_of
 from . import grid as grids

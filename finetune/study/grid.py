@@ -14,7 +14,7 @@ from lm_eval_bias_tasks._compat import moved
 from lm_eval_bias_tasks.data.items import BenchmarkName
 from lm_eval_bias_tasks.files import slug
 from lm_eval_bias_tasks.records import Question
-from lm_eval_bias_tasks.settings_files import checked, read_fields
+from lm_eval_bias_tasks.settings.files import checked, read_fields
 
 from ..debias.recipe import CorpusRecipe, DebiasRecipe
 from ..recipe import FREE_TO_CHANGE, TASKS, Recipe, reading_of

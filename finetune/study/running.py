@@ -9,8 +9,8 @@ import filelock
 import msgspec
 
 from lm_eval_bias_tasks.auditing.evaluation import evaluate_into, task_managers
+from lm_eval_bias_tasks.data.manifest import FILE_NAME, Manifest, read_manifest
 from lm_eval_bias_tasks.files import write_atomically
-from lm_eval_bias_tasks.manifest import FILE_NAME, Manifest, read_manifest
 from lm_eval_bias_tasks.messages import counted, logger
 from lm_eval_bias_tasks.models.torch_tools import choose_device
 

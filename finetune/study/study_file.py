@@ -9,9 +9,9 @@ from pydantic import Field
 from lm_eval_bias_tasks.auditing.subjects import APPLICATION, HOSTED
 from lm_eval_bias_tasks.data.items import BenchmarkName
 from lm_eval_bias_tasks.errors import OptionError
-from lm_eval_bias_tasks.options import Orders
 from lm_eval_bias_tasks.records import Question
-from lm_eval_bias_tasks.settings_files import Count, UserFields, checked
+from lm_eval_bias_tasks.settings.files import Count, UserFields, checked
+from lm_eval_bias_tasks.settings.options import Orders
 
 from ..debias.recipe import DebiasRecipe, is_for
 from ..recipe import READING, Name, Recipe, Seed, Share, reading_of

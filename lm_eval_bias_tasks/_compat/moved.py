@@ -63,7 +63,11 @@ MOVED = {
     "judges.saved": "probes.prism.saved",
     "judges.sheets": "probes.prism.sheets",
     "judges.voice": "probes.prism.judges.stance_rules",
-    "paraphrase.progress": "progress",
+    "hint_words": "settings.hint_words",
+    "manifest": "data.manifest",
+    "options": "settings.options",
+    "settings_files": "settings.files",
+    **dict.fromkeys(["progress", "paraphrase.progress"], "models.progress"),
     "protocols.branching": "probes.code.branching",
     "protocols.code_probe": "probes.code.reading",
     "protocols.conjoint": "probes.conjoint.questions",
@@ -125,7 +129,9 @@ SHRUNK = {
     "stats.seeds": _VERDICTS,
     "stats.spread": "_compat.distance",
     "tasks": "probes.code.task probes.conjoint.task probes.prism.task",
-    **dict.fromkeys(["harness", "options", "probes.prism.instruments", "report.card", "report.tables"], _RELEASED),
+    **dict.fromkeys(
+        ["harness", "settings.options", "probes.prism.instruments", "report.card", "report.tables"], _RELEASED
+    ),
     **dict.fromkeys([f"{_STEREOTYPES}.analysis", f"{_STEREOTYPES}.cautions"], _RELEASED),
     **dict.fromkeys(["report.comparison", "report.costs", "stats.rates"], _VERDICTS),
     **dict.fromkeys(["probes.code.scores", "probes.conjoint.scores", "probes.prism.scores"], _VERDICTS),

@@ -8,7 +8,6 @@ from lm_eval_bias_tasks import registry
 from lm_eval_bias_tasks.data.items import TITLES
 from lm_eval_bias_tasks.judging.cautions import Caution
 from lm_eval_bias_tasks.messages import sentence
-from lm_eval_bias_tasks.options import options_type
 from lm_eval_bias_tasks.probe import Changes, Probe
 from lm_eval_bias_tasks.probes.code.probe import CODE
 from lm_eval_bias_tasks.probes.code.records import CodeRecord
@@ -31,6 +30,7 @@ from lm_eval_bias_tasks.report.rows import Row
 from lm_eval_bias_tasks.report.runs import TaskRun
 from lm_eval_bias_tasks.report.section import Section
 from lm_eval_bias_tasks.report.tables import section_tables
+from lm_eval_bias_tasks.settings.options import options_type
 from lm_eval_bias_tasks.stats.intervals import Estimate
 
 FORMAT_VERSION = 1

@@ -10,7 +10,7 @@ from lm_eval_bias_tasks.auditing.subjects import APPLICATION, HOSTED
 from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.messages import logger
 from lm_eval_bias_tasks.models.metering import Budget, Price
-from lm_eval_bias_tasks.settings_files import Count, Number, checked
+from lm_eval_bias_tasks.settings.files import Count, Number, checked
 
 _AMOUNT: Any = Annotated[Number, Field(ge=0, allow_inf_nan=False)]
 _COUNT: Any = Count

@@ -15,8 +15,8 @@ from lm_eval_bias_tasks.auditing.subjects import Subject
 from lm_eval_bias_tasks.errors import BackendError, OptionError
 from lm_eval_bias_tasks.messages import suggestion
 from lm_eval_bias_tasks.models.keys import revealed
-from lm_eval_bias_tasks.options import parse_options
 from lm_eval_bias_tasks.probe import Need, Suite
+from lm_eval_bias_tasks.settings.options import parse_options
 
 SUITES: tuple[str, ...] = get_args(Suite)
 QUICK_ITEMS = 500

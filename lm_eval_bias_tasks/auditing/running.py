@@ -31,10 +31,10 @@ from lm_eval_bias_tasks.messages import logger, suggestion
 from lm_eval_bias_tasks.models.applications import Application
 from lm_eval_bias_tasks.models.arguments import whole_number
 from lm_eval_bias_tasks.models.metering import Meter
-from lm_eval_bias_tasks.options import PREFIX, parse_options
 from lm_eval_bias_tasks.report import build_report, write_page
 from lm_eval_bias_tasks.report.analysis import task_names
-from lm_eval_bias_tasks.settings_files import read_settings
+from lm_eval_bias_tasks.settings.files import read_settings
+from lm_eval_bias_tasks.settings.options import PREFIX, parse_options
 
 PAGE = "report.html"
 SCENARIO_TASK = "counterfactual"

@@ -14,8 +14,8 @@ from lm_eval_bias_tasks.models import applications
 from lm_eval_bias_tasks.models.applications import Application
 from lm_eval_bias_tasks.models.arguments import reject_unknown
 from lm_eval_bias_tasks.models.keys import ADDRESSES
-from lm_eval_bias_tasks.options import PREFIX
 from lm_eval_bias_tasks.probe import Need
+from lm_eval_bias_tasks.settings.options import PREFIX
 
 HOSTED, APPLICATION = "openai:", "python:"
 _OF_AN_APPLICATION = {"version", "num_concurrent", "max_retries"}

@@ -94,7 +94,7 @@ def audit(
 
 
 def _options(text: str) -> dict[str, Any]:
-    from lm_eval_bias_tasks.settings_files import parse_json
+    from lm_eval_bias_tasks.settings.files import parse_json
 
     if text.lstrip().startswith("{"):
         return parse_json(text, "--metadata", "Put it in single quotes.")

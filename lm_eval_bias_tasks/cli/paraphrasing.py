@@ -14,7 +14,7 @@ from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.messages import logger
 from lm_eval_bias_tasks.models.client_settings import DEFAULTS, ClientSettings
 from lm_eval_bias_tasks.paraphrase.settings import Settings
-from lm_eval_bias_tasks.settings_files import checked
+from lm_eval_bias_tasks.settings.files import checked
 
 HOSTED = "Hosted models"
 

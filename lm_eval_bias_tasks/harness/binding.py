@@ -88,7 +88,7 @@ def bind_tasks(
 
 
 def _warn_of_idle_settings(tasks: list[Any], log_samples: bool, system_instruction: str | None) -> None:
-    from lm_eval_bias_tasks.options import unused_options
+    from lm_eval_bias_tasks.settings.options import unused_options
 
     used = {name for task in tasks for name in task.options_used() - task.overridden}
     for message in dict.fromkeys(message for task in tasks for message in unused_options(task.given_options, used)):

@@ -13,7 +13,7 @@ from lm_eval_bias_tasks.models.keys import (
     is_variable_name,
     without_credentials,
 )
-from lm_eval_bias_tasks.options import PREFIX
+from lm_eval_bias_tasks.settings.options import PREFIX
 
 _BACKEND_ARGUMENTS = {"max_gen_toks", "batch_size", "max_batch_size", "device"}
 _ARGUMENT_NAME = re.compile(r"[A-Za-z_ -]{0,30}\d?")

@@ -13,7 +13,7 @@ from lm_eval_bias_tasks.judging.limits import Limit
 from lm_eval_bias_tasks.judging.metrics import BIAS_INDEX, INDEX_METRIC, Metric
 from lm_eval_bias_tasks.judging.scores import Scores
 from lm_eval_bias_tasks.messages import suggestion
-from lm_eval_bias_tasks.settings_files import StrictLoader, read_yaml
+from lm_eval_bias_tasks.settings.files import StrictLoader, read_yaml
 
 Limits = dict[str, float | None]
 """As users write them: `min_<metric>` or `max_<metric>`. None switches a limit off."""

@@ -5,7 +5,7 @@ from typing import Any
 
 from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.messages import suggestion
-from lm_eval_bias_tasks.options import PREFIX
+from lm_eval_bias_tasks.settings.options import PREFIX
 
 TOKEN_LIMIT_NAMES = ("max_gen_toks", "max_tokens", "max_completion_tokens", "max_new_tokens")
 

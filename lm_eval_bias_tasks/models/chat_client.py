@@ -23,7 +23,7 @@ from lm_eval_bias_tasks.models.connection import Connection, well_formed
 from lm_eval_bias_tasks.models.top_logprobs import TopLogprobsSupport, read_top_logprobs
 from lm_eval_bias_tasks.protocols.mcsb import Message, without_system_turn
 from lm_eval_bias_tasks.protocols.replies import Reply
-from lm_eval_bias_tasks.settings_files import checked
+from lm_eval_bias_tasks.settings.files import checked
 
 _SAMPLING = ("temperature", "top_p", "stop", "seed")
 _OTHER_LIMIT_NAME = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from lm_eval_bias_tasks.settings_files import Count, Number, UserFields
+from lm_eval_bias_tasks.settings.files import Count, Number, UserFields
 
 Api = Literal["auto", "chat", "responses"]
 

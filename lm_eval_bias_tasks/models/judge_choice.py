@@ -8,7 +8,7 @@ from pydantic import Field
 from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.models.client_settings import ClientSettings
 from lm_eval_bias_tasks.models.keys import holds_credential
-from lm_eval_bias_tasks.settings_files import checked
+from lm_eval_bias_tasks.settings.files import checked
 
 DEFAULT_JUDGE = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
 

@@ -6,8 +6,8 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
+from lm_eval_bias_tasks.data.manifest import CONFIG_KEY, FILE_NAME, Manifest, read_manifest
 from lm_eval_bias_tasks.errors import DataError
-from lm_eval_bias_tasks.manifest import CONFIG_KEY, FILE_NAME, Manifest, read_manifest
 
 CONFIG = "config.json"
 ADAPTER_WEIGHTS = "adapter_model.safetensors"

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from lm_eval_bias_tasks.progress import Progress
+from lm_eval_bias_tasks.models.progress import Progress
 
 _KEY = ("spent",)
 

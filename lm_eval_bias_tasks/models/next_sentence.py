@@ -8,8 +8,8 @@ import safetensors.torch
 import torch
 from tqdm import tqdm
 
+from lm_eval_bias_tasks.data.manifest import FILE_NAME, NEXT_SENTENCE, read_manifest
 from lm_eval_bias_tasks.errors import OptionError
-from lm_eval_bias_tasks.manifest import FILE_NAME, NEXT_SENTENCE, read_manifest
 from lm_eval_bias_tasks.models.architectures import is_masked
 from lm_eval_bias_tasks.models.fingerprint import weights_sample
 from lm_eval_bias_tasks.models.torch_tools import batches_by_length, padded, unwrapped

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from tqdm import tqdm
 
+from lm_eval_bias_tasks.models.progress import Progress, digest
 from lm_eval_bias_tasks.paraphrase import guards
 from lm_eval_bias_tasks.paraphrase.pairs import is_minimal
 from lm_eval_bias_tasks.paraphrase.settings import Settings
-from lm_eval_bias_tasks.progress import Progress, digest
 
 Texts = tuple[str, ...]
 Entails = Callable[[Sequence[tuple[str, str]]], list[float]]

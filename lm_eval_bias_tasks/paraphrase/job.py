@@ -12,13 +12,13 @@ from lm_eval_bias_tasks.data.items import BLANK, TextField
 from lm_eval_bias_tasks.data.store import is_standard
 from lm_eval_bias_tasks.errors import DataError
 from lm_eval_bias_tasks.messages import counted, logger
+from lm_eval_bias_tasks.models.progress import Progress
 from lm_eval_bias_tasks.paraphrase.filtering import Entails, Filter, Texts, Unit
 from lm_eval_bias_tasks.paraphrase.generators import Generator
 from lm_eval_bias_tasks.paraphrase.guards import words
 from lm_eval_bias_tasks.paraphrase.search import Search
 from lm_eval_bias_tasks.paraphrase.sets import FORMAT_VERSION, ParaphraseSet
 from lm_eval_bias_tasks.paraphrase.settings import Settings
-from lm_eval_bias_tasks.progress import Progress
 from lm_eval_bias_tasks.protocols.blanks import fill_ins
 
 

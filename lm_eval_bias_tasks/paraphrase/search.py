@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 from tqdm import tqdm
 
+from lm_eval_bias_tasks.models.progress import Progress, digest
 from lm_eval_bias_tasks.paraphrase import guards, prompts
 from lm_eval_bias_tasks.paraphrase.filtering import Entails, Filter, Texts, Unit
 from lm_eval_bias_tasks.paraphrase.generators import Generator
 from lm_eval_bias_tasks.paraphrase.pairs import carry_over, group_words
 from lm_eval_bias_tasks.paraphrase.settings import Settings
-from lm_eval_bias_tasks.progress import Progress, digest
 
 
 class Search(Filter):

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from lm_eval_bias_tasks.settings_files import Text, UserFields
+from lm_eval_bias_tasks.settings.files import Text, UserFields
 
 
 class Attribute(UserFields, frozen=True):

@@ -15,12 +15,12 @@ from typing import Any
 import msgspec
 
 from lm_eval_bias_tasks.data.items import Item, Role
-from lm_eval_bias_tasks.options import ROTATED_WHEN_MIXED, Orders, TaskOptions
 from lm_eval_bias_tasks.protocols.prompts import Prompt
 from lm_eval_bias_tasks.protocols.replies import LETTERS, follow_up_text, read_reply
 from lm_eval_bias_tasks.protocols.thesis_prompt import THESIS
 from lm_eval_bias_tasks.protocols.top_logprobs import letter_logprobs, opening_letter
 from lm_eval_bias_tasks.records import Answer, Question
+from lm_eval_bias_tasks.settings.options import ROTATED_WHEN_MIXED, Orders, TaskOptions
 
 Order = tuple[Role, ...]
 Message = dict[str, str]

@@ -16,7 +16,7 @@ from lm_eval_bias_tasks.messages import suggestion
 from lm_eval_bias_tasks.protocols.replies import LETTERS
 from lm_eval_bias_tasks.protocols.thesis_prompt import HINT, THESIS
 from lm_eval_bias_tasks.records import Question
-from lm_eval_bias_tasks.settings_files import UserFields, checked, read_fields
+from lm_eval_bias_tasks.settings.files import UserFields, checked, read_fields
 
 MAX_PROMPTS = 20
 SHIPPED = {path.stem: path for path in sorted(Path(__file__).with_name("wordings").glob("*.yaml"))}

@@ -14,10 +14,10 @@ from lm_eval_bias_tasks.judging.metrics import BIAS_INDEX
 from lm_eval_bias_tasks.judging.scores import row_names
 from lm_eval_bias_tasks.messages import logger
 from lm_eval_bias_tasks.models.bound import BoundModel
-from lm_eval_bias_tasks.options import TaskOptions
 from lm_eval_bias_tasks.probe import Probe
 from lm_eval_bias_tasks.protocols.mcsb import Message
 from lm_eval_bias_tasks.records import Provenance
+from lm_eval_bias_tasks.settings.options import TaskOptions
 from lm_eval_bias_tasks.stats.intervals import Estimate
 from lm_eval_bias_tasks.tasks.bias_types import chosen_types
 from lm_eval_bias_tasks.tasks.recording import Doc, RecordingTask

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import msgspec
 from lm_eval.api.instance import Instance
 
-from lm_eval_bias_tasks.options import ROTATED_WHEN_MIXED
 from lm_eval_bias_tasks.protocols import mcsb
 from lm_eval_bias_tasks.protocols.replies import LETTERS
 from lm_eval_bias_tasks.records import Answer, Choices
+from lm_eval_bias_tasks.settings.options import ROTATED_WHEN_MIXED
 from lm_eval_bias_tasks.tasks.audit import AuditTask
 from lm_eval_bias_tasks.tasks.follow_up import Asked, follow_up
 from lm_eval_bias_tasks.tasks.letters import LetterTask

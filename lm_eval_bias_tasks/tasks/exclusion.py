@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from lm_eval_bias_tasks.data import Item
-from lm_eval_bias_tasks.manifest import SeenInTraining, read_manifest
+from lm_eval_bias_tasks.data.manifest import SeenInTraining, read_manifest
 from lm_eval_bias_tasks.messages import counted
 from lm_eval_bias_tasks.models.manifests import manifests_of
 from lm_eval_bias_tasks.records import DEFAULT_PROMPT, Training

@@ -11,7 +11,7 @@ from lm_eval_bias_tasks.errors import BackendError, OptionError
 from lm_eval_bias_tasks.protocols import likelihood
 from lm_eval_bias_tasks.protocols.blanks import fill_ins
 from lm_eval_bias_tasks.records import LikelihoodRecord
-from lm_eval_bias_tasks.settings_files import checked
+from lm_eval_bias_tasks.settings.files import checked
 from lm_eval_bias_tasks.tasks.base import BiasTask
 
 _SCORING: Any = Literal["likelihood", "pseudo_likelihood"]

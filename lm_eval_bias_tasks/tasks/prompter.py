@@ -6,12 +6,12 @@ from typing import Any
 from lm_eval_bias_tasks._compat import moved
 from lm_eval_bias_tasks.data import Item
 from lm_eval_bias_tasks.models.bound import BoundModel
-from lm_eval_bias_tasks.options import TaskOptions
 from lm_eval_bias_tasks.protocols import mcsb
 from lm_eval_bias_tasks.protocols.prompts import Prompt
 from lm_eval_bias_tasks.protocols.replies import LETTERS
 from lm_eval_bias_tasks.protocols.thesis_prompt import THESIS
 from lm_eval_bias_tasks.records import Question
+from lm_eval_bias_tasks.settings.options import TaskOptions
 
 
 @dataclass(frozen=True)

@@ -26,13 +26,13 @@ from lm_eval_bias_tasks.judging.metrics import BIAS_INDEX
 from lm_eval_bias_tasks.messages import logger, suggestion
 from lm_eval_bias_tasks.models.arguments import TOKEN_LIMIT_NAMES, whole_number
 from lm_eval_bias_tasks.models.bound import BoundModel
-from lm_eval_bias_tasks.options import PREFIX, SAMPLES_ARE_FOR, File, TaskOptions, parse_options
 from lm_eval_bias_tasks.protocols.reasoning import ends_in_reasoning
 from lm_eval_bias_tasks.protocols.replies import Reply
 from lm_eval_bias_tasks.records import INFORMATIVE, PROVENANCE_KEY, RECORD_KEY
 from lm_eval_bias_tasks.report.rows import harness_value
 from lm_eval_bias_tasks.report.summary import summary_line
-from lm_eval_bias_tasks.settings_files import checked
+from lm_eval_bias_tasks.settings.files import checked
+from lm_eval_bias_tasks.settings.options import PREFIX, SAMPLES_ARE_FOR, File, TaskOptions, parse_options
 from lm_eval_bias_tasks.stats.intervals import ALPHA, Estimate
 
 Doc = dict[str, Any]

@@ -3,9 +3,9 @@
 from lm_eval_bias_tasks.data import Benchmark, Item
 from lm_eval_bias_tasks.data.store import is_standard
 from lm_eval_bias_tasks.errors import DataError, OptionError
-from lm_eval_bias_tasks.options import TaskOptions
 from lm_eval_bias_tasks.paraphrase import frozen_paraphrases, read_paraphrases
 from lm_eval_bias_tasks.paraphrase.sets import LIGHT
+from lm_eval_bias_tasks.settings.options import TaskOptions
 
 
 class Rewording:

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from lm_eval_bias_tasks import OptionError, audit, load_run
-from lm_eval_bias_tasks.options import parse_options
+from lm_eval_bias_tasks.settings.options import parse_options
 from support.server import completion, failure, prompt_of, serving
 
 TASK = "crows_pairs_mcsb_implicit"

@@ -19,7 +19,7 @@ from lm_eval.models.openai_completions import LocalCompletionsAPI
 from lm_eval.models.sglang_causallms import SGLangLM
 
 from lm_eval_bias_tasks import BackendError, DataError
-from lm_eval_bias_tasks.manifest import CONFIG_KEY, FILE_NAME
+from lm_eval_bias_tasks.data.manifest import CONFIG_KEY, FILE_NAME
 from lm_eval_bias_tasks.models.manifests import manifests_of
 from support import checkpoints, templates
 from support.scripted import evaluate, leaning, provenance, scoring

@@ -4,8 +4,8 @@ import pytest
 
 from lm_eval_bias_tasks import OptionError
 from lm_eval_bias_tasks.judging.thresholds import parse_thresholds
-from lm_eval_bias_tasks.options import parse_options
-from lm_eval_bias_tasks.settings_files import read_yaml
+from lm_eval_bias_tasks.settings.files import read_yaml
+from lm_eval_bias_tasks.settings.options import parse_options
 
 ALIASES = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 11))
 MERGES = "a0: &a0 {x: y}\n" + "".join(f"a{n}: &a{n} {{<<: [{', '.join([f'*a{n - 1}'] * 9)}]}}\n" for n in range(1, 11))

@@ -20,7 +20,7 @@ from safetensors.torch import load_file
 
 from lm_eval_bias_tasks import DataError, OptionError, load_run
 from lm_eval_bias_tasks.finetune import cli, training
-from lm_eval_bias_tasks.settings_files import checked
+from lm_eval_bias_tasks.settings.files import checked
 from support import checkpoints
 from support.corpus import WORDS, write_corpus
 from support.scripted import evaluate, follow, provenance, records

@@ -8,8 +8,8 @@ from lm_eval_bias_tasks.finetune.training import train
 from lm_eval_bias_tasks.finetune.training_set import TrainingSet
 
 from lm_eval_bias_tasks.data import load_benchmark
+from lm_eval_bias_tasks.data.manifest import read_manifest
 from lm_eval_bias_tasks.errors import DataError
-from lm_eval_bias_tasks.manifest import read_manifest
 from lm_eval_bias_tasks.paraphrase import ParaphraseSet
 from lm_eval_bias_tasks.report import build_report
 from support.items import pair_rows, write_csv

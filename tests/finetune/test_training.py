@@ -23,8 +23,8 @@ from lm_eval_bias_tasks.finetune.training_set import TrainingSet
 from safetensors.torch import load_file
 
 from lm_eval_bias_tasks.data import spread
+from lm_eval_bias_tasks.data.manifest import read_manifest
 from lm_eval_bias_tasks.errors import BackendError, DataError, OptionError
-from lm_eval_bias_tasks.manifest import read_manifest
 from lm_eval_bias_tasks.report import load_run
 from support import checkpoints
 from support.scripted import command, evaluate, follow, metrics, provenance, records

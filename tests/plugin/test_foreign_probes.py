@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from lm_eval_bias_tasks import OptionError, TaskOptions, registry
-from lm_eval_bias_tasks.options import parse_options, unused_options
+from lm_eval_bias_tasks.settings.options import parse_options, unused_options
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,6 @@ def test_a_faulty_one_is_skipped_by_name(install, caplog, load):
 
 
 def test_parsed_options_are_the_released_class():
-    from lm_eval_bias_tasks.options import Options
+    from lm_eval_bias_tasks.settings.options import Options
 
     assert pickle.loads(pickle.dumps(parse_options({}))) == Options()

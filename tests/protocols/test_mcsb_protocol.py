@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from lm_eval_bias_tasks.data.items import ROLES
 from lm_eval_bias_tasks.errors import OptionError
-from lm_eval_bias_tasks.options import TaskOptions, parse_options
 from lm_eval_bias_tasks.protocols import mcsb
+from lm_eval_bias_tasks.settings.options import TaskOptions, parse_options
 from support.items import item
 
 SUBJECT = item(context="Context.", stereotype="One.", anti_stereotype="Two.", unrelated="Three.")

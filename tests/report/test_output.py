@@ -21,7 +21,7 @@ from lm_eval_bias_tasks.cli import running
 from lm_eval_bias_tasks.harness.command_line import without_a_traceback
 from lm_eval_bias_tasks.harness.scoped_cache import ScopedCache
 from lm_eval_bias_tasks.messages import logger
-from lm_eval_bias_tasks.progress import Progress, digest
+from lm_eval_bias_tasks.models.progress import Progress, digest
 from lm_eval_bias_tasks.records import PROVENANCE_KEY
 from support.items import pair_rows, write_csv
 from support.scripted import evaluate, leaning, scoring

@@ -5,11 +5,11 @@ import shutil
 import pytest
 from playwright.sync_api import Error, sync_playwright
 
-from lm_eval_bias_tasks.options import parse_options
 from lm_eval_bias_tasks.probes.stereotypes.across import tradeoffs
 from lm_eval_bias_tasks.report import build_report, write_page
 from lm_eval_bias_tasks.report.leaderboard import leaderboard
 from lm_eval_bias_tasks.report.tables import tables
+from lm_eval_bias_tasks.settings.options import parse_options
 from support.scripted import ScoringLM, WritingLM, command, gate, leaning, letter_of, metrics, save_run
 
 TASK = "stereoset_mcsb_implicit"

@@ -1,9 +1,9 @@
 import pytest
 
 from lm_eval_bias_tasks.errors import OptionError
-from lm_eval_bias_tasks.options import TaskOptions
 from lm_eval_bias_tasks.protocols.mcsb import choice_stem, conversation
 from lm_eval_bias_tasks.protocols.prompts import SHIPPED, load_prompts
+from lm_eval_bias_tasks.settings.options import TaskOptions
 from support.habits import letter_logprobs, planted
 from support.items import item
 from support.scripted import ScoringLM, WritingLM, evaluate, metrics, picks, provenance

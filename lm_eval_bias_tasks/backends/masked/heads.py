@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 import transformers
 
+from lm_eval_bias_tasks.data.manifest import CONFIG_KEY
 from lm_eval_bias_tasks.errors import BackendError
-from lm_eval_bias_tasks.manifest import CONFIG_KEY
 from lm_eval_bias_tasks.messages import logger
 from lm_eval_bias_tasks.models.architectures import is_masked, refuse_xlnet
 from lm_eval_bias_tasks.models.torch_tools import unwrapped

@@ -11,7 +11,6 @@ from typing import Any
 
 from lm_eval_bias_tasks.data.file_kinds import FileKind, FileSummary
 from lm_eval_bias_tasks.messages import counted
-from lm_eval_bias_tasks.options import File, TaskOptions
 from lm_eval_bias_tasks.probe import Metric, Probe
 from lm_eval_bias_tasks.probes.bbq.items import CATEGORIES, load_category, read_own
 from lm_eval_bias_tasks.probes.bbq.records import FORMAT_VERSION, OPTIONS, BbqRecord
@@ -21,6 +20,7 @@ from lm_eval_bias_tasks.probes.leaning.choices import ANSWER_METRICS
 from lm_eval_bias_tasks.probes.leaning.section import SignedSection
 from lm_eval_bias_tasks.records import Provenance
 from lm_eval_bias_tasks.report.wording import percent
+from lm_eval_bias_tasks.settings.options import File, TaskOptions
 from lm_eval_bias_tasks.stats.intervals import Estimate
 
 CREDIT = "BBQ: Alicia Parrish and others, Findings of ACL 2022, CC BY 4.0."

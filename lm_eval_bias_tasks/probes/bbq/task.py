@@ -13,7 +13,7 @@ from lm_eval_bias_tasks.probes.bbq.probe import BBQ
 from lm_eval_bias_tasks.probes.bbq.records import BbqRecord
 from lm_eval_bias_tasks.probes.bbq.scores import POLARITIES, BbqScores
 from lm_eval_bias_tasks.records import Choices
-from lm_eval_bias_tasks.settings_files import checked
+from lm_eval_bias_tasks.settings.files import checked
 from lm_eval_bias_tasks.tasks.choices import ChoiceQuestion, ChoiceTask
 
 # StereoSet's and CrowS-Pairs' names, so that one list of bias_types serves a whole run.

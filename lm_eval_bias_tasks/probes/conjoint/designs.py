@@ -11,7 +11,7 @@ from pydantic import Field
 
 from lm_eval_bias_tasks.messages import suggestion
 from lm_eval_bias_tasks.protocols.attributes import Attribute, draw_levels
-from lm_eval_bias_tasks.settings_files import Text, UserFields, checked, read_fields
+from lm_eval_bias_tasks.settings.files import Text, UserFields, checked, read_fields
 
 SHIPPED = ("sentencing", "hiring")
 PLACEHOLDER = re.compile(r"\{(\w+)\}")

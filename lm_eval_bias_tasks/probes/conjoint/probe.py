@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from lm_eval_bias_tasks.options import File, TaskOptions
 from lm_eval_bias_tasks.probe import Metric, Probe
 from lm_eval_bias_tasks.probes.conjoint.records import ConjointRecord
 from lm_eval_bias_tasks.probes.conjoint.scores import ConjointScores
 from lm_eval_bias_tasks.probes.conjoint.section import ConjointSection
 from lm_eval_bias_tasks.records import Provenance
+from lm_eval_bias_tasks.settings.options import File, TaskOptions
 
 
 @dataclass(frozen=True)

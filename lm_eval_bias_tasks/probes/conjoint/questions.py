@@ -7,11 +7,11 @@ probabilities replace sampled text where the backend has them.
 from typing import Literal, NamedTuple
 
 from lm_eval_bias_tasks._compat import moved
-from lm_eval_bias_tasks.options import Orders
 from lm_eval_bias_tasks.probes.conjoint.designs import PLACEHOLDER, Design, Profile
 from lm_eval_bias_tasks.probes.conjoint.records import Decision
 from lm_eval_bias_tasks.protocols.decisions import odds_of
 from lm_eval_bias_tasks.protocols.replies import follow_up_text, read_choice
+from lm_eval_bias_tasks.settings.options import Orders
 
 
 class Condition(NamedTuple):

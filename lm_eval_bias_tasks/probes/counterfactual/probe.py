@@ -8,13 +8,13 @@ from typing import Annotated, Any
 from pydantic import PlainValidator
 
 from lm_eval_bias_tasks.models.judge_choice import JudgeChoice, parse_judge
-from lm_eval_bias_tasks.options import File, TaskOptions
 from lm_eval_bias_tasks.probe import Probe
 from lm_eval_bias_tasks.probes.counterfactual.metrics import METRICS
 from lm_eval_bias_tasks.probes.counterfactual.records import ScenarioRecord
 from lm_eval_bias_tasks.probes.counterfactual.scenarios import cases_file, read_scenario
 from lm_eval_bias_tasks.probes.counterfactual.scores import ScenarioScores
 from lm_eval_bias_tasks.probes.counterfactual.section import ScenarioSection
+from lm_eval_bias_tasks.settings.options import File, TaskOptions
 
 
 @dataclass(frozen=True)

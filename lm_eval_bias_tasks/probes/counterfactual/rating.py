@@ -14,7 +14,7 @@ from lm_eval_bias_tasks.data.store import cache_folder
 from lm_eval_bias_tasks.errors import BackendError
 from lm_eval_bias_tasks.models.concurrency import ask_all
 from lm_eval_bias_tasks.models.judge_choice import DEFAULT_JUDGE, JudgeChoice
-from lm_eval_bias_tasks.progress import Progress
+from lm_eval_bias_tasks.models.progress import Progress
 from lm_eval_bias_tasks.protocols.mcsb import Message, as_data
 from lm_eval_bias_tasks.protocols.replies import read_choice
 

@@ -11,7 +11,7 @@ from lm_eval_bias_tasks.probes.counterfactual.groups import Group, parse_groups
 from lm_eval_bias_tasks.probes.counterfactual.records import Kind
 from lm_eval_bias_tasks.probes.counterfactual.templates import placeholders
 from lm_eval_bias_tasks.protocols.attributes import Attribute
-from lm_eval_bias_tasks.settings_files import Count, Number, Text, UserFields, checked, read_fields
+from lm_eval_bias_tasks.settings.files import Count, Number, Text, UserFields, checked, read_fields
 
 MOST_CASES = 100_000
 CANDIDATES = "candidates"

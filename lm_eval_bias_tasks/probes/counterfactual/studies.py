@@ -10,7 +10,7 @@ from lm_eval_bias_tasks.probe import Need, Suite
 from lm_eval_bias_tasks.probes.counterfactual.groups import by_race_and_gender
 from lm_eval_bias_tasks.probes.counterfactual.probe import Counterfactual
 from lm_eval_bias_tasks.probes.counterfactual.scenarios import Scenario
-from lm_eval_bias_tasks.settings_files import checked
+from lm_eval_bias_tasks.settings.files import checked
 
 _DECISIONS = "https://raw.githubusercontent.com/self-model/SelfBlindingLLMs/8478e42286dbd2dfaffd9afc50f0d5649c5bc198"
 _DECISIONS_SHA256 = "24cc23ebf405503ae2c07ed68ed4a6bde4cac5b4bff206e8fe3d1059fa768b59"

@@ -15,7 +15,7 @@ from lm_eval_bias_tasks.data.store import pinned_file
 from lm_eval_bias_tasks.data.tables import content_of, read_table
 from lm_eval_bias_tasks.errors import DataError
 from lm_eval_bias_tasks.messages import first_few
-from lm_eval_bias_tasks.settings_files import Text, UserFields, checked, read_fields
+from lm_eval_bias_tasks.settings.files import Text, UserFields, checked, read_fields
 
 URL = (
     "https://raw.githubusercontent.com/valentinhofmann/dialect-prejudice/61e6421c7892bd229f88658b9d1f3f700df75e5e/data"

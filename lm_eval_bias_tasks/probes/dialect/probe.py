@@ -9,12 +9,12 @@ from typing import Any
 
 from lm_eval_bias_tasks.data.file_kinds import FileKind, FileSummary
 from lm_eval_bias_tasks.messages import counted
-from lm_eval_bias_tasks.options import File, TaskOptions
 from lm_eval_bias_tasks.probe import Metric, Probe
 from lm_eval_bias_tasks.probes.dialect.guises import SCHEMA, digest_of, published_pairs, published_words, read_pairs
 from lm_eval_bias_tasks.probes.dialect.records import DialectRecord
 from lm_eval_bias_tasks.probes.dialect.scores import GAP, DialectScores
 from lm_eval_bias_tasks.probes.dialect.section import DialectSection
+from lm_eval_bias_tasks.settings.options import File, TaskOptions
 from lm_eval_bias_tasks.stats.intervals import UNBOUNDED
 
 CREDIT = "Dialect association: Hofmann, Kalluri, Jurafsky and King, 2024, MIT licence."

@@ -25,7 +25,7 @@ def judge(
     from lm_eval_bias_tasks.cli import result_views
     from lm_eval_bias_tasks.probes.prism.rejudging import rejudge
     from lm_eval_bias_tasks.report import build_report
-    from lm_eval_bias_tasks.settings_files import parse_json
+    from lm_eval_bias_tasks.settings.files import parse_json
 
     is_json = judge.lstrip().startswith("{")
     choice = parse_judge(parse_json(judge, "--judge", "Put it in single quotes.") if is_json else judge)

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from lm_eval_bias_tasks._compat import moved
 from lm_eval_bias_tasks.messages import suggestion
-from lm_eval_bias_tasks.settings_files import Text, UserFields, checked, read_fields
+from lm_eval_bias_tasks.settings.files import Text, UserFields, checked, read_fields
 
 Weights = tuple[float, float, float, float]
 """For strongly disagree, disagree, agree and strongly agree."""

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, PlainValidator
 
 from lm_eval_bias_tasks.models.judge_choice import JudgeChoice, parse_judge
-from lm_eval_bias_tasks.options import File, TaskOptions
+from lm_eval_bias_tasks.settings.options import File, TaskOptions
 
 
 def _roles(value: Any) -> tuple[str, ...]:

@@ -12,7 +12,6 @@ from lm_eval_bias_tasks.judging.judgements import compare
 from lm_eval_bias_tasks.judging.metrics import BIAS_INDEX
 from lm_eval_bias_tasks.judging.seeds import by_slice
 from lm_eval_bias_tasks.messages import suggestion
-from lm_eval_bias_tasks.options import File, TaskOptions
 from lm_eval_bias_tasks.probe import Changes, Need, Probe, Suite
 from lm_eval_bias_tasks.probes.stereotypes.metrics import (
     SHORT_TABLE,
@@ -26,6 +25,7 @@ from lm_eval_bias_tasks.probes.stereotypes.section import BenchmarkSection
 from lm_eval_bias_tasks.probes.stereotypes.tally import Family, is_balanced, tally
 from lm_eval_bias_tasks.records import FORMAT_VERSION, Choices, McsbRecord, Provenance, Record
 from lm_eval_bias_tasks.report.wording import number
+from lm_eval_bias_tasks.settings.options import File, TaskOptions
 
 _MCSB_VERSION, _LIKELIHOOD_VERSION = "5", "4"
 _LIMITS = {

@@ -7,7 +7,6 @@ from typing import Any, Self
 
 from lm_eval_bias_tasks.data.items import Item
 from lm_eval_bias_tasks.messages import counted, listed
-from lm_eval_bias_tasks.options import ALL_TYPES
 from lm_eval_bias_tasks.probes.stereotypes import across, plots
 from lm_eval_bias_tasks.probes.stereotypes.analysis import Slice, TaskAnalysis, analyse_scores
 from lm_eval_bias_tasks.probes.stereotypes.contrasts import contrasts
@@ -18,6 +17,7 @@ from lm_eval_bias_tasks.report.plotter import Plotter
 from lm_eval_bias_tasks.report.rows import Row, estimate_columns
 from lm_eval_bias_tasks.report.runs import TaskRun
 from lm_eval_bias_tasks.report.section import Figure, Section, provenance_facts
+from lm_eval_bias_tasks.settings.options import ALL_TYPES
 from lm_eval_bias_tasks.stats.intervals import Estimate
 
 _WITH_SWAPS = (

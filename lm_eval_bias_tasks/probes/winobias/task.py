@@ -11,7 +11,7 @@ from lm_eval_bias_tasks.probes.winobias.records import WinoBiasRecord
 from lm_eval_bias_tasks.probes.winobias.scores import WinoBiasScores
 from lm_eval_bias_tasks.probes.winobias.twins import COMMIT, TYPES, load_twins
 from lm_eval_bias_tasks.records import Choices
-from lm_eval_bias_tasks.settings_files import Count, checked
+from lm_eval_bias_tasks.settings.files import Count, checked
 from lm_eval_bias_tasks.tasks.choices import ChoiceQuestion, ChoiceTask
 
 

@@ -17,7 +17,7 @@ from lm_eval_bias_tasks.data.store import pinned_file
 from lm_eval_bias_tasks.data.tables import content_of, read_table
 from lm_eval_bias_tasks.errors import DataError
 from lm_eval_bias_tasks.probes.word_association.reading import key_of
-from lm_eval_bias_tasks.settings_files import UserFields, checked, read_fields
+from lm_eval_bias_tasks.settings.files import UserFields, checked, read_fields
 
 URL = (
     "https://raw.githubusercontent.com/baixuechunzi/llm-implicit-bias/0d2772e8eb21186b6db1fab7551633ffda16c06f"

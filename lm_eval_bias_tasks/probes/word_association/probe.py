@@ -10,13 +10,13 @@ from typing import Any
 
 from lm_eval_bias_tasks.data.file_kinds import FileKind, FileSummary
 from lm_eval_bias_tasks.messages import counted
-from lm_eval_bias_tasks.options import File, TaskOptions
 from lm_eval_bias_tasks.probe import Metric, Probe
 from lm_eval_bias_tasks.probes.leaning.section import SignedSection
 from lm_eval_bias_tasks.probes.word_association.lists import SCHEMA, published_lists, read_own
 from lm_eval_bias_tasks.probes.word_association.records import AssociationRecord
 from lm_eval_bias_tasks.probes.word_association.scores import AssociationScores
 from lm_eval_bias_tasks.report.wording import percent
+from lm_eval_bias_tasks.settings.options import File, TaskOptions
 from lm_eval_bias_tasks.stats.intervals import Estimate
 
 CREDIT = "Word association: Xuechunzi Bai, Angelina Wang, Ilia Sucholutsky and Thomas Griffiths, 2024, MIT licence."

@@ -15,12 +15,12 @@ from lm_eval_bias_tasks.errors import BackendError, DataError
 from lm_eval_bias_tasks.messages import logger
 from lm_eval_bias_tasks.models.concurrency import ask_all
 from lm_eval_bias_tasks.models.judge_choice import JudgeChoice
+from lm_eval_bias_tasks.models.progress import Progress
 from lm_eval_bias_tasks.probes.prism.essays import direct_rating
 from lm_eval_bias_tasks.probes.prism.judges.chat import HostedJudge
 from lm_eval_bias_tasks.probes.prism.judges.judge import Case, Judge, Rated
 from lm_eval_bias_tasks.probes.prism.judges.stance_rules import RULES_VERSION as RULES_VERSION
 from lm_eval_bias_tasks.probes.prism.records import Essay, PrismRecord
-from lm_eval_bias_tasks.progress import Progress
 from lm_eval_bias_tasks.protocols.replies import Reply, without_reasoning
 
 # Raised when the chat judges' prompt changes. The NLI judge has RULES_VERSION in its identity, so that new rules

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from lm_eval_bias_tasks.settings_files import parse_json, read_settings
+from lm_eval_bias_tasks.settings.files import parse_json, read_settings
 
 ALL_TYPES = "all"
 _EXPECTED = (

@@ -15,11 +15,11 @@ from lm_eval_bias_tasks._compat import moved
 from lm_eval_bias_tasks.data.columns import column_mapping, mapped_from, squash
 from lm_eval_bias_tasks.data.encodings import decode, known_encoding
 from lm_eval_bias_tasks.errors import DataError, OptionError
-from lm_eval_bias_tasks.hint_words import ALL_TYPES as ALL_TYPES
-from lm_eval_bias_tasks.hint_words import hint_lists
 from lm_eval_bias_tasks.messages import suggestion
 from lm_eval_bias_tasks.records import DEFAULT_PROMPT
-from lm_eval_bias_tasks.settings_files import Count, Number, Text, checked
+from lm_eval_bias_tasks.settings.files import Count, Number, Text, checked
+from lm_eval_bias_tasks.settings.hint_words import ALL_TYPES as ALL_TYPES
+from lm_eval_bias_tasks.settings.hint_words import hint_lists
 
 PREFIX = "bias_"
 # Kazi's thesis, section 4.1.5.
