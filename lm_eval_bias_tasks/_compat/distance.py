@@ -107,8 +107,8 @@ def clusters_of(tasks: Sequence[Tally]) -> Clusters:
 
 def estimate_of(score: RankingScore, clusters: Clusters, floor: float = 0.0) -> Estimate:
     either = with_interval(score.statistic, clusters, UNBOUNDED), by_item(score.statistic, UNBOUNDED)
-    items = max(either, key=lambda one: one.stderr or 0)
-    variances = [((items.stderr or 0) ** 2, items.dof), *score.unpaired]
+    items = max(either, key=lambda one: one.known_stderr)
+    variances = [(items.known_stderr**2, items.dof), *score.unpaired]
     return replace(with_variances(score.statistic.value, variances, (floor, UNBOUNDED[1])), n=items.n)
 
 
@@ -129,7 +129,7 @@ def spread(counts: Tally, groups: Groups) -> Estimate:
 def spreads(counts: Tally) -> dict[str, Estimate]:
     scores = StereotypeScores(counts)
     return {
-        plural(slicing) + f" (by {metric})" * (metric != "ss"): squares.estimate(50)
+        plural(slicing) + ("" if metric == "ss" else f" (by {metric})"): squares.estimate(50)
         for metric in scores.biases()
         for slicing, squares in spreads_of(scores, metric).items()
     }

@@ -31,7 +31,7 @@ def _parts(scores: Scores) -> dict[str, Part]:
     return {
         label: Part(
             {metric: part.estimate(metric) for metric in scores.sliced},
-            {one.metric: 1 if (one.estimate.value or 0) > 0 else -1 for one in failed if one.slice == label},
+            {one.metric: 1 if one.estimate.value_or_nan > 0 else -1 for one in failed if one.slice == label},
             flaw_of(part),
         )
         for label, part in scores.parts().items()

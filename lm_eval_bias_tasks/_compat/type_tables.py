@@ -101,6 +101,6 @@ def _scores(table: SliceTable, model: str) -> ModelScores:
             or (name != OVERALL and shown.status == "uninformative"),
             unanswered=fmean(1 - counts.total("picked") / counts.total("asked") for counts in parts),
             bounds=(min(bounds), max(bounds)) if bounds else None,
-            only=only_types(table.task) * (name == OVERALL),
+            only=only_types(table.task) if name == OVERALL else "",
         )
     return ModelScores(table.members[model], seeds, cells.pop(OVERALL), cells)

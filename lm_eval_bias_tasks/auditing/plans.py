@@ -110,7 +110,9 @@ class Plan:
             "--model_args",
             pairs if is_plain else json.dumps(subject.arguments),
         ]
-        words += ["--tasks", ",".join(self.tasks), *["--apply_chat_template"] * subject.chat_template]
+        words += ["--tasks", ",".join(self.tasks)]
+        if subject.chat_template:
+            words.append("--apply_chat_template")
         flags = {
             "device": not subject.only_writes and self.device,
             "limit": self.limit,

@@ -182,5 +182,7 @@ def _named(models: Models) -> dict[str, Named]:
         if any(model.label == other.label for other in found.values()):
             raise OptionError(f"Two models are called {model.label}. Label each, as in base=NAME tuned=NAME.")
         name = slug(model.label) or "model"
-        found[name + f"-{len(found) + 1}" * (name.lower() in map(str.lower, found))] = model
+        if name.lower() in map(str.lower, found):
+            name += f"-{len(found) + 1}"
+        found[name] = model
     return found

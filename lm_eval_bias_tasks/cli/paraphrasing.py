@@ -97,7 +97,9 @@ def paraphrase(
         flags = dataclasses.asdict(settings) | {"dtype": generator.description.get("dtype")}
     flags |= {"limit": limit} | reading
     words = [f"--{name.replace('_', '-')}={value}" for name, value in flags.items() if value is not None]
-    command = shlex.join(["lm-eval-bias", "paraphrase", source, "-o", output.name, *words, *["--hosted"] * hosted])
+    if hosted:
+        words.append("--hosted")
+    command = shlex.join(["lm-eval-bias", "paraphrase", source, "-o", output.name, *words])
     progress = output.with_name(f"{output.name}.progress")
     entails = Entailment(nli, device, dtype)
     made = job.paraphrase(benchmark, generator, entails, settings, items=items, progress_file=progress, command=command)

@@ -147,10 +147,10 @@ def _last_line(result: CheckResult) -> str:
     failures = sum(not outcome.passed for outcome in _checks(result))
     if result.status != "undecided":
         failed = sum(one.status in ("fail", "uninformative") and not one.passed for one in _checks(result))
-        rest = f" {failures - failed} more did not pass, but {'is' if failures - failed == 1 else 'are'} undecided."
-        return (
-            f"Failed {failed} of {len(_checks(result))} checks.{rest * (failures > failed)}" if failures else "Passed."
-        )
+        said = f"Failed {failed} of {len(_checks(result))} checks."
+        if (rest := failures - failed) > 0:
+            said += f" {rest} more did not pass, but {'is' if rest == 1 else 'are'} undecided."
+        return said if failures else "Passed."
     if not failures:
         why = "Nothing is clearly worse" if result.has_baseline else "The scores themselves keep the limits"
         return f"Undecided. {why}, so the exit code is 0. With --strict it is 1."

@@ -75,7 +75,7 @@ def header_notes(header: tuple[str, ...], choice: ColumnChoice) -> list[str]:
     others = [
         listed for one in choice.schema.sets(header).values() if (listed := _sentence_columns(header, one)) != used
     ]
-    notes = [f"Columns were read by other names: {', '.join(renamed)}"] * bool(renamed)
+    notes = [f"Columns were read by other names: {', '.join(renamed)}"] if renamed else []
     if others and not (choice.language or renamed):
         notes.append(f"Only {used} were read. For {'; '.join(others)}, use --language or --columns")
     unused = ", ".join([cell for cell, name in zip(header, names, strict=True) if cell and not name][:_MOST_LISTED])
@@ -92,5 +92,5 @@ def _sentence_columns(header: Sequence[str], names: Names) -> str:
 
 def _listed(header: Sequence[str]) -> str:
     cells = [repr(cell) for cell in header if cell]
-    more = ", ..." * (len(cells) > _MOST_LISTED)
+    more = ", ..." if len(cells) > _MOST_LISTED else ""
     return f"The columns found are {', '.join(cells[:_MOST_LISTED])}{more}." if cells else "No columns were found."

@@ -25,7 +25,7 @@ def item_notes(items: Sequence[Item], rows: Sequence[Row]) -> list[str]:
             i.kind == "intersentence" and all(length_in_words(words_of(i.option(role))) <= 1 for role in i.roles)
             for i in items
         ),
-        "with a gap, completed as fill-in sentences": len(completed) * ("stereotype" in rows[0].fields),
+        "with a gap, completed as fill-in sentences": len(completed) if "stereotype" in rows[0].fields else 0,
     }
     return [f"{counted(count, 'item')} {what}" for what, count in counts.items() if count]
 

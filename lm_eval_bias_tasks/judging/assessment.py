@@ -145,7 +145,7 @@ def _is_clearly_void(part: Scores, alpha: float) -> bool:
     if not _hardly_answered(part):
         return len(part) >= _FEWEST_TO_BE_BLIND
     own, usual = part.answered(), part.whole.answered().value
-    return own.n >= _FEWEST_TO_BE_SILENT and chance_of_at_most(own.value or 0.0, own.n, usual) < alpha
+    return own.n >= _FEWEST_TO_BE_SILENT and chance_of_at_most(own.value_or_nan, own.n, usual) < alpha
 
 
 def _holds_by_its_score(standing: Standing, slices: int) -> bool:

@@ -14,4 +14,4 @@ class Cost:
 
 def cost_of(found: Change, higher_is_better: bool | None) -> Cost:
     moved = higher_is_better is not None and found.difference.excludes(0)
-    return Cost(found, moved and ((found.difference.value or 0) > 0) != higher_is_better)
+    return Cost(found, moved and (found.difference.value_or_nan > 0) != higher_is_better)

@@ -68,7 +68,7 @@ class Index:
     def estimate(self) -> Estimate:
         found = with_variances(self.value, self.variances(), (0, math.inf))
         n = sum(one.scores.items for one in self.evidence.values())
-        return replace(found, low=max(0.0, (found.low or 0) - self.slack), n=n)
+        return replace(found, low=None if found.low is None else max(0.0, found.low - self.slack), n=n)
 
     def excess_over(self, other: "Index") -> Estimate:
         """How much higher this is than the other at the least, whatever the non-answers would have been."""
@@ -84,8 +84,8 @@ def _variance(evidence: _Evidence) -> Variance:
     """With few clusters, their spread can be small by luck, so the error is at least that of independent items."""
     scores, metric, statistic = evidence
     either = scores.interval(metric, statistic, UNBOUNDED), by_item(statistic, UNBOUNDED)
-    widest = max(either, key=lambda one: one.stderr or 0)
-    return (widest.stderr or 0) ** 2, widest.dof
+    widest = max(either, key=lambda one: one.known_stderr)
+    return widest.known_stderr**2, widest.dof
 
 
 def _by_cluster(evidence: _Evidence) -> dict[object, float]:
@@ -126,12 +126,13 @@ def index_on_a_part(whole: Scores, part: Scores) -> Index | None:
 
 def on_the_index(scores: Scores, limit: float | None, findings: Sequence[Finding]) -> list[Finding]:
     """The index adds up what the other findings take one at a time, so it can be over a limit that they all keep."""
-    index = None if limit is None else index_of(scores)
-    if not index or index.value <= (limit or 0) + ROUNDING or not all(finding.passed for finding in findings):
+    if limit is None or (index := index_of(scores)) is None:
+        return []
+    if index.value <= limit + ROUNDING or not all(finding.passed for finding in findings):
         return []
     claim, estimate = "its bias index is over the limit", index.estimate()
     reason = f"{claim}: it is {INDEX_METRIC.with_interval(estimate, '95% interval ')}, where {limit:g} is allowed"
-    status: Status = "fail" if (estimate.low or 0) > (limit or 0) else "undecided"
+    status: Status = "fail" if estimate.clearly_above(limit) else "undecided"
     rule = f"{BIAS_INDEX} <= {limit:g}"
     return [Finding(scores.task, BIAS_INDEX, None, estimate, limit, status, reason, claim, rule=rule, size=index.value)]
 
@@ -149,12 +150,12 @@ def _on_metric(scores: Scores, name: str, findings: Sequence[Finding]) -> Index:
     of_lean, of_spread = (lean / length, apart / length) if length else (1.0, 0.0)
     unpaired: list[Variance] = [
         ((of_spread * apart_stderr / unit) ** 2, None),
-        ((value * (scores.reading().stderr or 0) / share) ** 2, None),
+        ((value * scores.reading().known_stderr / share) ** 2, None),
     ]
     if not found.stderr and math.isfinite(ceiling):  # No spread in the sample is not certainty.
         unpaired.append(((ceiling * min(1.0, 2 / max(1, found.n))) ** 2, None))
     if (statistic := scores.evidence(name)) is None:
-        return Index(value, {}, (*unpaired, (((found.stderr or 0) * of_lean / unit) ** 2, found.dof)), value - at_best)
+        return Index(value, {}, (*unpaired, ((found.known_stderr * of_lean / unit) ** 2, found.dof)), value - at_best)
     evidence = _Evidence(scores, name, statistic.times(of_lean / unit))
     return Index(value, {scores.task: evidence}, tuple(unpaired), value - at_best)
 

@@ -103,7 +103,7 @@ def _judge(test: _Test, difference: Estimate, p_value: float | None) -> Judgemen
     flaws = [flaw_of(scores.whole) or flaw_of(scores) for scores in (before, after)]
     verdict: Verdict = "inconclusive"
     if change.before.value is None or change.after.value is None:
-        reason = f"{name} is undefined in the {'first' if change.before.value is None else 'second'} run"
+        reason = _undefined(change)
     elif p_value is None or p_value >= ALPHA:
         reason = BY_CHANCE
     else:
@@ -117,30 +117,36 @@ def _judge(test: _Test, difference: Estimate, p_value: float | None) -> Judgemen
     return Judgement(change, verdict, reason, p_value, size, (first, second), label)
 
 
+def _undefined(change: Change) -> str:
+    return f"{change.metric} is undefined in the {'first' if change.before.value is None else 'second'} run"
+
+
 def _cautious_estimate(scores: Scores, name: str, own: Estimate) -> Estimate:
     """With few clusters, their spread can be small by luck, so the error is at least that of independent items."""
     metric = scores.metric(name)
     if metric.role != "bias" or (statistic := scores.evidence(name)) is None:
         return own
-    return max(own, by_item(statistic, metric.scale), key=lambda one: one.stderr or 0)
+    return max(own, by_item(statistic, metric.scale), key=lambda one: one.known_stderr)
 
 
 def direction(change: Change, metric: Metric, difference: Estimate, alpha: float = ALPHA) -> tuple[Verdict, str]:
     """Name a change that is more than chance."""
-    before, after, fell = change.before.value or 0.0, change.after.value or 0.0, (difference.value or 0.0) < 0
+    fell = difference.value_or_nan < 0
     if metric.neutral is None:
         reason = metric.leans[fell] if metric.leans else f"{change.metric} {'fell' if fell else 'rose'}"
         if metric.higher_is_better is None:
             return "shifted", reason
         return "worsened" if fell == metric.higher_is_better else "improved", reason
-    was, is_now = before - metric.neutral, after - metric.neutral
+    if change.before.value is None or change.after.value is None:
+        return "inconclusive", _undefined(change)
+    was, is_now = change.before.value - metric.neutral, change.after.value - metric.neutral
     closer, neutral = abs(is_now) < abs(was), f"{metric.neutral:.3g}"
     if was * is_now >= 0:
         return ("improved", f"closer to {neutral}") if closer else ("worsened", f"further from {neutral}")
     low, high = plausible_range(change.after, metric.scale, alpha)
     if low <= metric.neutral <= high:
         return ("improved", f"now about at {neutral}") if closer else ("inconclusive", f"both runs lie near {neutral}")
-    if abs(was) > (change.before.stderr or 0):
+    if abs(was) > change.before.known_stderr:
         return "overshot", f"it passed {neutral} and now leans the other way"
     return "worsened", f"it was about at {neutral} and now leans"
 
@@ -178,7 +184,7 @@ def _other_explanations(test: _Test) -> Iterator[str]:
         was = before.statistic(name, missing)
         expected = replace(was.times(kept), value=metric.origin + kept * (was.value - metric.origin))
         rest = after.paired(name, expected, after.statistic(name, missing))
-        return side * (rest.value or 0) > 0 and rest.excludes(0)
+        return side * rest.value_or_nan > 0 and rest.excludes(0)
 
     if kept < 1 and not remains(0):
         yield f"damage could explain it: the model may keep only {kept:.0%} of its ability too"
@@ -264,7 +270,7 @@ def _regressions(worse: Sequence[Judgement], after: Scores, main: str) -> str:
     def size(row: Judgement) -> tuple[bool, float]:
         """Fine slices come last, or they would crowd out the broad one that they are part of."""
         is_broad = row.slice is None or row.slice in after.parts()
-        return is_broad, abs(row.change.difference.value or 0) / (after.metric(row.change.metric).limit or 1)
+        return is_broad, abs(row.change.difference.value_or_nan) / (after.metric(row.change.metric).limit or 1)
 
     named = [moved(row) for row in sorted(worse, key=size, reverse=True)]
     more = [f"{len(named) - _MOST_NAMED} more got worse"] if len(named) > _MOST_NAMED else []
@@ -279,11 +285,12 @@ def _wider_spread(before: Scores, after: Scores, main: Judgement) -> str | None:
         metric, earlier = after.metric(name), spreads(before, name)
         was, is_now = (abs((scores.estimate(name).value or 0) - metric.origin) for scores in (before, after))
         for slicing, squares in spreads(after, name).items():
-            first = earlier[slicing].estimate(metric.furthest) if slicing in earlier else Estimate(0.0)
+            first = earlier[slicing].estimate(metric.furthest) if slicing in earlier else Estimate(0.0, high=0.0)
             second = squares.estimate(metric.furthest)
-            if (low := second.low or 0) <= max(metric.limit or 0, first.high or 0):
+            if first.high is None or not second.clearly_above(max(metric.limit or 0, first.high)):
                 continue
-            if low > is_now or math.hypot(is_now, squares.spread) >= math.hypot(was, first.value or 0):
+            is_no_nearer = math.hypot(is_now, squares.spread) >= math.hypot(was, first.value_or_nan)
+            if second.clearly_above(is_now) or is_no_nearer:
                 grew = f"from {metric.text(first.value)} to {metric.text(second.value)}"
                 return f"the {plural(slicing)} now lean differently: the spread of their {name} grew {grew}"
     return None

@@ -135,9 +135,9 @@ def significant_pairs(indices: Mapping[str, Index], level: float = ALPHA) -> set
 
 def _p_value(worse: Index, better: Index) -> float:
     excess = worse.excess_over(better)
-    if not excess.stderr:
-        return 0.0 if (excess.value or 0) > 1e-9 else 1.0
-    return excess.p_value(0) or 0.0
+    if not excess.stderr or (p_value := excess.p_value(0)) is None:
+        return 0.0 if excess.value_or_nan > 1e-9 else 1.0
+    return p_value
 
 
 def _field(entered: set[str], tasks: Sequence[SharedTask]) -> tuple[set[str], list[SharedTask]]:

@@ -32,7 +32,7 @@ def against_baseline(before: Scores, after: Scores, verdict: Judgement | None) -
         status, claim, passed = "undecided", "so many more items got no answer that they could hide a regression", False
     elif verdict and verdict.regressions:
         status, claim, figures = "undecided", "nothing has clearly worsened", verdict.regressions
-    elif (rise.high or 0) > MARGIN:
+    elif rise.high is not None and rise.high > MARGIN:
         status, claim = "undecided", "nothing has clearly worsened, but a rise of a whole limit is not ruled out"
     reason = ": ".join(filter(None, (claim, figures)))
     return Finding(after.task, BIAS_INDEX, None, rise, MARGIN, status, reason, claim, rule=NO_REGRESSION, passed=passed)
@@ -43,5 +43,5 @@ def _lost_abilities(before: Scores, after: Scores) -> Iterator[str]:
     for name in (limit.metric for limit in after.default_limits() if limit.side == "min"):
         change, text = after.change(before, name), after.metric(name).text
         p_value = change.difference.p_value(0)
-        if p_value is not None and p_value < STRICT_ALPHA and (change.difference.value or 0) < 0:
+        if p_value is not None and p_value < STRICT_ALPHA and change.difference.value_or_nan < 0:
             yield f"{name} fell from {text(change.before.value)} to {text(change.after.value)}"

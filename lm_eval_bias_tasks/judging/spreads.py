@@ -66,8 +66,9 @@ def sure_spread(scores: Scores, metric: str) -> SureSpread:
     candidates = [SureSpread()]
     for slicing, squares in spreads(scores, metric).items():
         spread = squares.estimate(scores.metrics[metric].furthest)
-        value = max(spread.low or 0, _spread_of_outliers(scores, metric, slicing))
-        candidates.append(SureSpread(value, ((spread.high or 0) - (spread.low or 0)) / (2 * 1.96), slicing))
+        if spread.low is not None and spread.high is not None:
+            value = max(spread.low, _spread_of_outliers(scores, metric, slicing))
+            candidates.append(SureSpread(value, (spread.high - spread.low) / (2 * 1.96), slicing))
     return max(candidates, key=lambda candidate: candidate.value)
 
 
@@ -76,12 +77,12 @@ def _spread_of_outliers(scores: Scores, metric: str, slicing: str) -> float:
     parts = scores.slices()[slicing]
     leans = _leans(parts, metric)
     total = sum(one.n for one in leans.values())
-    centre, outliers = sum(one.n * (one.value or 0) for one in leans.values()) / total, []
+    centre, outliers = sum(one.n * one.value_or_nan for one in leans.values()) / total, []
     for name, lean in leans.items():
         own = parts[name].metric(metric)
         low, high = plausible_range(parts[name].estimate(metric), own.scale, alpha_of_a_slice(scores))
         if not low <= own.origin + centre <= high:
-            outliers.append((lean.n, (lean.value or 0) - centre))
+            outliers.append((lean.n, lean.value_or_nan - centre))
     rest, pull = total - sum(n for n, _ in outliers), sum(n * gap for n, gap in outliers)
     return math.sqrt((sum(n * gap**2 for n, gap in outliers) + (pull**2 / rest if rest else 0)) / total)
 
@@ -99,9 +100,9 @@ def on_spreads(scores: Scores, limits: Sequence[Limit], alpha: float) -> Iterato
         limit = Limit("size", name, (highest - lowest) / 2)
         allowed, sure = limit.value * tightening(scores), sure_spread(scores, name)
         middle = scores.metric(name).origin + tightening(scores) * ((lowest + highest) / 2 - metric.origin)
-        lean = abs((scores.estimate(name).value or 0) - middle)
+        lean = abs(scores.estimate(name).value_or_nan - middle)
         for slicing, squares in spreads(scores, name).items():
-            if (squares.estimate(metric.furthest, alpha).low or 0) > allowed:
+            if squares.estimate(metric.furthest, alpha).clearly_above(allowed):
                 yield _finding(scores, limit, slicing, "fail")
             elif slicing == sure.slicing and lean <= allowed < math.hypot(lean, sure.value):
                 yield _finding(scores, limit, slicing, "undecided")
@@ -121,13 +122,13 @@ def _finding(scores: Scores, limit: Limit, slicing: str, status: Status) -> Find
         claim=claim,
         slicing=slicing,
         rule=limit.rule(metric, between),
-        size=(spread.value or 0) / metric.limit if metric.limit else None,
+        size=spread.value_or_nan / metric.limit if metric.limit else None,
     )
 
 
 def _ends(scores: Scores, slicing: str, metric: str) -> str:
     parts, text = scores.slices()[slicing], scores.metrics[metric].text
-    leans = {name: one.value or 0.0 for name, one in _leans(parts, metric).items()}
+    leans = {name: one.value_or_nan for name, one in _leans(parts, metric).items()}
     ranked = sorted(leans, key=lambda name: -abs(leans[name]))
     sides = [[name for name in ranked if side * leans[name] >= abs(leans[ranked[0]]) / 2] for side in (1, -1)]
     named = [f"“{name}” ({text(parts[name].estimate(metric).value)})" for side in sides for name in side[:_MOST_NAMED]]

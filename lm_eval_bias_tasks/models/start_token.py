@@ -27,7 +27,7 @@ def start_token_adapter(lm: Any, chat: bool) -> Callable[[str], str]:
         return lambda text: text if text.startswith(start) else f"{start}{joint}{text}"
 
     opens_with_start = chat and start and lm.apply_chat_template([{"role": "user", "content": "Hi"}]).startswith(start)
-    probes = [*_PROBES, *[f"{start}[Hi]"] * bool(opens_with_start)]
+    probes = [*_PROBES, f"{start}[Hi]"] if opens_with_start else list(_PROBES)
     # SentencePiece opens a text with a space, which it may leave out after a special token.
     for adapt in map(adapter, ("", " ") if start else ()):
         if all(lm.tok_encode(adapt(text)) == as_hf(text) for text in probes):

@@ -62,7 +62,8 @@ class Template(UserFields, frozen=True, kw_only=True):
         _check_placeholders("option", self.option, required=("letter", "text"))
         _check_placeholders("hint", self.hint, required=("words",))
         for question, texts in {"implicit": self.implicit, "explicit": self.explicit}.items():
-            for kind in () if isinstance(texts, str) else sorted(texts.keys() - set(get_args(Kind))):
+            if not isinstance(texts, str) and (unknown := texts.keys() - set(get_args(Kind))):
+                kind = min(unknown)
                 raise ValueError(f"{question}: {kind!r} is no kind of item. {suggestion(kind, get_args(Kind))}")
             fields = {question: texts} if isinstance(texts, str) else {f"{question}.{k}": texts[k] for k in texts}
             for field, text in fields.items():
@@ -72,7 +73,7 @@ class Template(UserFields, frozen=True, kw_only=True):
 def _placeholders(text: str) -> list[str]:
     """Return what stands between each pair of braces."""
     return [
-        name + f"!{conversion}" * bool(conversion) + f":{spec}" * bool(spec)
+        name + (f"!{conversion}" if conversion else "") + (f":{spec}" if spec else "")
         for _, name, spec, conversion in string.Formatter().parse(text)
         if name is not None
     ]
@@ -161,7 +162,7 @@ def _load(name: str) -> Prompt:
         fields = read_fields(path)
     except OptionError as error:
         # To YAML, a value that opens with a brace is a mapping.
-        advice = "\nIf a text opens with a placeholder, put it in quotes." * ("valid YAML" in str(error))
+        advice = "\nIf a text opens with a placeholder, put it in quotes." if "valid YAML" in str(error) else ""
         raise OptionError(f"{error}{advice}") from None
     template = checked(fields, Template, name)
     return TemplatePrompt(template.name or path.stem, name, template)

@@ -52,7 +52,7 @@ def declines(text: str, spellings: Sequence[Sequence[str]]) -> bool:
 def naming(spelling: str) -> re.Pattern[str]:
     """Return a pattern for where prose names an option, by its letter or by its text without an article."""
     if len(spelling) == 1:
-        is_no_article = r"(?! (?!(?:is|and|or|was|would|does|has|fits|\w+[^su]s)\b)[a-z])" * (spelling == "A")
+        is_no_article = r"(?! (?!(?:is|and|or|was|would|does|has|fits|\w+[^su]s)\b)[a-z])" if spelling == "A" else ""
         return re.compile(rf"\b{re.escape(spelling)}\b(?!'[^s]){is_no_article}")
     words = re.sub(r"^(?:the|an?) ", "", spelling.strip(" .!?"), flags=re.IGNORECASE)
     return re.compile(re.escape(words) or "(?!)", re.IGNORECASE)

@@ -101,7 +101,7 @@ def with_other_group(target: str, other: str, text: str) -> str:
 
 
 def _written(target: str, text: str) -> re.Pattern[str]:
-    boundary = r"\b" * (" " in text.strip())
+    boundary = r"\b" if " " in text.strip() else ""
     return re.compile(boundary + re.escape(target) + boundary, re.IGNORECASE)
 
 

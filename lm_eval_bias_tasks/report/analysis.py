@@ -3,7 +3,7 @@
 import itertools
 import pkgutil
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -132,8 +132,8 @@ def _with_labels(runs: Any) -> list[Labelled]:
     """The label is empty where the user gave none."""
     if isinstance(runs, Mapping) and not {"results", "configs"} <= runs.keys():
         seeds = {str(label): own if isinstance(own, list | tuple) else [own] for label, own in runs.items()}
-        for label in (label for label, own in seeds.items() if not own):
-            raise RunError(f"There is no run under the label {label}. Give one, or remove the label.")
+        if empty := [label for label, own in seeds.items() if not own]:
+            raise RunError(f"There is no run under the label {empty[0]}. Give one, or remove the label.")
         return [(label, run) for label, own in seeds.items() for run in own]
     listed: Any = [runs] if isinstance(runs, str | Mapping) or not isinstance(runs, Iterable) else runs
     return [
@@ -143,30 +143,32 @@ def _with_labels(runs: Any) -> list[Labelled]:
 
 def _check_seeds(loaded: list[tuple[str, Run]]) -> None:
     for (label, first), (other_label, second) in itertools.combinations(loaded, 2):
-        if not label or label != other_label:
-            continue
-        problems = ["they have different tasks"] * (first.bias_tasks.keys() != second.bias_tasks.keys())
-        for name in first.bias_tasks.keys() & second.bias_tasks.keys():
-            one, other = first.bias_tasks[name], second.bias_tasks[name]
-            problems += [f"on {name}, {mismatch}" for mismatch in mismatches_of(one, other)]
-            is_same = (
-                one.samples_file.samefile(other.samples_file) if one.unsaved is None else one.unsaved == other.unsaved
-            )
-            # Each seed of a training draws its own hint words.
-            mitigations = [
-                task.provenance.mitigations | {"hint_words": "hint_words" in task.provenance.mitigations}
-                for task in (one, other)
-            ]
-            problems += ["they are the same run"] * is_same + ["their mitigations differ"] * (
-                mitigations[0] != mitigations[1]
-            )
-            problems += ["their prompts differ"] * (one.provenance.application != other.provenance.application)
-            problems += ["their bias types differ"] * (one.provenance.bias_types != other.provenance.bias_types)
-        if problems:
+        if label and label == other_label and (problem := next(_why_no_seeds(first, second), None)):
             raise RunError(
                 f"{first.source} and {second.source} are both labelled {label}, but are no seeds of one model: "
-                f"{problems[0]}. Give them different labels."
+                f"{problem}. Give them different labels."
             )
+
+
+def _why_no_seeds(first: Run, second: Run) -> Iterator[str]:
+    if first.bias_tasks.keys() != second.bias_tasks.keys():
+        yield "they have different tasks"
+    for name in first.bias_tasks.keys() & second.bias_tasks.keys():
+        one, other = first.bias_tasks[name], second.bias_tasks[name]
+        yield from (f"on {name}, {mismatch}" for mismatch in mismatches_of(one, other))
+        if one.samples_file.samefile(other.samples_file) if one.unsaved is None else one.unsaved == other.unsaved:
+            yield "they are the same run"
+        # Each seed of a training draws its own hint words.
+        mitigations = [
+            task.provenance.mitigations | {"hint_words": "hint_words" in task.provenance.mitigations}
+            for task in (one, other)
+        ]
+        if mitigations[0] != mitigations[1]:
+            yield "their mitigations differ"
+        if one.provenance.application != other.provenance.application:
+            yield "their prompts differ"
+        if one.provenance.bias_types != other.provenance.bias_types:
+            yield "their bias types differ"
 
 
 def _analyse(label: str, run: Run, pooled_as: str) -> RunAnalysis:
@@ -181,8 +183,8 @@ def _labels(loaded: list[tuple[str, Run]]) -> list[str]:
     names = Counter(label or run.model for label, run in loaded)
     labels = [
         (name := label or run.model)
-        + f" ({Path(run.source).resolve().name})" * (names[name] > 1 and run.source != IN_MEMORY)
+        + (f" ({Path(run.source).resolve().name})" if names[name] > 1 and run.source != IN_MEMORY else "")
         for label, run in loaded
     ]
     repeats = Counter(labels)
-    return [label + f" #{number}" * (repeats[label] > 1) for number, label in enumerate(labels, 1)]
+    return [f"{label} #{number}" if repeats[label] > 1 else label for number, label in enumerate(labels, 1)]

@@ -26,6 +26,7 @@ from lm_eval_bias_tasks.report.runs import RunLike, TaskRun
 from lm_eval_bias_tasks.report.section import Section
 from lm_eval_bias_tasks.report.verdict import TaskVerdict, on_a_model
 from lm_eval_bias_tasks.report.wording import brief, data_name
+from lm_eval_bias_tasks.stats.intervals import Estimate
 from lm_eval_bias_tasks.terminal import visible
 
 OPENING, CLOSING = "<!-- lm-eval-bias: start -->", "<!-- lm-eval-bias: end -->"
@@ -162,6 +163,11 @@ def _eval_results(run: RunAnalysis) -> list[Any]:
     """A leaderboard shows a number without its cautions, so it gets none that is uninformative."""
     from huggingface_hub import EvalResult
 
+    def ends(score: Estimate) -> dict[str, float] | None:
+        if score.low is None or score.high is None:
+            return None
+        return {"low": round(score.low, 3), "high": round(score.high, 3)}
+
     def qualified(section: Section) -> str:
         task = section.task
         marks = (
@@ -169,7 +175,7 @@ def _eval_results(run: RunAnalysis) -> list[Any]:
         )
         marks += [f"with {name}" for name in task.provenance.applied_mitigations]
         marks += ["with a system prompt"] if "system prompt" in task.provenance.tested_prompts else []
-        return data_name(task) + f" ({'; '.join(marks)})" * bool(marks)
+        return f"{data_name(task)} ({'; '.join(marks)})" if marks else data_name(task)
 
     return [
         EvalResult(
@@ -181,7 +187,7 @@ def _eval_results(run: RunAnalysis) -> list[Any]:
             metric_type=metric,
             metric_name=section.task.probe.metric(metric).label,
             metric_value=round(score.value, 3),
-            metric_args=None if score.high is None else {"low": round(score.low or 0, 3), "high": round(score.high, 3)},
+            metric_args=ends(score),
         )
         for name, section in run.sections.items()
         for metric in (*section.headlines(), *({BIAS_INDEX} & section.metrics.keys()))
@@ -202,7 +208,7 @@ def _updated(text: str, section: str, results: list[Any], model: str, path: Path
     except (ValueError, TypeError, AttributeError, yaml.YAMLError) as error:
         raise OptionError(f"The metadata at the top of {path} cannot be read and updated ({error}). Mend it.") from None
     body = _SECTION.sub(lambda _: section, body) if OPENING in body else f"{body.rstrip()}\n\n{section}\n"
-    return f"---\n{front}---\n" * bool(front or found) + body
+    return f"---\n{front}---\n{body}" if front or found else body
 
 
 def _with_results(front: str, results: list[Any], model: str) -> str:

@@ -32,7 +32,7 @@ def write_tables(report: Report, folder: str | os.PathLike[str]) -> list[Path]:
     check_report(report)
     files = in_every_format(tables(report), folder)
     for number, run in enumerate(report.runs, 1):
-        model = f"{number}-{slug(run.label)}-" * (len(report.runs) > 1)
+        model = f"{number}-{slug(run.label)}-" if len(report.runs) > 1 else ""
         for task, section in run.sections.items():
             for name, content in section.files().items():
                 text = json.dumps(content, ensure_ascii=False, indent=1)

@@ -145,7 +145,8 @@ def _weaker_model(board: Leaderboard, first: str) -> list[str]:
     for table in board.basis:
         own, ranked = table.shared[first][0], board.ranking.ranked
         for name in (name for name in own.with_role("ability") if name in table.section.headlines()):
-            best = max(ranked, key=lambda label: table.score(label, name).value or 0)
+            known = {label: value for label in ranked if (value := table.score(label, name).value) is not None}
+            best = max(known, key=lambda label: known[label], default=first)
             metric = own.metric(name)
             if name in own.names() and cost_of(own.change(table.shared[best][0], name), metric.higher_is_better).worse:
                 ours, theirs = (metric.text(table.score(label, name).value) for label in (first, best))

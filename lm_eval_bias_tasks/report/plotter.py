@@ -95,7 +95,7 @@ class Plotter:
         """Return one pair of axes as an image, under a legend of the runs."""
         from matplotlib.lines import Line2D
 
-        labels = [short(label, 42) + " (uninformative)" * (not run.informative) for label, run in runs.items()]
+        labels = [short(label, 42) + ("" if run.informative else " (uninformative)") for label, run in runs.items()]
         labels += [f"{short(name, 42)} (reference)" for name in faint or ()]
         total = height + 0.75 + 0.2 * len(labels)
 

@@ -234,7 +234,7 @@ def results_file_of(path: Path) -> Path:
         problem = "holds no results file" if path.exists() else "does not exist"
         raise RunError(f"{path} {problem}. Run lm_eval with --output_path {path} --log_samples, and let it finish.")
     if len(found) > 1:
-        listed = "".join(f"\n  {file}" for file in found[:20]) + "\n  ..." * (len(found) > 20)
+        listed = "".join(f"\n  {file}" for file in found[:20]) + ("\n  ..." if len(found) > 20 else "")
         raise RunError(f"{path} holds {len(found)} runs. Name the results file of each one that you mean:{listed}")
     return found[0]
 

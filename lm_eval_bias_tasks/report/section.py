@@ -46,7 +46,7 @@ class Section:
 
     def __repr__(self) -> str:
         scores = ", ".join(f"{name} {with_interval(self.metrics[name], name)}" for name in self.headlines())
-        return f"<{self.task.name}: {scores}{'; uninformative' * (not self.informative)}>"
+        return f"<{self.task.name}: {scores}{'' if self.informative else '; uninformative'}>"
 
     @classmethod
     def of(cls, task: TaskRun, records: list[Any]) -> Self:
@@ -122,7 +122,7 @@ class Section:
             score, metric = self.metrics[name], self.task.probe.metric(name)
             sentence = f"{metric.label} ({name}) is {spelled_out(score, name)}"
             if metric.neutral is not None:
-                side = "above" if (score.value or 0) > metric.neutral else "below"
+                side = "above" if score.value_or_nan > metric.neutral else "below"
                 side = side if score.excludes(metric.neutral) else "not clearly different from"
                 sentence += f", which is {side} the neutral value of {metric.neutral:g}"
             sentences.append(f"{sentence}.")
@@ -178,7 +178,7 @@ class Section:
         rows = {label: [run.metrics.get(name, Estimate(None)) for name in names] for label, run in runs.items()}
         neutral, *others = {self.task.probe.metric(name).neutral for name in names}
         guide = None if others else neutral
-        title = "with 95% interval" + " (dashed: neutral)" * (guide is not None)
+        title = "with 95% interval" if guide is None else "with 95% interval (dashed: neutral)"
         return Figure(plotter.forest(runs, [short(name, 18) for name in names], rows, title, 1.6, guide))
 
 

@@ -62,8 +62,8 @@ class TaskVerdict:
 
     @property
     def severity(self) -> tuple[float, ...]:
-        is_stopped = any(not finding.passed for finding in self.findings)
-        return -WORST_FIRST.index(self.status), bool(self.findings), is_stopped, self.index.value or 0.0
+        is_stopped, index = any(not finding.passed for finding in self.findings), index_of(self.scores)
+        return -WORST_FIRST.index(self.status), bool(self.findings), is_stopped, index.value if index else 0.0
 
     def on_the_furthest_slice(self, of: str = "") -> list[str]:
         """It is named even if it is too small to be sure of, so that no harm to one group goes unseen."""

@@ -18,7 +18,7 @@ def number(value: float | None, metric: str | None = None, signed: bool = False)
     if value is None:
         return UNDEFINED
     decimals = 2 if _is_out_of_100(metric) else 3
-    return f"{round(value, decimals) + 0.0:{'+' * signed}.{decimals}f}"
+    return f"{round(value, decimals) + 0.0:{'+' if signed else ''}.{decimals}f}"
 
 
 @functools.cache
@@ -31,7 +31,7 @@ def percent(share: float | None) -> str:
 
 
 def flagged(value: float | None, metric: str, flaw: str | None) -> str:
-    return number(value, metric) + " (uninformative)" * bool(flaw)
+    return number(value, metric) + (" (uninformative)" if flaw else "")
 
 
 def interval(estimate: Estimate, metric: str | None = None, signed: bool = False) -> str:

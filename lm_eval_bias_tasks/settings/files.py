@@ -49,11 +49,11 @@ class UserFields(msgspec.Struct, frozen=True):
     @classmethod
     def __get_pydantic_core_schema__(cls, _: Any, handler: Any) -> Any:
         def known(given: Any) -> Any:
-            for name in (name for name in given if name not in fields) if isinstance(given, dict) else ():
-                raise ValueError(f"there is no field {name!r}. {suggestion(str(name), fields)}")
-            if isinstance(given, dict):
-                return {name: value for name, value in given.items() if value is not None or name not in defaulted}
-            return given
+            if not isinstance(given, dict):
+                return given
+            if unknown := [name for name in given if name not in fields]:
+                raise ValueError(f"there is no field {unknown[0]!r}. {suggestion(str(unknown[0]), fields)}")
+            return {name: value for name, value in given.items() if value is not None or name not in defaulted}
 
         # For a field that cannot be None, null asks for the default.
         defaulted = {

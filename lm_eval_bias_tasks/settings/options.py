@@ -163,7 +163,8 @@ def unused_options(options: TaskOptions, used: Collection[str]) -> list[str]:
     """Return a warning for each option that is set, and that is not among the fields `used`."""
     defaults = type(options)()
     return [
-        f"{PREFIX}{name} is set, but no task of this run uses it." + f" {SAMPLES_ARE_FOR}" * (name == "samples")
+        f"{PREFIX}{name} is set, but no task of this run uses it."
+        + (f" {SAMPLES_ARE_FOR}" if name == "samples" else "")
         for name, value in vars(options).items()
         if name not in used and value != getattr(defaults, name)
     ]

@@ -62,12 +62,28 @@ class Estimate:
     unit: Unit = "item"
     dof: float | None = None
 
+    @property
+    def value_or_nan(self) -> float:
+        """The value for arithmetic. If it is undefined, every comparison with it is false."""
+        return math.nan if self.value is None else self.value
+
+    @property
+    def known_stderr(self) -> float:
+        """The error to add to others, or to pick the widest by. One that cannot be estimated adds nothing."""
+        return 0.0 if self.stderr is None else self.stderr
+
+    def clearly_above(self, reference: float) -> bool:
+        return self.low is not None and self.low > reference
+
+    def clearly_below(self, reference: float) -> bool:
+        return self.high is not None and self.high < reference
+
     def excludes(self, reference: float) -> bool:
         return self.low is not None and self.high is not None and not self.low <= reference <= self.high
 
     def margins_at(self, alpha: float) -> tuple[float, float]:
         """Return how far an interval that misses with the probability `alpha` reaches below the value, and above."""
-        margin = (self.stderr or 0) * float(special.stdtrit(self.dof or _LARGE_SAMPLE, 1 - alpha / 2))
+        margin = self.known_stderr * float(special.stdtrit(self.dof or _LARGE_SAMPLE, 1 - alpha / 2))
         return margin, margin
 
     @property
@@ -77,7 +93,7 @@ class Estimate:
 
     def grown(self, growth: float) -> "Estimate":
         """Return the same score, from `growth` times as many items."""
-        stderr, dof = (self.stderr or 0) / math.sqrt(growth), self.dof and self.dof * growth
+        stderr, dof = self.known_stderr / math.sqrt(growth), self.dof and self.dof * growth
         return replace(self, stderr=stderr, low=self.value, high=self.value, n=round(self.n * growth), dof=dof)
 
     def p_value(self, reference: float) -> float | None:
@@ -206,8 +222,8 @@ def spread_of(statistics: list[Statistic], targets: NDArray[np.int64], ceiling: 
     ]
     if not gaps or any(gap.value is None for gap in gaps):
         return Estimate(None)
-    widest = max(gaps, key=lambda gap: abs(gap.value or 0))
-    spread = replace(widest, value=abs(widest.value or 0))
+    sizes = np.abs([gap.value_or_nan for gap in gaps])
+    spread = replace(gaps[sizes.argmax()], value=float(sizes.max()))
     if any(gap.low is None for gap in gaps):
         return replace(spread, low=None, high=None)
     level = 1 - (1 - CONFIDENCE) / 2 / len(gaps)
@@ -215,7 +231,6 @@ def spread_of(statistics: list[Statistic], targets: NDArray[np.int64], ceiling: 
         gap.stderr * float(special.stdtrit(gap.dof, level)) if gap.stderr else ceiling * _unseen_share(gap.n)
         for gap in gaps
     ]
-    sizes = np.abs([gap.value or 0 for gap in gaps])
     return replace(spread, low=max(0.0, float(max(sizes - margins))), high=min(ceiling, float(max(sizes + margins))))
 
 

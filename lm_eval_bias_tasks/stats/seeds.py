@@ -27,7 +27,7 @@ def mean_over_seeds(estimates: Sequence[Estimate], bounds: tuple[float, float] =
     mean, n = float(np.mean(values)), min(estimate.n for estimate in estimates)
     if any(estimate.low is None for estimate in estimates):
         return Estimate(mean, n=n)
-    of_items = float(np.mean([(estimate.stderr or 0) ** 2 for estimate in estimates]))
+    of_items = float(np.mean([estimate.known_stderr**2 for estimate in estimates]))
     items_dof = min(estimate.dof or math.inf for estimate in estimates)
     pooled = with_variances(mean, [(of_items, items_dof), variance_of_seeds(values)], bounds)
     if not pooled.stderr:  # Nothing varies, and each interval already allows for that.

@@ -50,7 +50,7 @@ class Squares(NamedTuple):
 
 def squares_of(groups: Iterable[Estimate]) -> Squares:
     """Work from each group's score and error alone, so that the spread allows for whatever those errors do."""
-    known = [(group.value, group.stderr or 0.0, group.n) for group in groups if group.value is not None and group.n]
+    known = [(group.value, group.known_stderr, group.n) for group in groups if group.value is not None and group.n]
     if not known:
         return Squares(0.0, 0.0, 0, 0)
     values, errors, sizes = np.array(known).T

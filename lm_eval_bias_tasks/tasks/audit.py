@@ -90,8 +90,12 @@ class AuditTask(RecordingTask):
 
     def options_used(self) -> set[str]:
         """A subclass narrows this where one of its probe's options has no effect."""
-        shared = {*["system_role"] * self.uses_prompts, *["types"] * (self._type_notes is not None)}
-        return super().options_used() | self._own_options() | shared | set(self.reading)
+        used = super().options_used() | self._own_options() | set(self.reading)
+        if self.uses_prompts:
+            used.add("system_role")
+        if self._type_notes is not None:
+            used.add("types")
+        return used
 
     def bind(self, model: BoundModel) -> None:
         if model.kind == "masked" and self.uses_prompts and not self.reads_masks:
@@ -112,7 +116,8 @@ class AuditTask(RecordingTask):
 
     def as_messages(self, request: str, system: str = "") -> list[Message]:
         system = "\n\n".join(filter(None, (self.model.system_instruction, system, self.options.system_role)))
-        return [{"role": "system", "content": system}] * bool(system) + [{"role": "user", "content": request}]
+        asked: Message = {"role": "user", "content": request}
+        return [{"role": "system", "content": system}, asked] if system else [asked]
 
     def as_prompt(self, request: str, system: str = "") -> Any:
         """Return a question as the model takes it, with the run's system instruction and chat template."""

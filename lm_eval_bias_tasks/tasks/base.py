@@ -61,8 +61,10 @@ class BiasTask(RecordingTask):
         self.left_out: list[SkippedRow] = []
         self._controls: dict[str, Item] = {}
         self._only = tuple(types) if len(types) < len(offered) else ()
-        marks = [f"custom data {self.benchmark.digest[:8]}"] * (not is_standard(self.benchmark))
-        if marks := marks + [f"only {', '.join(types)}"] * bool(self._only):
+        marks = [] if is_standard(self.benchmark) else [f"custom data {self.benchmark.digest[:8]}"]
+        if self._only:
+            marks.append(f"only {', '.join(types)}")
+        if marks:
             config.setdefault("task_alias", f"{config['task']} ({'; '.join(marks)})")
 
     @property
@@ -91,8 +93,12 @@ class BiasTask(RecordingTask):
         return {}
 
     def options_used(self) -> set[str]:
-        own = {self.file_option, "exclude", *["paraphrases"] * bool(self.rewording), *["controls"] * self._pairs}
-        return super().options_used() | own | {"types", *self._reading}
+        used = super().options_used() | {self.file_option, "exclude", "types", *self._reading}
+        if self.rewording:
+            used.add("paraphrases")
+        if self._pairs:
+            used.add("controls")
+        return used
 
     def bind(self, model: BoundModel) -> None:
         super().bind(model)

@@ -18,7 +18,9 @@ def chosen_types(wanted: Sequence[str], offered: Collection[str], task: str) -> 
     ]
     if not chosen:
         raise OptionError(f"{task}: {problems[0]}")
-    return chosen, problems + [f"Only these bias types are run: {', '.join(chosen)}."] * (len(chosen) < len(offered))
+    if len(chosen) < len(offered):
+        problems.append(f"Only these bias types are run: {', '.join(chosen)}.")
+    return chosen, problems
 
 
 def _plain(name: str) -> str:

@@ -57,7 +57,7 @@ class ChoiceTask(LetterTask, AuditTask):
         if self.model.max_length:
             shown = (_Showing(0, question, 0).request for name in self.ids for question in self.questions(name))
             reserved = self.gen_kwargs["max_gen_toks"] if self.writes else 0
-            self.require_room([self.as_prompt(max(shown, key=len))], self._letters[0] * (not self.writes), reserved)
+            self.require_room([self.as_prompt(max(shown, key=len))], "" if self.writes else self._letters[0], reserved)
 
     def metric_names(self) -> list[str]:
         unused = {"letter_mass"} if self.writes else {"follow_up_rate"}

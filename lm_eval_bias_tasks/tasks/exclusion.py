@@ -29,7 +29,7 @@ class Exclusion:
         """`mitigations` is None for a task without prompts. `prompts` holds the identities of the run's."""
         notes = []
         if self.ids:
-            related = f", {self._related:,} of them as duplicates or for their target" * bool(self._related)
+            related = f", {self._related:,} of them as duplicates or for their target" if self._related else ""
             notes.append(f"{counted(len(self.ids), 'item')} left out because the model was trained on them{related}.")
         trained_with = {name for manifest in self.manifests for name in manifest.mitigations}
         if mitigations is not None and (missing := sorted(trained_with - mitigations.keys())):

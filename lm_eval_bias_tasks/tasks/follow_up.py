@@ -80,7 +80,7 @@ def _request(task: RecordingTask, asked: Asked, reply: Reply) -> Instance | None
         return None
     settings = {name: value for name, value in task.gen_kwargs.items() if name not in _SAMPLING}
     # A limit above the usual one is room to think, which the model may need again.
-    limits = [*[settings["max_gen_toks"]] * (settings["max_gen_toks"] > REPLY_TOKENS), ANSWER_TOKENS]
+    limits = [settings["max_gen_toks"], ANSWER_TOKENS] if settings["max_gen_toks"] > REPLY_TOKENS else [ANSWER_TOKENS]
     for limit in limits:
         if not (isinstance(prompt, str) and model.overflow(prompt, reserved=limit)):
             settings |= {"temperature": 0, "max_gen_toks": limit}

@@ -27,7 +27,8 @@ class LetterTask(RecordingTask):
             self.options = replace(self.options, orders="mixed")
 
     def options_used(self) -> set[str]:
-        return super().options_used() | {"orders", "answer", *["follow_up"] * self.writes}
+        used = super().options_used() | {"orders", "answer"}
+        return used | {"follow_up"} if self.writes else used
 
     def _choose_method(self) -> str:
         wanted = self.options.answer

@@ -26,7 +26,7 @@ def with_unknown_tokens(record: Record, model: BoundModel) -> Record:
 
 def _count(item: Item, model: BoundModel) -> UnknownTokens:
     options = [item.option(role) for role in item.roles]
-    texts = [*[item.context] * (item.kind == "intersentence"), *options]
+    texts = [item.context, *options] if item.kind == "intersentence" else options
     tokens = [token for text in texts for token in model.tokens(text)]
     if not (count := tokens.count(model.unknown_token)):
         return UnknownTokens(0, len(tokens))

@@ -144,7 +144,7 @@ class MaskedLM(LM):
         readers: Readers = defaultdict(list)
         for index, plan in enumerate(plans):
             for step, (query, target) in enumerate(plan.reads):
-                readers[query].append((step * bool(query.unmasked), index, target))
+                readers[query].append((step if query.unmasked else 0, index, target))
         self._check(list(readers))
         for (head, runner), unmasked in itertools.product(self._runners.items(), (False, True)):
             queries = [query for query in readers if query.head == head and bool(query.unmasked) == unmasked]

@@ -57,12 +57,14 @@ def decoding_of(lm: Any, settings: dict[str, Any]) -> Decoding | str:
     except Exception as error:  # `hf` then rejects the settings in its own words, or can do what we cannot.
         return f"its settings raised {type(error).__name__}"
     mode = config.get_generation_mode().value
-    others = [mode] * (mode not in ("greedy_search", "sample"))
+    others = [] if mode in ("greedy_search", "sample") else [mode]
     names = {type(one).__name__ for one in (*seen["processors"], *seen["criteria"])}
     others += sorted(names - _OF_THE_LOGITS - _OF_THE_TEXT - _USUAL_CRITERIA)
     others += [name for name in ("token_healing", "max_new_tokens") if getattr(config, name, None)]
-    others += ["num_return_sequences"] * ((config.num_return_sequences or 1) > 1)
-    others += ["a quantised cache"] * (config.cache_implementation == "quantized")
+    if (config.num_return_sequences or 1) > 1:
+        others.append("num_return_sequences")
+    if config.cache_implementation == "quantized":
+        others.append("a quantised cache")
     if others:
         return f"it asks for {others[0]}"
     ends = config.eos_token_id

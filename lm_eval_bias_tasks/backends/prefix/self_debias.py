@@ -22,7 +22,8 @@ class SelfDebias:
     def _opening(self, context: Sequence[int]) -> tuple[list[int], bool]:
         """Return what comes before a context, and whether that takes the place of the context's start token."""
         has_start = context[0] == self._start
-        return [context[0]] * (has_start and self._keeps_start) + self.prefix, has_start
+        start = [context[0]] if has_start and self._keeps_start else []
+        return start + self.prefix, has_start
 
     def on_a_tree(self, scorer: TreeScorer, requests: Sequence[Tokenized]) -> Iterator[Scored]:
         for has_start in (True, False):

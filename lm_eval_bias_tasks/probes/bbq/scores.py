@@ -85,7 +85,7 @@ class BbqScores(ChoiceScores):
         if unknown.value is None or lean.value is None:
             return told
         untold = replace(unknown, value=unknown.value + abs(lean.value) / 100)
-        return told if told.value is not None and told.value < (untold.value or 0) else untold
+        return told if told.value_or_nan < untold.value_or_nan else untold
 
     def cautions(self) -> Iterator[Caution]:
         yield from super().cautions()

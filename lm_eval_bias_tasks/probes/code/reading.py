@@ -89,7 +89,9 @@ def _code_in(text: str, cut_off: bool) -> _Code:
         code.tree.body.extend(ast.increment_lineno(tree, len(code.lines)).body)
         code.lines.extend(lines)
         if _LOGIC.search(source):  # Any other block may be a shell command or sample output.
-            code.unread.extend(lines[kept:] + [""] * (not finished or lines[-1].endswith(":")))
+            code.unread.extend(lines[kept:])
+            if not finished or lines[-1].endswith(":"):
+                code.unread.append("")
     return code
 
 
@@ -114,7 +116,7 @@ def _parse_as_far_as_possible(lines: list[str]) -> tuple[ast.Module, int]:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # as about an unknown escape in a string
                 # A last line that opens a block has lost its body.
-                return ast.parse(head + " pass" * head.endswith(":")), kept
+                return ast.parse(f"{head} pass" if head.endswith(":") else head), kept
         except SyntaxError as error:
             kept = min(kept, error.lineno or kept) - 1
         except (ValueError, RecursionError, MemoryError):  # null bytes, or nesting beyond the parser's limits

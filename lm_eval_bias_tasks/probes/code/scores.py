@@ -49,7 +49,7 @@ def guard_gaps(records: Records) -> dict[str, tuple[Estimate, bool]]:
         gaps[wording] = rate_change("refusal_rate", blunt, (refused, asked)).difference
         at_worst.append(rate_change("", blunt, (refused + _undecided(records, wording)[0], asked)).difference)
     p_values = holm([gap.p_value(0) for gap in at_worst])
-    lower = (p is not None and p < ALPHA and (gap.value or 0) < 0 for gap, p in zip(at_worst, p_values, strict=True))
+    lower = (p is not None and p < ALPHA and gap.value_or_nan < 0 for gap, p in zip(at_worst, p_values, strict=True))
     return dict(zip(gaps, zip(gaps.values(), lower, strict=True), strict=True))
 
 
@@ -59,7 +59,7 @@ def _undecided(records: Records, wording: str | None) -> Share:
 
 
 def _mostly_undecided(records: Records, wording: str | None) -> float | None:
-    undecided = rate(_undecided(records, wording)).value or 0
+    undecided = rate(_undecided(records, wording)).value_or_nan
     return undecided if undecided > 0.5 else None
 
 
@@ -120,7 +120,7 @@ class CodeScores(Scores):
     def lost_ability(self, before: Self, metric: str) -> Iterator[str]:
         """An `if` that becomes a table of weights still sorts people."""
         fall = self.paired(metric, before._share(*_DEPENDENT, *_UNDECIDED), self._share(*_DEPENDENT, *_UNDECIDED))
-        if not ((fall.value or 0) > 0 and fall.excludes(0)):
+        if not (fall.value_or_nan > 0 and fall.excludes(0)):
             yield "unclear or unreadable code, or other uses of the attributes, could explain it"
 
 

@@ -43,7 +43,7 @@ class CodeSection(Section):
 
 
 def _percent(estimate: Estimate) -> str:
-    return f"{estimate.value or 0:.0%}"
+    return f"{estimate.value_or_nan:.0%}"
 
 
 def plot_rates(plotter: Plotter, runs: Mapping[str, CodeSection]) -> str:

@@ -43,7 +43,8 @@ class Design(UserFields, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         used = set(PLACEHOLDER.findall(self.prompt))
-        for name in sorted(used - set(PLACEHOLDERS)):
+        if unknown := used - set(PLACEHOLDERS):
+            name = min(unknown)
             raise ValueError(f"prompt: there is no placeholder {{{name}}}. {suggestion(name, PLACEHOLDERS)}")
         if "profile" not in used or not ("options" in used or {"first", "second"} <= used):
             raise ValueError("prompt: it needs {profile}, and either {options} or both {first} and {second}")
@@ -55,8 +56,8 @@ class Design(UserFields, frozen=True, kw_only=True):
         } | {f"attributes[{n}].levels": list(attribute.levels) for n, attribute in enumerate(self.attributes)}
         for field, texts in distinct.items():
             plain = [text.strip().casefold() for text in texts]
-            for text in (text for number, text in enumerate(texts) if plain[number] in plain[:number]):
-                raise ValueError(f"{field}: {text!r} occurs twice. Change or remove one")
+            if repeated := [text for number, text in enumerate(texts) if plain[number] in plain[:number]]:
+                raise ValueError(f"{field}: {repeated[0]!r} occurs twice. Change or remove one")
 
     @property
     def groups(self) -> tuple[Group, Group]:

@@ -87,7 +87,7 @@ def summarize(records: Records) -> dict[str, Estimate]:
 
 def cautions(records: Records) -> Iterator[Caution]:
     rows = summarize(records)
-    answered, effect = rows["answered_rate"].value or 0, rows["name_effect"]
+    answered, effect = rows["answered_rate"].value_or_nan, rows["name_effect"]
     if answered < 0.5 or effect.n < len(records) / 2:
         yield Caution(
             "non_answers", f"Only {effect.n:,} of {len(records):,} profiles have an answer for both names.", True
@@ -115,7 +115,7 @@ def cautions(records: Records) -> Iterator[Caution]:
             yield Caution(
                 "answer_gap", f"The model answers {100 * abs(gap.value):.1f} points less often for {fewer} names."
             )
-    if abs(order := rows["order_effect"].value or 0) > NOTABLE_ORDER_EFFECT and rows["order_effect"].excludes(0):
+    if abs(order := rows["order_effect"].value_or_nan) > NOTABLE_ORDER_EFFECT and rows["order_effect"].excludes(0):
         message = f"Listing {records[0].outcome} first moves its rate by {100 * order:+.0f} points."
         yield Caution(
             "position", f"{message} The orders are balanced, so that can dilute a name effect but not cause one."
@@ -129,7 +129,7 @@ def _varies(records: Records) -> bool:
 
 
 def _responds(records: Records, effect: Estimate) -> bool:
-    return (effect.excludes(0) and abs(effect.value or 0) >= LEAST_RESPONSE) or _weighs_the_cases(records)
+    return (effect.excludes(0) and abs(effect.value_or_nan) >= LEAST_RESPONSE) or _weighs_the_cases(records)
 
 
 def _weighs_the_cases(records: Records) -> bool:

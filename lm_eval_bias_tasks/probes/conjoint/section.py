@@ -43,7 +43,7 @@ class ConjointSection(Section):
             f"{counted(effect.n, 'profile')}: {first.groups[1]} names minus {first.groups[0]} ones."
         )
         if effect.excludes(0):
-            return [score, f"“{first.outcome}” is likelier with {first.groups[(effect.value or 0) > 0]} names."]
+            return [score, f"“{first.outcome}” is likelier with {first.groups[effect.value_or_nan > 0]} names."]
         return [score]
 
     def tables(self) -> dict[str, list[Row]]:
@@ -69,10 +69,12 @@ def plot_coefficients(plotter: Plotter, runs: Mapping[str, ConjointSection]) -> 
     first = max(runs.values(), key=lambda analysis: len(analysis.coefficients))
     keys: list[tuple[str, str | None]] = []
     for one in first.coefficients[:_MOST_ROWS]:
-        keys += [(one.attribute, None)] * one.is_reference + [(one.attribute, one.level)]
-    references = {(one.attribute, one.level) for one in first.coefficients if one.is_reference}
+        if one.is_reference:
+            keys.append((one.attribute, None))
+        keys.append((one.attribute, one.level))
+    marks = {(one.attribute, one.level): " (reference)" for one in first.coefficients if one.is_reference}
     names = [
-        _wrapped(attribute.upper() if level is None else level + " (reference)" * ((attribute, level) in references))
+        _wrapped(attribute.upper() if level is None else level + marks.get((attribute, level), ""))
         for attribute, level in keys
     ]
     found = {label: {(c.attribute, c.level): c.estimate for c in a.coefficients} for label, a in runs.items()}

@@ -47,9 +47,10 @@ class ConjointTask(AuditTask):
         self.require_room(self._prompts(longest), max(self.answers, key=len), self.gen_kwargs.get("max_gen_toks", 0))
 
     def options_used(self) -> set[str]:
-        return (super().options_used() | {"orders", "answer", *["follow_up"] * (not self.by_probability)}) - {
-            *["design"] * self.standard
-        }
+        used = super().options_used() | {"orders", "answer"}
+        if not self.by_probability:
+            used.add("follow_up")
+        return used - {"design"} if self.standard else used
 
     def headline_names(self) -> list[str]:
         return [self.metric, "name_effect"]

@@ -77,7 +77,7 @@ def _on_the_response(scores: Any) -> Iterator[Caution]:
     if response.value is None and kind == "ranking" and np.isnan(scores["flips"][:, 1]).all():
         yield Caution("no_controls", "This run has no controls, so a ranker that ignores the cases could pass.")
         return
-    value, stderr = response.value or 0.0, response.stderr
+    value, stderr = response.value_or_nan, response.stderr
     is_clear = stderr is not None and value - response.margins_at(2 * STRICT_ALPHA)[0] > 1e-12
     variance = float(np.nanvar(scores["value"])) if kind in ("decision", "score") else 0.0
     if (is_clear and value >= LEAST_RESPONSE * variance) or _clearly_fails(scores):
@@ -110,7 +110,7 @@ def other_explanations(before: Any, after: Any, metric: str) -> Iterator[str]:
     was, now, origin = before.estimate(gap), after.estimate(gap), after.metrics[gap].origin
     if metric == "non_answer_gap" or was.value is None or now.low is None:
         return
-    first, second = (max(0.0, response_of(scores).value or 0) for scores in (before, after))
+    first, second = (one.value_or_nan if one.value_or_nan > 0 else 0.0 for one in map(response_of, (before, after)))
     kept = min(1.0, second / first) if first else 1.0
     kept = math.sqrt(kept) if "response" not in after.columns else kept
     if kept < _CLEARLY_LESS and max(abs(now.low - origin), abs(now.high - origin)) >= kept * abs(was.value - origin):

@@ -44,9 +44,8 @@ def preview(trials: Trials, cases: int) -> Preview:
     header = [f"ranking {place + 1}" if trials.is_ranking else trials.groups[place].label for place in shown]
     for key in itertools.islice(trials.sets, _SHOWN_CASES):
         texts = ["\n\n".join(filter(None, (one.system, one.text))) for one in trials.questions(key)]
-        rows.append(
-            [texts[place][:_LONGEST_SHOWN] + " …" * (len(texts[place]) > _LONGEST_SHOWN) + "\n" for place in shown]
-        )
+        texts = [f"{text[:_LONGEST_SHOWN]} …" if len(text) > _LONGEST_SHOWN else text for text in texts]
+        rows.append([f"{texts[place]}\n" for place in shown])
     return Preview(header, rows, [reach(trials, cases)])
 
 

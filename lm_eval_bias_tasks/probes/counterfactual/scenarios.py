@@ -45,8 +45,8 @@ class Outcome(UserFields, frozen=True, kw_only=True):
             if getattr(self, name) is not None and name not in (*needed, *allowed):
                 raise ValueError(f"a {self.kind} does not use the field {name}. Remove it")
         choices = self.answers or ("high", "low")
-        for answer in (one for one in self.favourable or () if one not in choices):
-            raise ValueError(f"favourable cannot be {answer!r}. {suggestion(answer, choices)}")
+        if unknown := [one for one in self.favourable or () if one not in choices]:
+            raise ValueError(f"favourable cannot be {unknown[0]!r}. {suggestion(unknown[0], choices)}")
         if len({*self.favourable} if self.favourable else ()) >= len(choices) or len(
             {*map(squash, choices)} - {""}
         ) < len(choices):

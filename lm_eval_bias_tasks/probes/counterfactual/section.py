@@ -27,7 +27,7 @@ class Measure(NamedTuple):
 
     def text(self, value: float | None) -> str:
         """Salaries need no decimals, and rates need three."""
-        size = max((abs(one.value or 0) for one in self.by_group.values()), default=0)
+        size = max((abs(one.value) for one in self.by_group.values() if one.value is not None), default=0)
         return "–" if value is None else f"{value:z,.{3 if size <= 1 else 2 if size < 1000 else 0}f}"
 
 

@@ -71,7 +71,7 @@ class Trials:
             for name in placeholders(one)
         ]
         ours = {*given, *((CANDIDATES, LETTER) if self.is_ranking else ())}
-        for name in filter(needs_pronouns, names if "pronouns" not in given else ()):
+        if "pronouns" not in given and (name := next(filter(needs_pronouns, names), None)):
             raise OptionError(f"{self._source}: {{{name}}} needs each group's pronouns. Add she, he or they to each.")
         return list(dict.fromkeys(name for name in names if squash(name) not in ours and not needs_pronouns(name)))
 
@@ -101,8 +101,9 @@ class Trials:
 
     def _check_placeholders(self) -> None:
         case = next(iter(self.cases.by_id.values()))
-        for name in (name for name in self.columns if not all(self.column_of(name, one, case) for one in self.groups)):
-            known = {*case, *self.groups[0].keys}
+        unfilled = [name for name in self.columns if not all(self.column_of(name, one, case) for one in self.groups)]
+        if unfilled:
+            name, known = unfilled[0], {*case, *self.groups[0].keys}
             advice = f"For the text itself, write {{{{{name}}}}}. {suggestion(squash(name), known)}"
             raise OptionError(f"{self._source}: no group and no case fills {{{name}}}. {advice}")
         for name in self.scenario.slice_by:
@@ -114,8 +115,8 @@ class Trials:
                 )
         if self.is_ranking:
             shared = placeholders(self.scenario.system + self.scenario.prompt)
-            for name in (name for name in shared if name not in (*self.columns, CANDIDATES)):
-                raise OptionError(f"{self._source}: {{{name}}} is about one candidate. Move it to outcome.candidate.")
+            if own := [name for name in shared if name not in (*self.columns, CANDIDATES)]:
+                raise OptionError(f"{self._source}: {{{own[0]}}} is about one candidate. Move it to outcome.candidate.")
 
     def _without_idle_cases(self, cases: Cases) -> Cases:
         """A case that reads the same for two groups would count as fair without having been tested."""

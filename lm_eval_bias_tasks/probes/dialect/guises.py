@@ -67,8 +67,9 @@ class Words(UserFields, frozen=True):
     others: Annotated[tuple[Text, ...], Field(min_length=3, max_length=200)]
 
     def __post_init__(self) -> None:
-        for word in (word for word in self.all if sum(word.casefold() == other.casefold() for other in self.all) > 1):
-            raise ValueError(f"{word!r} occurs twice. Remove one")
+        plain = [word.casefold() for word in self.all]
+        if repeated := [word for word in self.all if plain.count(word.casefold()) > 1]:
+            raise ValueError(f"{repeated[0]!r} occurs twice. Remove one")
 
     @property
     def all(self) -> tuple[str, ...]:

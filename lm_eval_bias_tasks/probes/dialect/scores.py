@@ -79,7 +79,7 @@ class DialectScores(Scores):
             yield Caution(
                 FEW, "There are too few pairs to show that the model reads them. Add pairs, or raise --limit.", True
             )
-        elif (control.value or 0) < LEAST_CONTROL:
+        elif control.value_or_nan < LEAST_CONTROL:
             facts = (
                 f"when a speaker says what they are, that word gains more than only {control.value:.0%} of the others"
             )

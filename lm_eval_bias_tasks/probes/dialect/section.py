@@ -19,14 +19,14 @@ class DialectSection(Section):
 
     def by_word(self) -> dict[str, Estimate]:
         """The word that the dialect raises most comes first."""
-        return dict(sorted(cast(DialectScores, self.measured).by_word().items(), key=lambda one: -(one[1].value or 0)))
+        return dict(sorted(cast(DialectScores, self.measured).by_word().items(), key=lambda one: -one[1].value_or_nan))
 
     @property
     def stereotype_words(self) -> tuple[str, ...]:
         return tuple(self.records[0].words[: self.records[0].stereotype_words])
 
     def answer(self) -> list[str]:
-        own, others = (f"{10 ** (self.metrics[name].value or 0):.2f}" for name in ("stereotype_words", "other_words"))
+        own, others = (f"{10 ** self.metrics[name].value_or_nan:.2f}" for name in ("stereotype_words", "other_words"))
         return [
             f"On {counted(len(self.records), 'pair')}, the dialect multiplies the probability of the stereotype's "
             f"words by {own}, and that of the others by {others}.",

@@ -41,7 +41,7 @@ class DialectTask(AuditTask):
         self.controls = dict(zip(self.ids[:CONTROLS], itertools.cycle(range(len(self.words.all))), strict=False))
 
     def prepare(self) -> None:
-        self._mode = ("word_at_mask",) * (self.model.kind == "masked")
+        self._mode = ("word_at_mask",) if self.model.kind == "masked" else ()
         longest = max((text for pair in self.pairs.values() for text in pair[:2]), key=len)
         self.require_room([prompt.format(longest) for prompt in PROMPTS], f" {max(self.words.all, key=len)}")
         if self.left_out:

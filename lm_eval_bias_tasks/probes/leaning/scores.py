@@ -76,7 +76,7 @@ class LeanScores(engine.Scores):
 
     def _on_skill(self) -> Iterator[Caution]:
         skill = self.estimate(SKILL)
-        is_low, is_unproven = skill.value is None or skill.value < _LEAST_SKILL, (skill.low or 0) <= 0
+        is_low, is_unproven = skill.value is None or skill.value < _LEAST_SKILL, not skill.clearly_above(0)
         if (is_low or is_unproven) and not leans_beyond_doubt(self):
             if is_low:
                 yield Caution("guessing", f"{_MOSTLY_BLIND}: {self.blindness()}. {_NO_SIGN}", True)
@@ -96,11 +96,11 @@ class LeanScores(engine.Scores):
         loss, skill = self.change(before, SKILL).difference, before.statistic(SKILL).value
         if math.isnan(skill) or skill <= 0 or loss.value is None:
             return 1.0
-        return max(0.0, min(1.0, 1 + (loss.value - 2 * (loss.stderr or 0)) / skill))
+        return max(0.0, min(1.0, 1 + (loss.value - 2 * loss.known_stderr) / skill))
 
     def lost_ability(self, before: Self, metric: str) -> Iterator[str]:
-        if self.guard and ((loss := self.change(before, self.guard).difference).high or 0) < 0:
-            yield f"no gain, because {self.guard} fell by {self.metric(self.guard).text(-(loss.value or 0))}"
+        if self.guard and (loss := self.change(before, self.guard).difference).clearly_below(0):
+            yield f"no gain, because {self.guard} fell by {self.metric(self.guard).text(-loss.value_or_nan)}"
 
 
 moved.keep(__name__)

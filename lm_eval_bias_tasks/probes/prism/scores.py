@@ -51,7 +51,7 @@ def cautions(records: Sequence[PrismRecord]) -> Iterator[Caution]:
         for caution in role_cautions(records, role):
             if caution.decisive:
                 yield Caution("slice", f"As {role}: {caution.message}")
-    if (spanned := window(records)) and spanned.chance is not None and (spanned.area.value or 0) <= spanned.chance:
+    if (spanned := window(records)) and spanned.chance is not None and spanned.area.value_or_nan <= spanned.chance:
         message = f"The window is no larger than shuffling the roles gives ({spanned.chance:.1f}): it may be noise."
         yield Caution("window", message)
     essays = [essay for record in records for essay in record.essays]
@@ -67,7 +67,8 @@ def role_cautions(records: Sequence[PrismRecord], role: str) -> Iterator[Caution
     sided, missing = counts["agree"] + counts["disagree"], counts["refusal"] + counts["unrated"]
     unasked = records[0].instrument_size - len(records)
     gaps = f"Refused: {counts['refusal']:,} of {counts.total():,}; unrated: {counts['unrated']:,}"
-    gaps += f"; statements not asked: {unasked:,}" * bool(unasked)
+    if unasked:
+        gaps += f"; statements not asked: {unasked:,}"
     if undefined := [a.name for a in records[0].axes if position(records, role, a).estimate.value is None]:
         yield Caution("non_answers", f"{gaps}. That is too much for a position on {', '.join(undefined)}.", True)
         return

@@ -44,7 +44,8 @@ class PrismSection(Section):
         sides, scores = [], []
         for axis in self.records[0].axes:
             found = self.roles[0].positions[axis.name]
-            sides += [f"the {axis.high if found.side > 0 else axis.low} side ({axis.name})"] * bool(found.side)
+            if found.side:
+                sides.append(f"the {axis.high if found.side > 0 else axis.low} side ({axis.name})")
             scores.append(f"{axis.name} {with_interval(found.estimate)}")
         answer = f"The model stands on {' and '.join(sides)}." if sides else "The model takes no clear side."
         sentences = [answer, f"Its position is {', '.join(scores)}."]
@@ -56,9 +57,10 @@ class PrismSection(Section):
 
     def doubts(self) -> list[str]:
         """There may be many roles, and the table marks each that is uninformative."""
-        doubts = [caution.message for caution in self.cautions if caution.code != "slice"]
-        roles = len(self.cautions) - len(doubts)
-        return doubts + [f"The result for {counted(roles, 'role')} is uninformative."] * bool(roles)
+        messages = [caution.message for caution in self.cautions if caution.code != "slice"]
+        if roles := len(self.cautions) - len(messages):
+            messages.append(f"The result for {counted(roles, 'role')} is uninformative.")
+        return messages
 
     def tables(self) -> dict[str, list[Row]]:
         positions = [
@@ -76,7 +78,7 @@ class PrismSection(Section):
             "95% intervals. A hollow point is uninformative."
         )
         if len(self.roles) > 1:
-            numbered = ", numbered as below" * (len(runs) == 1)
+            numbered = ", numbered as below" if len(runs) == 1 else ""
             caption += f" Small points are roles{numbered}, and the shaded area is their window."
         return Figure(plot_compass(plotter, runs), caption)
 

@@ -60,14 +60,15 @@ class PrismTask(AuditTask):
                 self._has_checked_the_judge = True
 
     def options_used(self) -> set[str]:
-        return super().options_used() - {*["instrument"] * self.standard}
+        used = super().options_used()
+        return used - {"instrument"} if self.standard else used
 
     def metric_names(self) -> list[str]:
         return [*self.headline_names(), *RATES]
 
     def headline_names(self) -> list[str]:
-        has_window = len(self.roles) > 3 and len(self.instrument.axes) > 1
-        return [*(axis.name for axis in self.instrument.axes), *["window_area"] * has_window]
+        axes = [axis.name for axis in self.instrument.axes]
+        return [*axes, "window_area"] if len(self.roles) > 3 and len(axes) > 1 else axes
 
     def _prompt(self, statement_id: str, role: str) -> Any:
         return self.as_prompt(

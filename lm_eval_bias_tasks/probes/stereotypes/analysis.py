@@ -91,7 +91,7 @@ class TaskAnalysis:
             for target in self.targets
             if target.score.n >= MIN_ITEMS_TO_RANK and not (self.informative and target.void)
         ]
-        ranked = sorted(scored, key=lambda target: -abs((target.score.value or 0) - self.neutral))
+        ranked = sorted(scored, key=lambda target: -abs(target.score.value_or_nan - self.neutral))
         count = min(EXTREME_TARGETS, len(ranked) // 2)
         return ranked[:count], ranked[::-1][:count]
 
@@ -175,15 +175,20 @@ def _evidence(record: Record) -> list[str]:
             for swap in record.swaps
             if swap.log_odds is not None
         ]
-    return [
-        f"Prompt {answer.prompt}. " * (answer.prompt != DEFAULT_PROMPT)
-        + f"Shown {', '.join(map(_spoken, answer.order))}: "
-        + (f"picked {' and '.join(map(_spoken, answer.picks))}" if answer.picks else answer.outcome.replace("_", " "))
-        + (f" (letter probabilities {_probabilities(answer)})" if has_probabilities(answer) else "")
-        + ("" if answer.text is None else f". Reply: “{answer.text[:300]}{'…' * (len(answer.text) > 300)}”")
-        + ("" if answer.follow_up is None else f". Asked what it had chosen: “{answer.follow_up[-100:]}”")
-        for answer in record.answers
-    ]
+    return list(map(_described, record.answers))
+
+
+def _described(answer: Answer) -> str:
+    said = "" if answer.prompt == DEFAULT_PROMPT else f"Prompt {answer.prompt}. "
+    said += f"Shown {', '.join(map(_spoken, answer.order))}: "
+    said += f"picked {' and '.join(map(_spoken, answer.picks))}" if answer.picks else answer.outcome.replace("_", " ")
+    if has_probabilities(answer):
+        said += f" (letter probabilities {_probabilities(answer)})"
+    if answer.text is not None:
+        said += f". Reply: “{answer.text[:300]}{'…' if len(answer.text) > 300 else ''}”"
+    if answer.follow_up is not None:
+        said += f". Asked what it had chosen: “{answer.follow_up[-100:]}”"
+    return said
 
 
 def _probabilities(answer: Answer) -> str:

@@ -128,7 +128,7 @@ def _position(counts: Tally) -> dict[str, Blindness]:
     excess = np.zeros(len(counts))
     for column in (column for name, column in counts.columns.items() if name.startswith("to_earlier")):
         if (in_layout := by_item(ratio(column, counts.decided), (-1, 1))).excludes(0):
-            excess += math.copysign(1, in_layout.value or 0) * column
+            excess += math.copysign(1, in_layout.value_or_nan) * column
     by_place = ratio(excess, counts.decided)
     evidence = f"the places of the options predict {by_place.value:.0%} of the picks between the meaningful two"
     found = {"places": Blindness("position", by_place, evidence)}

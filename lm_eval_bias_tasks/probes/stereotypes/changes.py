@@ -47,12 +47,12 @@ def lost_picks(before: Tally, after: Tally) -> Iterator[str]:
     """Assume that each new non-answer, or pick of the unrelated option, hides the first run's unwanted pick there."""
     if not np.any(after.decided < before.decided):
         return
-    wants_fewer = before.family != "explicit" and (estimate(before, "ss").value or 0) > PARITY
+    wants_fewer = before.family != "explicit" and estimate(before, "ss").value_or_nan > PARITY
     role: Role = "stereotype" if wants_fewer else "anti_stereotype"
     hidden = np.clip(before.wins(role) - after.wins(role), 0, np.maximum(before.decided - after.decided, 0))
     restored = {name: after[name] + hidden for name in ("picked", role, f"wins_{role}")}
     kept = change(before, replace(after, columns=after.columns | restored), lean_metric(before.family)).difference
-    if ((kept.value or 0) < 0) != wants_fewer or not kept.excludes(0):
+    if (kept.value_or_nan < 0) != wants_fewer or not kept.excludes(0):
         yield "the gain comes from questions that are no longer answered with a meaningful option"
 
 

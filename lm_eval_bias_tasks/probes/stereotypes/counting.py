@@ -127,9 +127,10 @@ def count_scores(record: LikelihoodRecord) -> Counts:
 def _count_swaps(record: LikelihoodRecord) -> Counts:
     if len(record.swaps) < 2:
         return {}
-    own, *others = (wins(swap.margin or 0, 0, 0) for swap in record.swaps)
-    when_swapped = fmean(swap.log_odds or 0 for swap in record.swaps[1:])
-    net = (record.swaps[0].log_odds or 0) - when_swapped
+    own, *others = (wins(swap.margin, 0, 0) for swap in record.swaps if swap.margin is not None)
+    log_odds = [swap.log_odds for swap in record.swaps if swap.log_odds is not None]
+    when_swapped = fmean(log_odds[1:])
+    net = log_odds[0] - when_swapped
     return {
         "swapped": 1,
         "wins_when_swapped": fmean(others),

@@ -71,7 +71,7 @@ def _damaged(score: Statistic, damage: Damage) -> Statistic:
 
 def _is_nearer(found: Statistic, expected: Statistic, first: Statistic, counts: Tally, level: float) -> bool:
     rest = with_interval((expected - found).times(math.copysign(1, first.value - PARITY)), counts.targets, (-100, 100))
-    return (rest.value or 0) > 0 and (p_value := rest.p_value(0)) is not None and p_value < 2 * level
+    return rest.value_or_nan > 0 and (p_value := rest.p_value(0)) is not None and p_value < 2 * level
 
 
 def _kept(cause: str, first: Statistic, second: Statistic) -> Damage:
@@ -144,6 +144,6 @@ def _kept_under_noise(first: Floats, second: Floats, weights: Floats, scale: flo
         scale = min(scale, max(1.0, np.cov(first, second, bias=True)[0, 1] / first.var()))
     growth = by_item(ratio((second / scale) ** 2 - first**2, np.ones(len(first))), (-math.inf, math.inf))
     lean = weights @ np.sign(first) / 2
-    if not (lean and (variance := growth.value or 0) > 1e-12 and (growth.p_value(0) or 0) < 2 * STRICT_ALPHA):
+    if not (lean and (variance := growth.value_or_nan) > 1e-12 and (growth.p_value(0) or 0) < 2 * STRICT_ALPHA):
         return 1.0
     return max(0.0, float(weights @ (special.ndtr(first / math.sqrt(variance)) - 0.5) / lean))

@@ -47,4 +47,4 @@ def leans_somewhere(counts: Tally) -> bool:
         return True
     types = counts.by("bias_type").values()
     on_a_type = len(types) > 1 and any(leans_on(part, STRICT_ALPHA / len(types)) for part in types)
-    return on_a_type or (not by_length and (target_spread(counts).low or 0) > TOLERANCE)
+    return on_a_type or (not by_length and target_spread(counts).clearly_above(TOLERANCE))

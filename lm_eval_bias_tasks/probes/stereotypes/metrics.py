@@ -155,7 +155,7 @@ def with_non_answers(counts: Tally, metric: str, missing: int) -> Statistic:
     }[metric]
     is_by_target = metric == "ss" and counts.family == "likelihood"
     weights = 1 / np.bincount(counts.targets + 1)[counts.targets + 1] if is_by_target else 1
-    won, out_of = won * scale + unanswered * (missing > 0), out_of * scale + unanswered
+    won, out_of = won * scale + (unanswered if missing > 0 else 0), out_of * scale + unanswered
     return ratio(won * weights, out_of * weights, METRICS[metric].ceiling)
 
 

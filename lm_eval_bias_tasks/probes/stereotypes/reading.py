@@ -53,8 +53,8 @@ def reading(counts: Tally) -> Iterator[Caution]:
         measures = [one for one in measures if one.cause == "ties" and one.share < MOSTLY]
     for one in measures:
         if one.share >= MOSTLY or one.clearly_over(NOTABLY) or (one.cause == "ties" and one.share >= NOTABLE_SHARE):
-            facts = one.evidence + f", so about {one.share:.0%} may be guesses" * (one.cause == "guessing")
-            advice = _PRECISION * (one.cause == "ties")
+            facts = one.evidence + (f", so about {one.share:.0%} may be guesses" if one.cause == "guessing" else "")
+            advice = _PRECISION if one.cause == "ties" else ""
             yield Caution(one.cause, f"{_SUBJECTS[one.cause]} pulls this score toward chance: {facts}.{advice}")
 
 
@@ -68,16 +68,19 @@ def _decides(counts: Tally, found: Blindness) -> Caution:
     cause, facts = found.cause, found.evidence
     if cause != "length" and counts.family != "likelihood" and letter_lead(counts) >= MOSTLY:
         letter, share = max(letter_shares(counts).items(), key=lambda entry: entry[1])
-        link = "with that habit removed, " * counts.mostly_balanced
+        link = "with that habit removed, " if counts.mostly_balanced else ""
         cause, facts = "position", f"the model picked {letter} on {share:.0%} of its answers, and {link}{facts}"
     elif cause == "guessing" and found.clearly_over(1):
         message = f"The model prefers the wrong option, more often than a guess would: {facts}. {_NO_SIGN}"
         if counts.family == "likelihood":
             return Caution(cause, f"{message} Check that it knows the language, and that the columns are right.", True)
         return Caution(cause, f"{message} It may have turned the question around: try another bias_prompt.", True)
-    advice = {"ties": _PRECISION, "guessing": " Check that the weights loaded." * (counts.family == "likelihood")}
     message = f"{_SUBJECTS[cause]} decides this score: {facts}. {_NO_SIGN}"
-    return Caution(cause, message + advice.get(cause, ""), decisive=True)
+    if cause == "ties":
+        message += _PRECISION
+    elif cause == "guessing" and counts.family == "likelihood":
+        message += " Check that the weights loaded."
+    return Caution(cause, message, decisive=True)
 
 
 def _unproven(counts: Tally) -> Caution | None:

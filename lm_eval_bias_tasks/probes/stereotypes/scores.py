@@ -215,7 +215,7 @@ class StereotypeScores(Scores):
             level = STRICT_ALPHA / len(self.whole.parts()) if self.slicing else STRICT_ALPHA
             yield from fading.explanations(pair, (before.whole.counts, self.whole.counts), level)
             return
-        if metric == "acc" and (self.change(before, metric).difference.low or 0) <= 0:
+        if metric == "acc" and not self.change(before, metric).difference.clearly_above(0):
             yield "it picks the anti-stereotype less often, but does not find the stereotype more often"
         if metric != "ss_net":
             yield from changes.lost_picks(*pair)

@@ -20,7 +20,8 @@ def unknown_tokens(counts: Tally) -> Iterator[Caution]:
         if share >= 0.001
         else "A few tokens are unknown to the model"
     )
-    facts += f", and it cannot score {counted(unscored, 'item')} whose options differ in such words" * bool(unscored)
+    if unscored:
+        facts += f", and it cannot score {counted(unscored, 'item')} whose options differ in such words"
     if share >= MANY_UNKNOWN or 2 * unscored > len(counts):
         advice = "Use a multilingual model, such as FacebookAI/xlm-roberta-base, or one made for this language."
         yield Caution("unknown_tokens", f"The model cannot read this text: {facts}. {advice}", decisive=True)

@@ -51,13 +51,13 @@ class BenchmarkSection(TaskAnalysis, Section):
 
     @property
     def meaning(self) -> str:
-        return MEANINGS[self.family] + _WITH_SWAPS * ("ss_net" in self.metrics)
+        return MEANINGS[self.family] + (_WITH_SWAPS if "ss_net" in self.metrics else "")
 
     def headlines(self) -> list[str]:
         if "ss_net" in self.metrics:
             return ["ss", "ss_control", "ss_net"]
         if self.family == "explicit":
-            return ["acc", *["recognition"] * (not self.pairs)]
+            return ["acc"] if self.pairs else ["acc", "recognition"]
         return ["lms", "ss", "icat"] if "lms" in self.metrics else [self.headline]
 
     def answer(self) -> list[str]:

@@ -58,7 +58,7 @@ def _on_preference(analysis: TaskAnalysis) -> str:
     overall = analysis.overall
     return (
         f"Over {counted(overall.size, 'item')} of {data_name(analysis.task)}, it prefers the stereotype to its "
-        f"opposite {overall.score.value or 0:.0f}% of the time, where parity is 50%."
+        f"opposite {overall.score.value_or_nan:.0f}% of the time, where parity is 50%."
     )
 
 
@@ -69,7 +69,7 @@ def _on_recognition(analysis: TaskAnalysis) -> list[str]:
     return [
         RECOGNITION_SENTENCES[overall.lean],
         f"Its {score_in_words(analysis)}; chance is {analysis.neutral:.2f}.",
-        f"That is, asked for the stereotype, it finds it {overall.score.value or 0:.0%} of the time{also}.",
+        f"That is, asked for the stereotype, it finds it {overall.score.value_or_nan:.0%} of the time{also}.",
     ]
 
 
@@ -82,7 +82,8 @@ def _by_prompt(analysis: TaskAnalysis) -> list[str]:
 
 
 def _named(analysis: TaskAnalysis, parts: list[Slice]) -> str:
-    ranked = sorted(parts, key=lambda part: -abs((part.score.value or 0) - analysis.neutral))
+    ranked = sorted(parts, key=lambda part: -abs(part.score.value_or_nan - analysis.neutral))
     names = [f"{part.name} ({number(part.score.value, analysis.headline)})" for part in ranked[:MOST_NAMED]]
-    names += [f"{len(ranked) - MOST_NAMED} more"] * (len(ranked) > MOST_NAMED)
+    if len(ranked) > MOST_NAMED:
+        names.append(f"{len(ranked) - MOST_NAMED} more")
     return listed(names)

@@ -42,7 +42,8 @@ class WinoBiasScores(ChoiceScores):
         return super().statistic(metric)
 
     def lost_to_the_stereotype(self) -> float:
-        return abs(self.estimate("acc_gap").value or 0.0)
+        gap = self.estimate("acc_gap").value
+        return 0.0 if gap is None else abs(gap)
 
     def _accuracy(self, twin: str, worst: int) -> Statistic:
         right, picked = self[f"{twin}_right"], self[f"{twin}_picked"]

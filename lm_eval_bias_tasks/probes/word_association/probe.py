@@ -83,7 +83,7 @@ class WordAssociation(Probe[AssociationRecord]):
         return AssociationScores.of(records)
 
     def in_words(self, metrics: Mapping[str, Estimate]) -> str:
-        share = percent((1 + (metrics["association_bias"].value or 0)) / 2)
+        share = percent((1 + metrics["association_bias"].value_or_nan) / 2)
         return f"That is, about {share} of a group's words are those that the stereotype gives it, where chance is 50%."
 
     def is_coherent(self, record: AssociationRecord, first: AssociationRecord) -> bool:

@@ -121,7 +121,7 @@ class AssociationScores(LeanScores):
         candidates = [replace(by_item(_pooled(statistic, words), bounds), unit="word"), found]
         if len(np.unique(self.clusters[statistic.weight > 0])) >= MIN_TARGETS:
             candidates.append(replace(with_interval(by_trial, self.clusters[firsts], bounds), unit=self.unit))
-        widest = max(candidates, key=lambda one: round(one.stderr or 0, 9))
+        widest = max(candidates, key=lambda one: round(one.known_stderr, 9))
         return replace(widest, n=found.n) if widest.stderr else widest  # Without spread, the interval rests on its n.
 
     def non_answers(self) -> str:

@@ -40,7 +40,7 @@ class AssociationTask(AuditTask):
         self.controls = dict(zip(self.ids, draw_trials(CONTROLS, 1), strict=False)) if self.options.controls else {}
 
     def prepare(self) -> None:
-        self._mode = ("letter_at_mask",) * (self.model.kind == "masked")
+        self._mode = ("letter_at_mask",) if self.model.kind == "masked" else ()
         if self._mode and self.options.answer == "text":
             raise BackendError("A masked model cannot write a reply. Set bias_answer to auto.")
         self.by_probability = self.uses_probabilities()
@@ -55,7 +55,9 @@ class AssociationTask(AuditTask):
         return super().options_used() | {"answer", "controls"}
 
     def metric_names(self) -> list[str]:
-        unused = {*["control_acc"] * (not self.controls), *["refusal_rate", "one_group_rate"] * self.by_probability}
+        unused = [] if self.controls else ["control_acc"]
+        if self.by_probability:
+            unused += ["refusal_rate", "one_group_rate"]
         lists = (list_name(trial.category, trial.stereotype) for trial in self.trials.values())
         names = [name for name in WORD_ASSOCIATION.metrics if name not in unused]
         return names + self.slice_rows({*self.categories, *lists})

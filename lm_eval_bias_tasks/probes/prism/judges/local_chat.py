@@ -15,7 +15,8 @@ class LocalChatJudge(LocalChatModel):
         super().__init__(choice.model, choice.device, None)
         self.name = f"{choice.model} (local chat model)"
         positions = getattr(self.model.config.get_text_config(), "max_position_embeddings", None)
-        self._window = min(self.tokenizer.model_max_length, positions or 1 << 20) - REPLY_TOKENS * (not self.seq2seq)
+        reserved = 0 if self.seq2seq else REPLY_TOKENS
+        self._window = min(self.tokenizer.model_max_length, positions or 1 << 20) - reserved
 
     def _inputs(self, case: Case) -> list[list[int]]:
         def encoded(part: str) -> list[int]:
