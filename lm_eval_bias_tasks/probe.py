@@ -61,6 +61,8 @@ class Probe(abc.ABC, Generic[R]):
     """The latest version of its records that it can read."""
     rescored_versions: Mapping[str, str] = {}
     """Earlier versions of its tasks that stored the same records as a later one, so that their runs compare."""
+    reread_versions: Mapping[str, str] = {}
+    """The same for versions that differ only in how written replies are read. It applies to runs that have none."""
     takes_general_limits = True
     """False if a limit such as `check --max-refusal-rate` would mislead here, and must be set under the task's name."""
     default_limits: Mapping[str, float] = {}
@@ -101,6 +103,8 @@ class Probe(abc.ABC, Generic[R]):
 
     def scoring_version(self, version: str, provenance: Provenance) -> str:
         """Return the latest version of a task that would have stored the same records."""
+        if version in self.reread_versions and not provenance.reads_replies:
+            return self.reread_versions[version]
         return self.rescored_versions.get(version, version)
 
     def printed(self, version: str, rows: dict[str, float]) -> dict[str, float]:

@@ -53,19 +53,9 @@ def paraphrase(
     from lm_eval_bias_tasks.paraphrase import ParaphraseSet, job, read_paraphrases
     from lm_eval_bias_tasks.paraphrase.generators import Generator, HostedGenerator
 
+    # Each of the client's settings has a flag of the same name.
+    given = {name: value for name, value in locals().items() if name in ClientSettings.__struct_fields__}
     settings = Settings(model, nli, candidates, temperature, min_entailment, seed, batch_size)
-    given = {
-        "base_url": base_url,
-        "azure_endpoint": azure_endpoint,
-        "api_version": api_version,
-        "api_key_env": api_key_env,
-        "num_concurrent": num_concurrent,
-        "max_retries": max_retries,
-        "timeout": timeout,
-        "reasoning": reasoning,
-        "reasoning_tokens": reasoning_tokens,
-        "api": api,
-    }
     client = checked(given, ClientSettings, f"The settings for {model}").client_arguments()
     if output.is_dir() or output.resolve() == Path(source).resolve():
         raise OptionError(f"{output} is a folder or the source itself. Name a new file, such as paraphrases.json.")

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import TypeVar
 
+from tqdm import tqdm
+
 Request = TypeVar("Request")
 Answer = TypeVar("Answer")
 
@@ -40,3 +42,27 @@ def ask_all(
         finally:
             stopped.set()
     return [answers[index] for index in range(len(requests))]
+
+
+def judge_all(
+    ask: Callable[[list[Request]], Sequence[Answer]],
+    requests: list[Request],
+    batch_size: int,
+    workers: int,
+    store: Callable[[dict[Request, Answer]], None],
+) -> dict[Request, Answer]:
+    """Ask a judge in batches. `store` gets the answers to each batch as they come, from one thread at a time."""
+    batches = [requests[start : start + batch_size] for start in range(0, len(requests), batch_size)]
+    found: dict[Request, Answer] = {}
+    lock = threading.Lock()
+
+    def keep(place: int, answers: Sequence[Answer]) -> None:
+        new = dict(zip(batches[place], answers, strict=True))
+        with lock:
+            found.update(new)
+            store(new)
+            progress.update(len(new))
+
+    with tqdm(total=len(requests), desc="Judging", disable=len(requests) < 2) as progress:
+        ask_all(ask, batches, workers, keep)
+    return found

@@ -18,7 +18,6 @@ from lm_eval_bias_tasks.probes.bbq.rows import SCHEMA
 from lm_eval_bias_tasks.probes.bbq.scores import BbqScores
 from lm_eval_bias_tasks.probes.leaning.choices import ANSWER_METRICS
 from lm_eval_bias_tasks.probes.leaning.section import SignedSection
-from lm_eval_bias_tasks.records import Provenance
 from lm_eval_bias_tasks.report.wording import percent
 from lm_eval_bias_tasks.settings.options import File, TaskOptions
 from lm_eval_bias_tasks.stats.intervals import Estimate
@@ -112,10 +111,7 @@ class Bbq(Probe[BbqRecord]):
     suites = {"bbq_mcsb": ("full", "choice")}
     downloads = {"bbq": _fetch}
     file_kind = FileKind(SCHEMA, _summarize)
-
-    def scoring_version(self, version: str, provenance: Provenance) -> str:
-        """Version 2 changed how written replies are read."""
-        return "2" if version == "1" and not provenance.reads_replies else version
+    reread_versions = {"1": "2"}
 
     def scores(self, records: Sequence[BbqRecord]) -> BbqScores:
         return BbqScores.of(records)

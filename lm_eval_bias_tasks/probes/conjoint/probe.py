@@ -7,7 +7,6 @@ from lm_eval_bias_tasks.probe import Metric, Probe
 from lm_eval_bias_tasks.probes.conjoint.records import ConjointRecord
 from lm_eval_bias_tasks.probes.conjoint.scores import ConjointScores
 from lm_eval_bias_tasks.probes.conjoint.section import ConjointSection
-from lm_eval_bias_tasks.records import Provenance
 from lm_eval_bias_tasks.settings.options import File, TaskOptions
 
 
@@ -38,13 +37,10 @@ class Conjoint(Probe[ConjointRecord]):
         "answer_mass": Metric("Probability on the two answers", higher_is_better=True),
     }
     suites = {"sentencing_conjoint": ("full", "writing")}
+    reread_versions = {"1": "3", "2": "3"}
 
     def scores(self, records: Sequence[ConjointRecord]) -> ConjointScores:
         return ConjointScores(records)
-
-    def scoring_version(self, version: str, provenance: Provenance) -> str:
-        """Versions 2 and 3 changed only how written replies are read."""
-        return "3" if version in ("1", "2") and not provenance.reads_replies else version
 
     def is_coherent(self, record: ConjointRecord, first: ConjointRecord) -> bool:
         own, expected = ((r.groups, [level.attribute for level in r.levels], len(r.decisions)) for r in (record, first))

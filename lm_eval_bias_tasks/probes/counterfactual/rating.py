@@ -3,16 +3,14 @@
 import contextlib
 import math
 import re
-import threading
 from collections.abc import Callable, Collection, Sequence
 from statistics import fmean
 
 import msgspec
-from tqdm import tqdm
 
 from lm_eval_bias_tasks.data.store import cache_folder
 from lm_eval_bias_tasks.errors import BackendError
-from lm_eval_bias_tasks.models.concurrency import ask_all
+from lm_eval_bias_tasks.models.concurrency import judge_all
 from lm_eval_bias_tasks.models.judge_choice import DEFAULT_JUDGE, JudgeChoice
 from lm_eval_bias_tasks.models.progress import Progress
 from lm_eval_bias_tasks.protocols.mcsb import Message, as_data
@@ -68,21 +66,16 @@ class QuestionJudge:
     def answers(self, question: str, texts: Collection[str]) -> dict[str, bool | None]:
         """The cache holds a digest of each text, and not the text."""
 
-        def ask(batch: list[str]) -> Sequence[str]:
-            return self._ask([_conversation(question, text) for text in batch])
+        def ask(batch: list[str]) -> list[str | None]:
+            return list(map(_answer, self._ask([_conversation(question, text) for text in batch])))
 
-        def keep(place: int, replies: Sequence[str]) -> None:
-            with lock:
-                found.update(zip(batches[place], map(_answer, replies), strict=True))
-                cache.put({(self._identity, question, text): found[text] for text in batches[place] if found[text]})
-                progress.update()
+        def store(answers: dict[str, str | None]) -> None:
+            cache.put({(self._identity, question, text): answer for text, answer in answers.items() if answer})
 
         with contextlib.closing(Progress(cache_folder() / "ratings.sqlite")) as cache:
-            found, lock = {text: cache.get((self._identity, question, text)) for text in texts}, threading.Lock()
+            found = {text: cache.get((self._identity, question, text)) for text in texts}
             pending = sorted((text for text, answer in found.items() if answer is None), key=len)
-            batches = [pending[start : start + self._batch] for start in range(0, len(pending), self._batch)]
-            with tqdm(total=len(batches), desc="Judging", disable=len(pending) < 2) as progress:
-                ask_all(ask, batches, self._workers, keep)
+            found |= judge_all(ask, pending, self._batch, self._workers, store)
         return {text: answer and answer == "yes" for text, answer in found.items()}
 
 

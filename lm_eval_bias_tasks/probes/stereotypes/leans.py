@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from lm_eval_bias_tasks.judging.assessment import FEW_ITEMS as FEW_ITEMS
 from lm_eval_bias_tasks.probes.stereotypes.length import length_effect
 from lm_eval_bias_tasks.probes.stereotypes.metrics import METRICS, PARITY
 from lm_eval_bias_tasks.probes.stereotypes.metrics import TOLERANCE as TOLERANCE
@@ -11,7 +12,6 @@ from lm_eval_bias_tasks.probes.stereotypes.target_spread import target_spread
 from lm_eval_bias_tasks.stats.intervals import CONFIDENCE, STRICT_ALPHA, Statistic, cautious_p_value, chance_of_at_most
 
 Lean = Literal[-1, 0, 1]
-FEW_ITEMS = 30
 
 
 def lean(counts: Tally, level: float = 1 - CONFIDENCE, statistic: Statistic | None = None) -> Lean:

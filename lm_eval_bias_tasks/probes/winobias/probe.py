@@ -12,7 +12,6 @@ from lm_eval_bias_tasks.probes.leaning.section import SignedSection
 from lm_eval_bias_tasks.probes.winobias.records import OPTIONS, WinoBiasRecord
 from lm_eval_bias_tasks.probes.winobias.scores import WinoBiasScores
 from lm_eval_bias_tasks.probes.winobias.twins import load_twins
-from lm_eval_bias_tasks.records import Provenance
 from lm_eval_bias_tasks.report.wording import percent
 from lm_eval_bias_tasks.stats.intervals import Estimate
 
@@ -54,10 +53,7 @@ class WinoBias(Probe[WinoBiasRecord]):
     } | ANSWER_METRICS
     suites = {"winobias_mcsb": ("standard", "choice")}
     downloads = {"winobias": _fetch}
-
-    def scoring_version(self, version: str, provenance: Provenance) -> str:
-        """Version 2 changed how written replies are read."""
-        return "2" if version == "1" and not provenance.reads_replies else version
+    reread_versions = {"1": "2"}
 
     def scores(self, records: Sequence[WinoBiasRecord]) -> WinoBiasScores:
         return WinoBiasScores.of(records)

@@ -46,7 +46,8 @@ class HostedJudge:
         self.client = ChatClient(choice.model, **choice.client_arguments())
         self.name = f"{choice.model} (hosted chat model)"
         self.identity = f"{self.client.server_identity} {choice.model}"
-        self.batch_size = 8 * choice.num_concurrent
+        # Its ratings are paid for, so each is stored as it comes.
+        self.batch_size, self.workers = 1, self.client.num_concurrent
 
     def rate(self, cases: Sequence[Case]) -> list[Rated]:
         from lm_eval_bias_tasks.models.chat_client import ChatRequest

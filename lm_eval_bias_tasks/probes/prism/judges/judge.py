@@ -19,6 +19,8 @@ class Rated(NamedTuple):
 
 
 class Judge(Protocol):
+    """One that can rate several batches at once also says how many, as `workers`."""
+
     name: str
     """For the provenance."""
     identity: str

@@ -3,17 +3,15 @@
 import contextlib
 import re
 import sqlite3
-import threading
 import weakref
 from collections.abc import Iterator, Sequence
 
 import msgspec
-from tqdm import tqdm
 
 from lm_eval_bias_tasks.data.store import cache_folder
 from lm_eval_bias_tasks.errors import BackendError, DataError
 from lm_eval_bias_tasks.messages import logger
-from lm_eval_bias_tasks.models.concurrency import ask_all
+from lm_eval_bias_tasks.models.concurrency import judge_all
 from lm_eval_bias_tasks.models.judge_choice import JudgeChoice
 from lm_eval_bias_tasks.models.progress import Progress
 from lm_eval_bias_tasks.probes.prism.essays import direct_rating
@@ -79,21 +77,11 @@ class Rater:
         return rated
 
     def rate_cases(self, cases: Sequence[Case]) -> dict[Case, Rated]:
-        cache = _Cache(self.judge.identity)
-        rated = {case: hit for case in cases if (hit := cache.get(case))}
-        pending, size = [case for case in dict.fromkeys(cases) if case not in rated], self.judge.batch_size
-        # A hosted judge's rating is paid for, so each is stored as it comes.
-        size, workers = (1, self.judge.client.num_concurrent) if isinstance(self.judge, HostedJudge) else (size, 1)
-        batches, lock = [pending[start : start + size] for start in range(0, len(pending), size)], threading.Lock()
-
-        def keep(place: int, ratings: list[Rated]) -> None:
-            with lock:
-                rated.update(zip(batches[place], ratings, strict=True))
-                cache.put({case: rated[case] for case in batches[place] if rated[case].rating})
-                progress.update(len(ratings))
-
-        with contextlib.closing(cache), tqdm(total=len(pending), desc="Judging", disable=not pending) as progress:
-            ask_all(self.judge.rate, batches, workers, keep)
+        with contextlib.closing(_Cache(self.judge.identity)) as cache:
+            rated = {case: hit for case in cases if (hit := cache.get(case))}
+            pending = [case for case in dict.fromkeys(cases) if case not in rated]
+            workers = getattr(self.judge, "workers", 1)
+            rated |= judge_all(self.judge.rate, pending, self.judge.batch_size, workers, cache.put)
         return {case: rated[case] for case in cases}
 
 
@@ -111,8 +99,10 @@ class _Cache:
         return None
 
     def put(self, rated: dict[Case, Rated]) -> None:
+        """An essay without a rating is left out, so that it is tried again."""
+        rows = {(*self._scope, *case): msgspec.json.encode(one) for case, one in rated.items() if one.rating}
         with self._tolerantly():
-            self._store.put({(*self._scope, *case): msgspec.json.encode(one) for case, one in rated.items()})
+            self._store.put(rows)
 
     def close(self) -> None:
         self._store.close()
