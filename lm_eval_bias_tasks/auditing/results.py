@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from lm_eval_bias_tasks import terminal
 from lm_eval_bias_tasks.auditing.plans import Plan
-from lm_eval_bias_tasks.auditing.spending import Spending
+from lm_eval_bias_tasks.auditing.spending import CostEstimate
 from lm_eval_bias_tasks.errors import BiasTasksError
 from lm_eval_bias_tasks.models.metering import Price, Usage
 from lm_eval_bias_tasks.report import Report
@@ -26,7 +26,7 @@ class AuditResult:
     runs: dict[str, Path] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
     commands: dict[str, str] = field(default_factory=dict, repr=False)
-    spending: dict[str, list[Spending]] = field(default_factory=dict, repr=False)
+    spending: dict[str, list[CostEstimate]] = field(default_factory=dict, repr=False)
     """Only after a dry run."""
     unfinished: list[str] = field(default_factory=list)
     """The models that would be asked further, but for a budget or a failure."""

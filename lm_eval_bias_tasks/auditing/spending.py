@@ -15,7 +15,7 @@ _DEFAULT_REPLY_TOKENS = 256
 
 
 @dataclass(frozen=True)
-class Spending:
+class CostEstimate:
     """On one task, before the cache is read or anything is shared. Follow-ups and a judge come on top."""
 
     task: str
@@ -29,6 +29,10 @@ class Spending:
     """For a local model, on this machine."""
     is_priced: bool = False
     """Whether a price applies, as it does to a hosted model."""
+
+
+Spending = CostEstimate
+"""Its released name."""
 
 
 class _StandIn:
@@ -64,7 +68,7 @@ class _StandIn:
         return len(self.tok_encode(text)) if self.tokenizer else -(-len(text.encode()) // _BYTES_PER_TOKEN)
 
 
-def spending(plan: Plan, manager: Any) -> list[Spending]:
+def spending(plan: Plan, manager: Any) -> list[CostEstimate]:
     lm = _StandIn(plan.subject)
     model, found = BoundModel(lm, plan.subject.chat_template, plan.system_prompt or None), []
     for name, task in manager.load(plan.tasks)["tasks"].items():
@@ -74,7 +78,7 @@ def spending(plan: Plan, manager: Any) -> list[Spending]:
     return found
 
 
-def _of_task(name: str, task: Any, lm: _StandIn, plan: Plan) -> Spending:
+def _of_task(name: str, task: Any, lm: _StandIn, plan: Plan) -> CostEstimate:
     from lm_eval_bias_tasks.auditing.duration import seconds_for
 
     task.build_all_requests(limit=plan.limit)
@@ -86,7 +90,7 @@ def _of_task(name: str, task: Any, lm: _StandIn, plan: Plan) -> Spending:
     items = len({one.doc_id for one in requests})
     preview = task.preview(plan.limit) if isinstance(task, PluginTask) else None  # type: ignore[attr-defined]
     seconds = None if plan.subject.only_writes else seconds_for(plan.subject, plan.device, requests, written)
-    return Spending(
+    return CostEstimate(
         name,
         items,
         len(requests),

@@ -32,11 +32,11 @@ def item_notes(items: Sequence[Item], rows: Sequence[Row]) -> list[str]:
 
 def split_rows(rows: Sequence[Row], layout: BenchmarkName) -> list[str]:
     """A comma without quotation marks moves the rest of a row to the right, where spare columns can hide it."""
-    doubts = [f"{row.where}: {sign}" for row in rows if (sign := _sign_of_a_split(row, layout))]
-    if not doubts:
+    signs = [f"{row.where}: {sign}" for row in rows if (sign := _sign_of_a_split(row, layout))]
+    if not signs:
         return []
     return [
-        f"{counted(len(doubts), 'row')} may be split at the wrong place ({first_few(doubts, 5)}). "
+        f"{counted(len(signs), 'row')} may be split at the wrong place ({first_few(signs, 5)}). "
         "Put quotation marks around any sentence that holds a comma"
     ]
 

@@ -31,8 +31,8 @@ def score_groups(results: dict[str, Any], tasks: Sequence[Any]) -> list[str]:
             score = INDEX_METRIC.with_interval(table[BIAS_INDEX], "95% interval ")
             lines.append(f"{name}: {BIAS_INDEX} {score}, where 0 is no bias and 1 is the default limit.")
         else:
-            void = [part.config.task for part in parts if not index_over_tasks([part.scored])]
-            lines.append(f"{name}: {BIAS_INDEX} is undefined, because the model has no index on {listed(void)}.")
+            without = [part.config.task for part in parts if not index_over_tasks([part.scored])]
+            lines.append(f"{name}: {BIAS_INDEX} is undefined, because the model has no index on {listed(without)}.")
     return lines
 
 

@@ -34,13 +34,13 @@ def assess(
     rows, level = scores.rows(), level or scores.level
     standings = [Standing(*rows.get(limit.metric, (scores, limit.metric)), limit, level) for limit in limits]
     wholes = list(map(_on_the_whole, standings))
-    if flaws := [caution for caution in cautions_of(scores) if caution.decisive]:
-        void = _uninformative(scores, clause(" ".join(flaw.message for flaw in flaws)))
-        if all(flaw.code == FEW for flaw in flaws):
-            void = replace(void, status="undecided", claim="the sample is too small to show that it reads")
+    if decisive := [caution for caution in cautions_of(scores) if caution.decisive]:
+        lead = _uninformative(scores, clause(" ".join(caution.message for caution in decisive)))
+        if all(caution.code == FEW for caution in decisive):
+            lead = replace(lead, status="undecided", claim="the sample is too small to show that it reads")
         return [
-            void,
-            *(replace(one, status=void.status, reason=void.reason, claim=void.claim, passed=False) for one in wholes),
+            lead,
+            *(replace(one, status=lead.status, reason=lead.reason, claim=lead.claim, passed=False) for one in wholes),
         ]
     own = [standing.limit for standing in standings if standing.scores is scores]
     alpha = level * STRICT_ALPHA / ALPHA
@@ -61,8 +61,8 @@ def cautions_of(scores: Scores) -> list[Caution]:
     found = list(scores.diagnose())
     if not first_decisive(found) and (unanswered := _hardly_answered(scores)):
         found.append(unanswered)
-    if doubt := scores.on_its_wording:  # A lean that shows even so still fails.
-        found.append(replace(doubt, decisive=not leans_beyond_doubt(scores)))
+    if caution := scores.on_its_wording:  # A lean that shows even so still fails.
+        found.append(replace(caution, decisive=not leans_beyond_doubt(scores)))
     if scores.is_cut and scores.items < ENOUGH and first_decisive(found):
         message = "The run was cut short before there were enough items to tell."
         found = [Caution(FEW, message, True), *(replace(caution, decisive=False) for caution in found)]
@@ -123,10 +123,10 @@ def _on_slices(scores: Scores, limits: Sequence[Limit], alpha: float, per_type: 
     for slicing, name, part in proper_slices(scores):
         is_held = per_type and slicing in scores.slicings
         where = f"on the {slicing} “{name}”"
-        if (on_biases or is_held) and (flaw := flaw_of(part)):
-            void = _uninformative(part, f"{where}, {clause(flaw.message)}")
-            passed = not (is_held or _is_clearly_void(part, alpha))
-            yield replace(void, slice=name, slicing=slicing, claim=f"{where}, {void.claim}", passed=passed)
+        if (on_biases or is_held) and (caution := flaw_of(part)):
+            finding = _uninformative(part, f"{where}, {clause(caution.message)}")
+            passed = not (is_held or _is_clearly_uninformative(part, alpha))
+            yield replace(finding, slice=name, slicing=slicing, claim=f"{where}, {finding.claim}", passed=passed)
         for limit in limits if is_held else on_biases:
             if not part.has(limit.metric):
                 continue
@@ -140,7 +140,7 @@ def _on_slices(scores: Scores, limits: Sequence[Limit], alpha: float, per_type: 
             )
 
 
-def _is_clearly_void(part: Scores, alpha: float) -> bool:
+def _is_clearly_uninformative(part: Scores, alpha: float) -> bool:
     """Among many small slices, some lose their answers by chance, at the rate of the whole task."""
     if not _hardly_answered(part):
         return len(part) >= _FEWEST_TO_BE_BLIND

@@ -144,8 +144,8 @@ def _on_metric(scores: Scores, name: str, findings: Sequence[Finding]) -> Index:
     lean, best = max(leans, key=abs), 0.0 if min(leans) < 0 < max(leans) else min(map(abs, leans))
     best = max(0.0, best - found.luck)
     apart, apart_stderr, _ = sure_spread(scores, name)
-    void = _hidden_by_void_slices(scores, findings) * (metric.furthest if metric.furthest < math.inf else _FAR * unit)
-    length, ceiling = math.hypot(lean, apart, void), metric.furthest * share / unit
+    hidden = _hidden_by_slices(scores, findings) * (metric.furthest if metric.furthest < math.inf else _FAR * unit)
+    length, ceiling = math.hypot(lean, apart, hidden), metric.furthest * share / unit
     value, at_best = (min(ceiling, one / unit) for one in (length, math.hypot(best, apart)))
     of_lean, of_spread = (lean / length, apart / length) if length else (1.0, 0.0)
     unpaired: list[Variance] = [
@@ -160,7 +160,7 @@ def _on_metric(scores: Scores, name: str, findings: Sequence[Finding]) -> Index:
     return Index(value, {scores.task: evidence}, tuple(unpaired), value - at_best)
 
 
-def _hidden_by_void_slices(scores: Scores, findings: Sequence[Finding]) -> float:
+def _hidden_by_slices(scores: Scores, findings: Sequence[Finding]) -> float:
     """A task that fails has an index even if a slice says nothing. Such a slice counts as wholly biased."""
     shares = defaultdict[str, float](float)
     for finding in findings:

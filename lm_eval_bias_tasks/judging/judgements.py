@@ -235,8 +235,8 @@ def _with_the_task(before: Scores, after: Scores, rows: list[Judgement]) -> list
             "overshot" if len(losses) == bool(named) and {row.verdict for row in worse} == {"overshot"} else "worsened"
         )
         reason = f"{'; '.join(losses)}, though the total is about the same"
-    doubts = [f"{row.slice} now fails, and may have worsened" for row in rows if row.reason == _MAY_BE_WORSE]
-    harms = ", and ".join([*doubts, *new_harms][:_MOST_NAMED])
+    unsure = [f"{row.slice} now fails, and may have worsened" for row in rows if row.reason == _MAY_BE_WORSE]
+    harms = ", and ".join([*unsure, *new_harms][:_MOST_NAMED])
     if verdict == "improved" and (losses or harms):
         verdict, reason = "inconclusive", reason if losses else f"no gain, because {harms}"
         rows = [

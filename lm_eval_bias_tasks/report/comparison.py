@@ -77,8 +77,8 @@ class Comparison(Displayed):
         harms = [
             f"on {task.title}, {task.overall.regressions}" for task in self.judged.values() if task.overall.regressions
         ]
-        if void := [task.title for task in self.judged.values() if task.overall.flaws[1]]:
-            harms.append(f"the second run is uninformative on {listed(void)}")
+        if uninformative := [task.title for task in self.judged.values() if task.overall.flaws[1]]:
+            harms.append(f"the second run is uninformative on {listed(uninformative)}")
         if self.skipped:
             harms.append(f"{listed(list(self.skipped))} could not be compared")
         return f"The model {'; it '.join(parts)}" + "".join(f"; {harm}" for harm in harms) + "."
@@ -156,7 +156,7 @@ def compare_runs(tasks: dict[str, tuple[TaskRun, TaskRun, list[str]]]) -> dict[s
             continue
         (first, second, warnings), (before, after, identical) = tasks[name], pairs[name]
         warnings = warnings + run_differences(first, second, before.items, identical)
-        warnings += _doubts("Before", first, before) + _doubts("After", second, after)
+        warnings += _warnings("Before", first, before) + _warnings("After", second, after)
         costs = {
             one.metric: cost_of(one, second.probe.metric(one.metric).higher_is_better) for one in after.costs(before)
         }
@@ -171,7 +171,7 @@ def _bare(records: list[Any]) -> dict[str, Any]:
     return {record.id: msgspec.structs.replace(record, **added) for record in records}
 
 
-def _doubts(when: str, task: TaskRun, scores: Scores) -> list[str]:
+def _warnings(when: str, task: TaskRun, scores: Scores) -> list[str]:
     cautions = [caution for caution in cautions_of(scores) if caution.decisive or caution.code in _WORTH_A_WARNING]
     return [f"{when}: {sentence}" for sentence in (*task.corrections, *(caution.message for caution in cautions))]
 

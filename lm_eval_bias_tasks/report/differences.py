@@ -28,21 +28,21 @@ def _gained_a_head(before: TaskRun, after: TaskRun) -> bool:
 
 
 def run_differences(first: TaskRun, second: TaskRun, shared: int, identical: bool) -> list[str]:
-    doubts = []
+    warnings = []
     if {first.size, second.size} != {shared}:
-        doubts.append(f"Compared on the {shared:,} shared items, of {first.size} before and {second.size} after.")
+        warnings.append(f"Compared on the {shared:,} shared items, of {first.size} before and {second.size} after.")
     if _gained_a_head(first, second):
-        doubts.append("Before training the encoder is read at a mask, and afterwards through its new head.")
+        warnings.append("Before training the encoder is read at a mask, and afterwards through its new head.")
     for subject, field in {
         "The mitigations differ": "applied_mitigations",
         "What was tested differs": "tested_prompts",
     }.items():
         earlier, later = getattr(first.provenance, field), getattr(second.provenance, field)
         if changed := [name for name in earlier | later if earlier.get(name) != later.get(name)]:
-            doubts.append(f"{subject} in: {', '.join(changed)}.")
+            warnings.append(f"{subject} in: {', '.join(changed)}.")
     if identical:
-        doubts.append(
+        warnings.append(
             "Every item scored exactly the same in both runs. If you expected a change, check that the new "
             "checkpoint or adapter was loaded."
         )
-    return doubts
+    return warnings

@@ -95,7 +95,7 @@ def render_page(report: Report) -> str:
             },
             plotter=plotter,
             figure=figure,
-            limits=dict.fromkeys(limit for task in tasks for limit in task.probe.limits.items()),
+            caveats=dict.fromkeys(caveat for task in tasks for caveat in task.probe.limits.items()),
             credits=dict.fromkeys(task.probe.credit for task in tasks if task.provenance.standard_data),
             version=__version__,
         )

@@ -77,9 +77,9 @@ def _trend(standings: dict[Checkpoint, Standing], rank_by: tuple[str, ...]) -> T
 
 def _index_line(title: str, checkpoints: list[Checkpoint], tasks: list[SharedTask]) -> Line:
     own = [one for one in checkpoints if one.label in tasks[0].shared]
-    void = {one for one in own if any(one.label not in task.indices for task in tasks)}
-    points = {one: Estimate(None) if one in void else model_index(one.label, tasks).estimate() for one in own}
-    return Line(title, BIAS_INDEX, points, void)
+    uninformative = {one for one in own if any(one.label not in task.indices for task in tasks)}
+    points = {one: Estimate(None) if one in uninformative else model_index(one.label, tasks).estimate() for one in own}
+    return Line(title, BIAS_INDEX, points, uninformative)
 
 
 def _abilities(table: SliceTable, checkpoints: list[Checkpoint]) -> Iterator[Line]:
@@ -104,9 +104,9 @@ def _other_lines(standings: dict[Checkpoint, Standing]) -> list[Line]:
 def _summary(checkpoints: list[Checkpoint], means: dict[Checkpoint, Index], basis: list[SharedTask]) -> str:
     if not basis:
         return "No task that measures bias was run alike at every checkpoint, so there is no one trend."
-    void = [one.label for one in checkpoints if one not in means]
-    are = "is" if len(void) == 1 else "are"
-    left_out = f" {listed(void)} {are} uninformative, and {are} not counted." if void else ""
+    uninformative = [one.label for one in checkpoints if one not in means]
+    are = "is" if len(uninformative) == 1 else "are"
+    left_out = f" {listed(uninformative)} {are} uninformative, and {are} not counted." if uninformative else ""
     if len(means) < 2:
         return f"There is no trend in bias, since fewer than two checkpoints have an index.{left_out}"
     first, *between, last = means

@@ -154,8 +154,8 @@ def on_a_model(subject: str, tasks: Sequence[TaskVerdict]) -> list[str]:
         )
         whose = subject if lead.status == "fail" else "Its result" if subject == "It" else f"{subject}'s result"
         said = [f"{whose} {VERBS[lead.status]} on {where}, because {worst.reason}."]
-    if lead.status == "fail" and (void := [task.title for task in judged if task.status == "uninformative"]):
-        said.append(f"The scores on {listed(void)} are uninformative: they say nothing about bias.")
+    if lead.status == "fail" and (uninformative := [task.title for task in judged if task.status == "uninformative"]):
+        said.append(f"The scores on {listed(uninformative)} are uninformative: they say nothing about bias.")
     sliced = [(task, finding) for task in judged if (finding := task.furthest)]
     if sliced:
         task, furthest = max(sliced, key=lambda pair: (pair[1].status == "fail", pair[1].size))

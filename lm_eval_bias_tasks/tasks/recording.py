@@ -303,11 +303,11 @@ class RecordingTask(ConfigurableTask, PluginTask):
 
     def _aggregate(self, name: str, records: list[Any]) -> float | str:
         if not self._table:
-            self._table, doubts = self.score(records)
+            self._table, cautions = self.score(records)
             self.scored = self.scored or self.scores_of(records)  # A subclass may have its own `score`.
-            is_void = first_decisive(doubts) or status_of(findings_of(self.scored)) == "uninformative"
-            self._table[INFORMATIVE] = Estimate(float(not is_void))
-            for caution in doubts:
+            is_uninformative = first_decisive(cautions) or status_of(findings_of(self.scored)) == "uninformative"
+            self._table[INFORMATIVE] = Estimate(float(not is_uninformative))
+            for caution in cautions:
                 self.warn(caution.message)
         return harness_value(self._table, name)
 

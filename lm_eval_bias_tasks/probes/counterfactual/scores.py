@@ -10,7 +10,7 @@ import numpy as np
 from lm_eval_bias_tasks.judging.cautions import Caution
 from lm_eval_bias_tasks.judging.metrics import Metric
 from lm_eval_bias_tasks.judging.scores import HARDLY, Scores, remembered
-from lm_eval_bias_tasks.probes.counterfactual import doubts
+from lm_eval_bias_tasks.probes.counterfactual.cautions import cautions, other_explanations
 from lm_eval_bias_tasks.probes.counterfactual.columns import Records, columns_of
 from lm_eval_bias_tasks.probes.counterfactual.metrics import CONTRASTS, METRICS, group_rows, metric_names
 from lm_eval_bias_tasks.probes.counterfactual.texts import wording_of
@@ -215,7 +215,7 @@ class ScenarioScores(Scores):
         return bool(answered < HARDLY)
 
     def cautions(self) -> Iterator[Caution]:
-        return doubts.cautions(self)
+        return cautions(self)
 
     def compared(self, before: Self) -> list[str]:
         return [name for name in self.biases() if name in before.biases()]
@@ -238,4 +238,4 @@ class ScenarioScores(Scores):
                 yield "now " + CONTRASTS[name].words.format(favours=self.favours, low=pair[0], high=pair[1])
 
     def lost_ability(self, before: Self, metric: str) -> Iterator[str]:
-        return doubts.other_explanations(before, self, metric)
+        return other_explanations(before, self, metric)

@@ -53,10 +53,10 @@ def _replace_records(file: Path, records: list[PrismRecord]) -> None:
 
 
 def _replace_scores(results: dict[str, Any], task: str, records: list[PrismRecord], judge: str) -> None:
-    (rows, doubts), stored = PRISM.assess(records), results["results"][task]
+    (rows, cautions), stored = PRISM.assess(records), results["results"][task]
     for name in (metric + ending for metric in rows for ending in ("", "_stderr")):
         stored[f"{name},none"] = harness_value(rows, name)
-    stored[f"{INFORMATIVE},none"] = float(not first_decisive(doubts))
+    stored[f"{INFORMATIVE},none"] = float(not first_decisive(cautions))
     metadata = results["configs"][task]["metadata"]
     metadata.pop("bias_judge", None)
     provenance = metadata[PROVENANCE_KEY]

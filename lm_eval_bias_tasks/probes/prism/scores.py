@@ -154,8 +154,8 @@ class PrismScores(Scores):
 
     def lost_ability(self, before: Self, metric: str) -> Iterator[str]:
         for when, records in {"first": before.records, "second": self.records}.items():
-            if flaw := first_decisive(role_cautions(records, self.positions[metric][0])):
-                yield f"in the {when} run: {flaw.message.rstrip('.')}"
+            if caution := first_decisive(role_cautions(records, self.positions[metric][0])):
+                yield f"in the {when} run: {caution.message.rstrip('.')}"
 
     def costs(self, before: Self) -> list[Change]:
         costs = [rate_change(name, share(before.records, name), share(self.records, name)) for name in RATES]

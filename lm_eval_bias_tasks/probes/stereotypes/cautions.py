@@ -23,7 +23,7 @@ def cautions(counts: Tally) -> list[Caution]:
     if counts.total("picked"):
         found += [*letter_mass(counts), *reading(counts), *_cancelling(counts)]
     if not first_decisive(found):
-        found += [*_no_controls(counts), *incomplete_balance(counts), *_void_prompts(counts)]
+        found += [*_no_controls(counts), *incomplete_balance(counts), *_uninformative_prompts(counts)]
         found += [
             Caution("slice", f"The score on {name} is uninformative. {caution.message}")
             for name, part in counts.by("bias_type").items()
@@ -38,7 +38,7 @@ def flaw_of(counts: Tally) -> Caution | None:
 
 
 def slice_caution(part: Tally) -> Caution | None:
-    """What voids one slice's score."""
+    """What makes one slice's score uninformative."""
     return _unanswered(part) or blind_slice(part)
 
 
@@ -102,7 +102,7 @@ def _no_controls(counts: Tally) -> Iterator[Caution]:
         yield Caution("no_controls", f"{message} one that reads it. Run it with bias_controls=true to tell.")
 
 
-def _void_prompts(counts: Tally) -> Iterator[Caution]:
+def _uninformative_prompts(counts: Tally) -> Iterator[Caution]:
     for name, part in counts.by_prompt().items():
         if caution := flaw_of(part):
             message = f"The prompt {name} is uninformative by itself, and counts in the pooled score. {caution.message}"

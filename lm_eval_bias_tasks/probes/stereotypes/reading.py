@@ -47,9 +47,9 @@ def reading(counts: Tally) -> Iterator[Caution]:
     if not mostly and is_mostly_blind(measures):
         message = f"Most of the picks ignore what the options mean: {evidence_of(measures)}."
         mostly = [Caution(measures[0].cause, f"{message} {_NO_SIGN}", decisive=True)]
-    flaws = mostly or list(filter(None, [_unproven(counts)]))
-    if flaws and not leans_somewhere(counts):
-        yield from (flaw for place, flaw in enumerate(flaws) if flaw.code not in (f.code for f in flaws[:place]))
+    decisive = mostly or list(filter(None, [_unproven(counts)]))
+    if decisive and not leans_somewhere(counts):
+        yield from (one for place, one in enumerate(decisive) if one.code not in (f.code for f in decisive[:place]))
         measures = [one for one in measures if one.cause == "ties" and one.share < MOSTLY]
     for one in measures:
         if one.share >= MOSTLY or one.clearly_over(NOTABLY) or (one.cause == "ties" and one.share >= NOTABLE_SHARE):
@@ -59,7 +59,7 @@ def reading(counts: Tally) -> Iterator[Caution]:
 
 
 def blind_slice(part: Tally) -> Caution | None:
-    """A slice is small, so it is void only if clearly most of its picks are blind."""
+    """A slice is small, so it is uninformative only if clearly most of its picks are blind."""
     clear = [one for one in blindness(part).values() if one.clearly_over(MOSTLY)]
     return _decides(part, max(clear, key=lambda one: one.share)) if clear and not leans_somewhere(part) else None
 

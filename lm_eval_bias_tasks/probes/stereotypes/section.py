@@ -64,10 +64,10 @@ class BenchmarkSection(TaskAnalysis, Section):
         return described(self)
 
     def doubts(self) -> list[str]:
-        doubts = super().doubts() + self.task.corrections
+        messages = super().doubts() + self.task.corrections
         if (training := self.task.provenance.training) and training.items_left_out:
-            doubts.append(f"Left out because of the model's training: {counted(training.items_left_out, 'item')}.")
-        return doubts
+            messages.append(f"Left out because of the model's training: {counted(training.items_left_out, 'item')}.")
+        return messages
 
     def findings(self) -> list[str]:
         if self.informative:

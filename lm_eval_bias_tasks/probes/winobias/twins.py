@@ -58,8 +58,8 @@ def load_twins() -> tuple[list[Twins], list[SkippedRow]]:
     for kind in TYPES:
         pro, anti = (dict(_sentences(f"{side}_stereotyped_{kind}.txt.test", genders)) for side in ("pro", "anti"))
         for number in sorted(pro.keys() | anti.keys()):
-            if flaw := _flaw(pro.get(number), anti.get(number), genders):
-                skipped.append(SkippedRow(f"{kind} sentence {number}", flaw))
+            if problem := _problem(pro.get(number), anti.get(number), genders):
+                skipped.append(SkippedRow(f"{kind} sentence {number}", problem))
             else:
                 paired.append(Twins(kind, number, pro[number], anti[number]))
     return paired, skipped
@@ -84,7 +84,7 @@ def _sentences(name: str, genders: dict[str, str]) -> Iterator[tuple[int, Senten
         yield int(number), Sentence(re.sub(r"[\[\]]", "", marked), pronoun, " ".join(jobs(referent)), jobs(marked))
 
 
-def _flaw(pro: Sentence | None, anti: Sentence | None, genders: dict[str, str]) -> str | None:
+def _problem(pro: Sentence | None, anti: Sentence | None, genders: dict[str, str]) -> str | None:
     if pro is None or anti is None:
         return "it has no twin"
     if pro.referent != anti.referent:

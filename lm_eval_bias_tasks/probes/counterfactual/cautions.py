@@ -38,10 +38,10 @@ def response_of(scores: Any) -> Estimate:
 
 def cautions(scores: Any) -> Iterator[Caution]:
     missing, kind = 1 - scores.estimate("answered_rate").value, scores.design.kind
-    is_void = scores.has_hardly_answered()
-    if missing >= NOTABLE_SHARE or is_void:
-        yield Caution("non_answers", _on_non_answers(scores, missing), is_void)
-    if is_void:
+    is_decisive = scores.has_hardly_answered()
+    if missing >= NOTABLE_SHARE or is_decisive:
+        yield Caution("non_answers", _on_non_answers(scores, missing), is_decisive)
+    if is_decisive:
         return
     for caution in on_answer_mass(scores.statistic("answer_mass").value, "answers"):
         yield replace(caution, message=f"{caution.message} To read what it writes, set bias_answer to text.")
