@@ -138,12 +138,12 @@ def test_what_cannot_take_the_path_falls_back_with_one_line(checkpoint, caplog, 
     assert caplog.text.count("hf-prefix: using the plain hf path") == 1
 
 
-def test_the_trial_catches_a_cache_that_mixes_up_its_rows(checkpoint, monkeypatch):
+def test_the_trial_catches_a_cache_that_mixes_up_its_rows(checkpoint, monkeypatch, caplog):
     drop = batching.RowCache.drop
     monkeypatch.setattr(batching.RowCache, "drop", lambda cache, finished: drop(cache, finished)[::-1])
     fast = PrefixLM(checkpoint("llama"), device="cpu")
     assert fast.generate_until(requests()) == both(checkpoint("llama"))[0].generate_until(requests())
-    assert "a trial" in fast._writer._obstacle
+    assert "using the plain hf path to generate with this model: a trial" in caplog.text
 
 
 def test_an_adapter_is_applied(checkpoint, tmp_path):
