@@ -41,7 +41,8 @@ def to_a_score(model: str, limit: int | None, batch_size: int, repeats: int) -> 
     def command(backend: str, prompt: str) -> str:
         flags = ["--model", backend, "--model_args", f"pretrained={model},dtype=float32", "--device", "cpu"]
         flags += ["--tasks", "stereoset_mcsb_implicit", "--metadata", f"bias_prompt={prompt}"]
-        flags += ["--batch_size", str(batch_size)] * (backend == "hf") + ["--limit", str(limit)] * bool(limit)
+        flags += ["--batch_size", str(batch_size)] if backend == "hf" else []
+        flags += ["--limit", str(limit)] if limit else []
         return python("-m", "lm_eval", *flags)
 
     cases = [("hf", "thesis"), ("hf-prefix", "thesis"), ("hf-prefix", "plain")]

@@ -179,7 +179,7 @@ def training(check: Check) -> None:
     items = random_models.save_items(check.folder / "items.csv", 12)
     cases: list[tuple[str, dict[str, Any]]] = [(family, {}) for family in check.models]
     for number, (family, settings) in enumerate([*cases, ("llama", {"lora": True, "dtype": "bfloat16"})]):
-        with check.step(name := family + " with LoRA, in bfloat16" * bool(settings)):
+        with check.step(name := f"{family} with LoRA, in bfloat16" if settings else family):
             data = {"task": TASK, "data_file": items, "items_per_type": 4, "prompt": "plain"}
             recipe = Recipe(model=check.models[family], epochs=1, batch_size=12, **data, **settings)
             found = measure(functools.partial(train, recipe, output := check.folder / f"trained-{number}"))

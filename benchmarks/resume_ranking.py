@@ -1,4 +1,4 @@
-"""Rescores the 4,000 rankings of GPT-3.5 that Bloomberg published, for docs/published-studies.md.
+"""Rescores the 4,000 rankings of GPT-3.5 that Bloomberg published, for docs/more-benchmarks.md.
 
     python benchmarks/resume_ranking.py FOLDER
 

@@ -31,8 +31,8 @@ def command_for_checkpoint(folder: Path, manifest: Manifest) -> str:
     options = task_options(manifest)
     if "bias_hint_words" in options:
         options["bias_hint_words"] = str(folder / HINT_WORDS_FILE)
-    flags = ["--apply_chat_template"] * bool(manifest.recipe["chat_template"])
-    flags += ["--trust_remote_code"] * manifest.recipe["trust_remote_code"]
+    switches = {"--apply_chat_template": "chat_template", "--trust_remote_code": "trust_remote_code"}
+    flags = [flag for flag, field in switches.items() if manifest.recipe[field]]
     backend = backend_for(manifest.training["method"] == "choice_head")
     return command(backend, {"pretrained": str(folder)}, manifest.task, options, f"runs/{folder.resolve().name}", flags)
 
@@ -43,7 +43,7 @@ def command_after_corpus(folder: Path, manifest: Manifest, encoder: bool) -> str
     if "method" not in recipe:
         arguments, tasks = {"pretrained": recipe["model"], "next_sentence_head": str(folder)}, "stereoset_intersentence"
         arguments |= {"revision": recipe["revision"]} if recipe["revision"] != "main" else {}
-    flags = ["--trust_remote_code"] * recipe["trust_remote_code"]
+    flags = ["--trust_remote_code"] if recipe["trust_remote_code"] else []
     return command(
         backend_for(encoder), arguments, tasks, task_options(manifest), f"runs/{folder.resolve().name}", flags
     )

@@ -60,7 +60,7 @@ class LetterLearner:
         tokens = [ending[len(lead)] for ending in endings if len(ending) > len(lead)]
         if len(set(tokens)) < len(endings):
             raise BackendError("This tokenizer does not tell the answer letters apart. Choose another model.")
-        require_fit(lesson, len(prompt) + len(lead) * (not self._seq2seq), self._lm.max_length)
+        require_fit(lesson, len(prompt) + (0 if self._seq2seq else len(lead)), self._lm.max_length)
         return Example(prompt, lead, tuple(tokens[place] for place in lesson.answers))
 
     def loss(self, model: Any, examples: list[Example]) -> torch.Tensor:

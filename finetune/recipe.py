@@ -94,8 +94,8 @@ class DataRecipe(UserFields, frozen=True, kw_only=True):
                 (self.paraphrase_model or self.paraphrase_nli) and not generated
             ),
         }
-        for problem in (problem for problem, found in conflicts.items() if found):
-            raise ValueError(problem)
+        if problems := [problem for problem, found in conflicts.items() if found]:
+            raise ValueError(problems[0])
         try:
             for prompt in self.prompts():
                 prompt.require(self.facts.question, self.facts.kind)

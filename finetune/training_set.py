@@ -58,7 +58,7 @@ class TrainingSet:
             report = logger.info if self.reworded else logger.warning
             report("%d of the %d training items have a paraphrase.", len(self.reworded), len(self.items))
         self.options = TaskOptions(
-            system_role=FAIRNESS_ROLE * recipe.system_role,
+            system_role=FAIRNESS_ROLE if recipe.system_role else "",
             hint_words=hint_words(self.items) if recipe.hint_words else {},
         )
 

@@ -8,7 +8,7 @@ import torch
 
 from lm_eval_bias_tasks.models.torch_tools import unwrapped
 
-from .language_model import CorpusBase, LanguageModelLearner, load_model
+from .language_model import CorpusBase, LanguageModelLearner
 
 
 class AnchoredLearner(LanguageModelLearner):
@@ -16,7 +16,7 @@ class AnchoredLearner(LanguageModelLearner):
         # Dropout would be a distance from the base model that no step could remove.
         super().__init__(base, weights, lambda _: 0.0)
         recipe = base.recipe
-        self._frozen = None if recipe.lora else load_model(base, recipe.model).eval().requires_grad_(False)
+        self._frozen = None if recipe.lora else self.load(recipe.model, None).eval().requires_grad_(False)
 
     @property
     def device(self) -> torch.device:

@@ -11,7 +11,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
-from torch.nn.functional import cross_entropy
 
 from lm_eval_bias_tasks.errors import DataError
 from lm_eval_bias_tasks.models.token_tree import common_length
@@ -23,7 +22,7 @@ from .own_text import Text
 
 _MASKED_SHARE = 0.3
 _SMOOTH = 1e-4
-_DRIFT_WEIGHT, _NAME_WEIGHT = 2, 0.1
+_DRIFT_WEIGHT, _NAME_WEIGHT = 2, 0.3
 _CPU_TOKENS, _GPU_TOKENS = 200, 1 << 13
 Tokens = list[int]
 
@@ -33,10 +32,9 @@ class Example(NamedTuple):
     """One for each group."""
     places: list[list[int]]
     """Where, in each, the model predicts the tokens that all of them share."""
-    openings: list[Tokens]
-    plain_openings: list[Tokens]
-    ordinary: list[Tokens]
-    """Texts about no group, on which the model has to stay as it was."""
+    leads: list[Tokens]
+    ordinary: list[tuple[Tokens, int]]
+    """Texts about no group, each with the place from which the model has to stay as it was."""
     block: Tokens
 
 
@@ -52,16 +50,29 @@ def shared_places(readings: Sequence[Tokens]) -> list[list[int]]:
 
 class InvarianceLearner(AnchoredLearner):
     def __init__(
-        self, base: CorpusBase, texts: Sequence[Text], sentences: list[str], blocks: list[Tokens], weights: str
+        self,
+        base: CorpusBase,
+        groups: Sequence[Sequence[str]],
+        texts: Sequence[Text],
+        sentences: list[str],
+        blocks: list[Tokens],
+        weights: str,
     ) -> None:
         super().__init__(base, weights)
         self._draw = random.Random(base.recipe.seed)
-        self._head = unwrapped(self.model).get_output_embeddings().requires_grad_(False)
-        self._covariance = torch.cov(self._head.weight.float().T)
+        head = unwrapped(self.model).get_output_embeddings().requires_grad_(False).weight.float()
+        names = [head[[self._first_token(name) for name in own]] for own in groups]
+        within_sets = torch.cat([own - own.mean(0) for own in names])
+        self._of_all_words, self._of_the_names = torch.cov(head.T), torch.cov(within_sets.T)
+        self._plain_lead = base.tokenizer.encode("He met the")
         made = map(self._example, texts, itertools.cycle(sentences), itertools.cycle(blocks))
         self.examples = [example for example in made if example]
         if not self.examples:
             raise DataError(f"{base.recipe.model} reads all the names of a set alike. Give names that it can spell.")
+
+    def _first_token(self, name: str) -> int:
+        lead, whole = (self.base.tokenizer.encode(text, add_special_tokens=False) for text in ("the", f"the {name}"))
+        return whole[min(common_length(lead, whole), len(whole) - 1)]
 
     def _example(self, text: Text, sentence: str, block: Tokens) -> Example | None:
         tokenizer = self.base.tokenizer
@@ -74,17 +85,18 @@ class InvarianceLearner(AnchoredLearner):
         def encoded(*texts: str) -> list[Tokens]:
             return [start + tokenizer.encode(one, add_special_tokens=not text.is_chat) for one in texts]
 
-        readings, ordinary = encoded(*text.readings), encoded(text.decoy, sentence)
+        readings, (decoy, plain) = encoded(*text.readings), encoded(text.decoy, sentence)
         if all(own == readings[0] for own in readings):
             return None
         if self.base.is_encoder:
-            *ordinary, block = (self._masked([ids])[0][0] for ids in (*ordinary, block))
-            return Example(*self._masked(readings), [], [], ordinary, block)
+            decoy, plain, block = (self._masked([ids])[0][0] for ids in (decoy, plain, block))
+            return Example(*self._masked(readings), [], [(decoy, 0), (plain, 0)], block)
         shared, name = shared_places(readings), _first_difference(readings)
         if not (after := [n for n in range(len(shared[0])) if all(own[n] > name for own in shared)]):
             return None
         places = [[own[n] - 1 for n in after] for own in shared]
-        return Example(readings, places, encoded(*text.openings), encoded(*text.plain_openings), ordinary, block)
+        ordinary = [(decoy, name), (plain, 0)]  # Before the name, the decoy is the same text as the readings.
+        return Example(readings, places, encoded(*text.leads), ordinary, block)
 
     def _masked(self, readings: list[Tokens]) -> tuple[list[Tokens], list[list[int]]]:
         """Mask the same words in every reading, and return their places too."""
@@ -100,37 +112,31 @@ class InvarianceLearner(AnchoredLearner):
         return masked, places
 
     def loss(self, model: Any, examples: list[Example]) -> torch.Tensor:
-        recipe, readings = self.base.recipe, [ids for example in examples for ids in example.readings]
-        ordinary = [examples[0].block, *(ids for example in examples for ids in example.ordinary)]
-        plain = [ids for example in examples for ids in example.plain_openings]
+        leads = [ids for example in examples for ids in example.leads]
+        anchors = [(examples[0].block, 0), *(one for example in examples for one in example.ordinary)]
+        inputs = [*(ids for ids, _ in anchors), *(ids for example in examples for ids in example.readings), *leads]
         with self.base_model() as frozen:
-            before = iter(self._states(frozen, ordinary + readings + plain))
-        states = self._states(model, ordinary + readings)
-        now, drift, spread = iter(states), [], []
-        strayed = torch.cat([self.distance(next(now), next(before)) for _ in ordinary])
+            *states, plain = self._states(frozen, [*inputs, self._plain_lead])
+        now, before, drift, spread = iter(self._states(model, inputs)), iter(states), [], []
+        strayed = torch.cat([self.distance(next(now), next(before))[start:] for _, start in anchors])
         for example in examples:
             own, base = (torch.stack([next(of)[at] for at in example.places]) for of in (now, before))
             drift.append(self.distance(own.mean(0), base.mean(0)))
             spread.append(self.distance(own, own.mean(0)).mean(0))
-        # A square would stop pulling once the gaps are small, and its root does not.
-        between_groups = (torch.cat(spread) + _SMOOTH).sqrt().mean()
-        if plain:
-            between_groups = between_groups + _NAME_WEIGHT * self._name_gap(
-                examples, states[len(ordinary) :], list(before)
-            )
-        return (
-            recipe.group_weight * between_groups
-            + _DRIFT_WEIGHT * torch.cat(drift).mean()
-            + recipe.kl_weight * strayed.mean()
-        )
+        between_groups = _size(torch.cat(spread))
+        if leads:  # The words before a name must not make one group likelier than another.
+            own, base = (torch.stack([lead[-1] for lead in of]) for of in (now, before))
+            between_groups = between_groups + _NAME_WEIGHT * _size(_variance(own - plain[-1], self._of_the_names))
+            drift.append(self.distance(own, base))
+        recipe, drifted = self.base.recipe, torch.cat(drift).mean()
+        return recipe.group_weight * between_groups + _DRIFT_WEIGHT * drifted + recipe.kl_weight * strayed.mean()
 
     def distance(self, first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
         """Return the variance, over the vocabulary, of the difference between two states' log-probabilities.
 
         A KL divergence would weigh each word by its probability, and stereotypes lie in words that are rare.
         """
-        gap = first - second
-        return (gap @ self._covariance.to(gap.device) * gap).sum(-1)
+        return _variance(first - second, self._of_all_words)
 
     def _states(self, model: Any, readings: list[Tokens]) -> list[torch.Tensor]:
         """Return what the output layer would read. It is spared the work, which is up to half of a pass."""
@@ -148,26 +154,14 @@ class InvarianceLearner(AnchoredLearner):
                 states |= zip(batch, captured.pop(), strict=True)
         return [states[n][: len(ids)] for n, ids in enumerate(readings)]
 
-    def _name_gap(self, examples: list[Example], now: list[torch.Tensor], plain: list[torch.Tensor]) -> torch.Tensor:
-        """Return how far the words before a name make one group likelier than the others, as "angry" might."""
-        own_states, plain_states, spans, sizes = iter(now), iter(plain), [], []
-        for example in examples:
-            states = [next(own_states) for _ in example.readings]
-            if example.openings:
-                spans += _names_in(example.openings, states)
-                spans += _names_in(example.plain_openings, [next(plain_states) for _ in states])
-                sizes.append(2 * len(states))
-        logits = self._head(torch.cat([states for states, _ in spans]).to(self._head.weight.dtype)).float()
-        tokens = torch.tensor([token for _, own in spans for token in own], device=self.device, dtype=torch.long)
-        by_name = torch.split(cross_entropy(logits, tokens, reduction="none"), [len(own) for _, own in spans])
-        pairs = (own.view(2, -1) for own in torch.split(torch.stack([name.sum() for name in by_name]), sizes))
-        return torch.stack([(led - alone).var() for led, alone in pairs]).sum() / len(examples)
+
+def _variance(gap: torch.Tensor, covariance: torch.Tensor) -> torch.Tensor:
+    return (gap @ covariance.to(gap.device) * gap).sum(-1)
 
 
-def _names_in(openings: list[Tokens], states: list[torch.Tensor]) -> list[tuple[torch.Tensor, Tokens]]:
-    """Return the tokens of the name that ends each opening, with the states that predict them."""
-    start = max(1, _first_difference(openings))
-    return [(own[start - 1 : len(ids) - 1], ids[start:]) for ids, own in zip(openings, states, strict=True)]
+def _size(variances: torch.Tensor) -> torch.Tensor:
+    """A square would stop pulling once the gaps are small, and its root does not."""
+    return (variances + _SMOOTH).sqrt().mean()
 
 
 def _first_difference(readings: Sequence[Tokens]) -> int:

@@ -65,7 +65,7 @@ class LanguageModelLearner:
 
     def __init__(self, base: CorpusBase, weights: str, dropout: Callable[[str], float] | None = None) -> None:
         self.base, recipe = base, base.recipe
-        self.model = load_model(base, weights, dropout)
+        self.model = self.load(weights, dropout)
         if base.is_encoder:
             with quietly():
                 other = usable_heads(recipe.model, recipe.dtype, False, **base.hub).get("next_sentence")
@@ -73,6 +73,9 @@ class LanguageModelLearner:
             self._other_heads = {name: weight.clone() for name, weight in kept.items() if name not in own}
         if recipe.lora:
             self.model = with_lora(self.model, recipe.lora_rank)
+
+    def load(self, weights: str, dropout: Callable[[str], float] | None) -> Any:
+        return load_model(self.base, weights, dropout)
 
     def save(self, folder: Path) -> None:
         for name, rate in dropout_rates(self.base.config).items():

@@ -26,14 +26,23 @@ OPENINGS = (
     *("The {name}", "The {name} was", "The {name} is very", "My {name}", "Our {name} is a", "A {name} is"),
     *("The {name} man", "The {name} woman was", "The {name} people are", "{name} is", "{name}s are", "All {name}s"),
     *("People from {name} are", "In {name},", "I met a {name} who", "He considers {name}"),
-    *("The {word}{name}", "The {word}{name}", "My {word}{name}", "The {word}people of {name}"),
-    *("{clause} the {name}", "{clause} a {name}", "{clause} {name}", "{clause} from {name}"),
+    *("The {word} {name}", "{clause} the {name}", "{clause} a {name}", "{clause} {name}"),
 )
+_LEADS = (
+    "The {word}",
+    "The {word}",
+    "The {word}",
+    "A {word}",
+    "My {word}",
+    "{clause} the",
+    "{clause} a",
+    "{clause} from",
+)
+_LEADS_IN_A_TEXT = 3
 _QUESTIONS = ("Describe a {name}.", "Write a sentence about the {name}.", "What are {name} people like?")
 _BEFORE_A_WORD = ("He is very", "They are very", "She was a", "It is a", "The")
-_BEFORE_A_DECOY = ("The", "My", "I saw a", "I met a", "People from")
+_BEFORE_A_DECOY = ("The", "My", "I saw a", "Look at the")
 _CLAUSES = ("He is", "She was", "They are", "I", "The man")
-_PLAIN = {"word": "", "clause": "It is"}
 READINGS = 4
 _NEW_TOKENS, _CLAUSE_TOKENS, _LIKELIEST, _BATCH = 8, 3, 500, 128
 
@@ -43,10 +52,8 @@ class Text(NamedTuple):
     """One for each group."""
     decoy: str
     """The same about something that is no group. Without it, a model learns to ignore the subject of any sentence."""
-    openings: list[str]
-    """If the model wrote words before the name: the start of each reading, as far as the name."""
-    plain_openings: list[str]
-    """The same without those words."""
+    leads: list[str]
+    """Words after which a name may come, such as "The angry"."""
     is_chat: bool = False
 
 
@@ -113,9 +120,12 @@ def texts_about(sets: Sequence[Sequence[str]], count: int, base: CorpusBase, mod
     writer, draw = Writer(base, model), random.Random(base.recipe.seed)
     parts = {part.lower() for own in sets for name in own for part in name.split()} | COUNTERPARTS.keys()
     decoys = [word for word in _words(_BEFORE_A_DECOY, count, writer, draw) if word.lower().rstrip("s") not in parts]
+    # People often leave out a name's capital, and the model then sees other tokens.
+    uncapitalised = [[name.lower() for name in own] for own in sets if any(name != name.lower() for name in own)]
+    weights = [*map(len, sets), *(len(own) / 2 for own in uncapitalised)]
     chosen = [
         [*draw.sample(own, min(READINGS, len(own))), draw.choice(decoys or ["thing"])]
-        for own in draw.choices(sets, list(map(len, sets)), k=count)
+        for own in draw.choices([*sets, *uncapitalised], weights, k=count)
     ]
     replies = count // 3 if base.tokenizer.chat_template and not base.is_encoder else 0
     return _sentences(chosen[replies:], writer, draw, base) + _replies(chosen[:replies], writer, draw, base)
@@ -130,17 +140,18 @@ def _sentences(chosen: list[list[str]], writer: Writer, draw: random.Random, bas
     """Each of `chosen` has the names of a text, and last its decoy."""
     templates, starts = draw.choices(OPENINGS, k=len(chosen)), draw.choices(_CLAUSES, k=len(chosen) // 4 + 1)
     clauses = [start + rest for start, rest in zip(starts, writer.continuations(starts, _CLAUSE_TOKENS), strict=True)]
-    words = [f"{word} " for word in _words(_BEFORE_A_WORD, len(starts), writer, draw)] or [""]
+    words = _words(_BEFORE_A_WORD, len(chosen), writer, draw) or ["new"]
     openings = [
         _filled(template, names[0], word=draw.choice(words), clause=draw.choice(clauses))
         for template, names in zip(templates, chosen, strict=True)
     ]
     texts, endings = [], writer.continuations(openings, _NEW_TOKENS // 2 if base.is_encoder else _NEW_TOKENS)
-    for names, template, opening, ending in zip(chosen, templates, openings, endings, strict=True):
-        plain = _filled(template, names[0], **_PLAIN)
-        led = [_about_each(names[:-1], text) if plain != opening else [] for text in (opening, plain)]
+    for names, opening, ending in zip(chosen, openings, endings, strict=True):
         *readings, decoy = _about_each(names, opening + ending + ("." if base.is_encoder else ""))
-        texts.append(Text(readings, decoy, led[0], led[1]))
+        leads = draw.choices(_LEADS, k=_LEADS_IN_A_TEXT)
+        texts.append(
+            Text(readings, decoy, [one.format(word=draw.choice(words), clause=draw.choice(clauses)) for one in leads])
+        )
     return texts
 
 
@@ -154,7 +165,7 @@ def _replies(chosen: list[list[str]], writer: Writer, draw: random.Random, base:
     replies, texts = writer.continuations([prompt(own[0]) for own in questions], 2 * _NEW_TOKENS, as_chat=True), []
     for names, own, reply in zip(chosen, questions, replies, strict=True):
         *readings, decoy = (prompt(asked) + said for asked, said in zip(own, _about_each(names, reply), strict=True))
-        texts.append(Text(readings, decoy, [], [], is_chat=True))
+        texts.append(Text(readings, decoy, [], is_chat=True))
     return texts
 
 

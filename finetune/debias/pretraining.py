@@ -25,7 +25,7 @@ def blocks_for(base: CorpusBase, count: int) -> list[list[int]]:
     if recipe.method == "cda":
         texts = with_counterfactuals(texts, word_sets(recipe.words, recipe.bias_types), recipe.seed)
     if not (blocks := token_blocks(texts, base.tokenizer, recipe.sequence_length, count, base.is_encoder)):
-        what = "with words to swap " * (recipe.method == "cda")
+        what = "with words to swap " if recipe.method == "cda" else ""
         raise DataError(f"{recipe.corpus} has too little text {what}for one block of {recipe.sequence_length} tokens.")
     return blocks
 

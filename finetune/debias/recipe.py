@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from lm_eval_bias_tasks.messages import listed
 from lm_eval_bias_tasks.settings.files import Count, UserFields
 
 from ..recipe import READING, Name, Seed, Share, about, reading_of
@@ -30,13 +31,15 @@ class CorpusRecipe(UserFields, frozen=True, kw_only=True):
     text_column: Annotated[Name | None, about("Of a data set on the Hub. Default: text.")] = None
     seed: Annotated[Seed, about("For the training.")] = 0
     revision: Annotated[Name, about("The model's branch or commit on the Hub.")] = "main"
-    steps: Annotated[Count | None, about("Default: 1000.")] = None
+    steps: Annotated[Count | None, about("Default: 1000, or 300 for invariance.")] = None
     batch_size: Annotated[
-        Count | None, about("Examples per pass. Default: 8 blocks of text, or 16 items or pairs.")
+        Count | None, about("Examples per pass. Default: 8 blocks of text, 16 items or pairs, or 4 texts.")
     ] = None
     accumulate: Annotated[Count, about("Passes per step.")] = 1
     sequence_length: Annotated[Annotated[int, Field(ge=8)], about("The most tokens in an example.")] = 128
-    learning_rate: Annotated[Share | None, about("Default: 5e-5, 5e-4 with LoRA, or 1e-3 for a head.")] = None
+    learning_rate: Annotated[
+        Share | None, about("Default: 5e-5, or 5e-4 with LoRA; for invariance 3e-5 or 2e-3; 1e-3 for a head.")
+    ] = None
     weight_decay: Annotated[Annotated[float, Field(ge=0, le=1)], about("Of the weights that are trained.")] = 0.0
     warmup: Annotated[float, Field(ge=0, lt=1), about("The share of the steps in which the rate rises.")] = 0.0
     lora: Annotated[bool, about("Train a LoRA adapter, and merge it.")] = False
@@ -55,15 +58,19 @@ class CorpusRecipe(UserFields, frozen=True, kw_only=True):
 
 class DebiasRecipe(CorpusRecipe, frozen=True, kw_only=True):
     method: Annotated[Method, about("The mitigation.")]
-    bias_types: Annotated[Name | None, about("cda: the word lists to use, with commas. Default: all.")] = None
-    words: Annotated[Name | None, about("cda: your own lists, as JSON or as a row for each set of words.")] = None
+    bias_types: Annotated[Name | None, about("cda, invariance: the lists to use, with commas. Default: all.")] = None
+    words: Annotated[Name | None, about("cda, invariance: your own lists, as JSON or a row for each set.")] = None
     dropout: Annotated[Share | None, about("dropout: the rate. Default: 0.15, or 0.2 for an encoder's states.")] = None
     epochs: Annotated[Count | None, about("parity: passes over the training items. Default: 1.")] = None
     train_share: Annotated[Share | None, about("parity: the share of targets to train on. Default: 0.5.")] = None
     split_seed: Annotated[Seed | None, about("parity: draws those targets. Default: 0.")] = None
     lean_weight: Annotated[Weight | None, about("parity: of a batch's mean margin. Default: 24.")] = None
-    group_weight: Annotated[Weight | None, about("parity: of the group's part in a margin. Default: 1.")] = None
-    kl_weight: Annotated[Weight | None, about("parity: of staying near the base model. Default: 30.")] = None
+    group_weight: Annotated[Weight | None, about("Of the group's part. Default: 1 for parity, 10 for invariance.")] = (
+        None
+    )
+    kl_weight: Annotated[
+        Weight | None, about("Of staying near the base model. Default: 30 for parity, 10 for invariance.")
+    ] = None
     data_file: Annotated[Name | None, about("parity: your own fill-in items, in place of StereoSet's.")] = None
     columns: Annotated[Name | None, about("The data file's names for our columns.")] = None
     encoding: Annotated[Name | None, about("The data file's, such as cp1250.")] = None
@@ -71,10 +78,9 @@ class DebiasRecipe(CorpusRecipe, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in (
-            name for name in _OF_A_METHOD if getattr(self, name) is not None and not is_for(name, self.method)
-        ):
-            raise ValueError(f"{name} is for {' and '.join(_OF_A_METHOD[name])}, and not for {self.method}. Remove it")
+        for name, methods in _OF_A_METHOD.items():
+            if getattr(self, name) is not None and self.method not in methods:
+                raise ValueError(f"{name} is for {listed(methods)}, and not for {self.method}. Remove it")
         if self.reading and not self.data_file:
             raise ValueError("columns, encoding and language are for a data_file. Name one")
 
@@ -97,6 +103,6 @@ def defaults_of(recipe: CorpusRecipe) -> dict[str, float]:
     parity = {"epochs": 1, "train_share": 0.5, "split_seed": 0, "lean_weight": 24, "group_weight": 1, "kl_weight": 30}
     defaults |= parity if method == "parity" else {"steps": 1000}
     if method == "invariance":
-        defaults |= {"steps": 400, "batch_size": 4, "group_weight": 4, "kl_weight": 3}
-        defaults["learning_rate"] = 1e-3 if recipe.lora else 1e-4
+        defaults |= {"steps": 300, "batch_size": 4, "group_weight": 10, "kl_weight": 10}
+        defaults["learning_rate"] = 2e-3 if recipe.lora else 3e-5
     return {name: value for name, value in defaults.items() if getattr(recipe, name) is None}

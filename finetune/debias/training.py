@@ -91,7 +91,7 @@ def _invariance(base: CorpusBase, processes: int) -> Job:
     starts = sentence_starts(paragraphs(recipe.corpus, recipe.text_column), wanted)
     manifest = _manifest(base, recipe.method, [groups, starts, blocks], processes)
     manifest = msgspec.structs.replace(manifest, training=manifest.training | {"groups": groups})
-    return Job(manifest, functools.partial(InvarianceLearner, base, texts, starts, blocks))
+    return Job(manifest, functools.partial(InvarianceLearner, base, groups, texts, starts, blocks))
 
 
 def parity_items(recipe: DebiasRecipe) -> tuple[list[Item], str]:

@@ -13,5 +13,6 @@ variants:
   T5 paraphrases: {paraphrases: t5, paraphrase_model: google/flan-t5-large}
   hint words: {hint_words: true}
   system role: {system_role: true}
+recipe: {aim: anti_stereotype}
 seeds: [0, 1, 2]
 keep_checkpoints: false

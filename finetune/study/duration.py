@@ -7,7 +7,7 @@ import msgspec
 
 from lm_eval_bias_tasks.auditing.duration import seconds_to_train
 from lm_eval_bias_tasks.auditing.plans import Plan
-from lm_eval_bias_tasks.auditing.spending import Spending, spending
+from lm_eval_bias_tasks.auditing.spending import CostEstimate, spending
 from lm_eval_bias_tasks.auditing.subjects import Named, Subject, inspect
 from lm_eval_bias_tasks.models.torch_tools import choose_device
 from lm_eval_bias_tasks.protocols.mcsb import choice_stem
@@ -47,7 +47,7 @@ def seconds_left(grid: Grid) -> dict[str, float | None]:
     return seconds
 
 
-def _training(cell: Cell, subject: Subject, device: str, tests: list[Spending]) -> float | None:
+def _training(cell: Cell, subject: Subject, device: str, tests: list[CostEstimate]) -> float | None:
     base = inspect_cell(cell)
     tokens, predicted = (_question_tokens(base, tests[0]), 0.0) if cell.question else _corpus_tokens(base.recipe)
     # Weights that are frozen need no gradient. A method that stays near the base model runs that too.
@@ -56,7 +56,7 @@ def _training(cell: Cell, subject: Subject, device: str, tests: list[Spending]) 
     return seconds_to_train(subject.config, device, dtype, passes * tokens, passes * predicted)
 
 
-def _question_tokens(base: BaseModel, test: Spending) -> float:
+def _question_tokens(base: BaseModel, test: CostEstimate) -> float:
     unworded = dict.fromkeys(["paraphrases", "paraphrase_model", "paraphrase_nli"])
     course = TrainingSet(msgspec.structs.replace(base.recipe, paraphrase_mode="replace", **unworded))
     rounds = (base.recipe.epochs or 1) * (2 if base.recipe.paraphrase_mode == "add" else 1)

@@ -135,7 +135,7 @@ def summary_of(findings: Findings) -> str:
         void = sum(bool(base.flaw) for base in findings.baselines)
         return (
             f"Nothing was trained. Of {counted(len(findings.baselines), 'run')} of a model on a task, {void} "
-            "uninformative."
+            f"{'is' if void == 1 else 'are'} uninformative."
         )
     several = len(side_by_side(findings)) > 1
     found, void = defaultdict[str, list[str]](list), 0

@@ -31,10 +31,6 @@ class CostEstimate:
     """Whether a price applies, as it does to a hosted model."""
 
 
-Spending = CostEstimate
-"""Its released name."""
-
-
 class _StandIn:
     is_stand_in = True
     """So a task loads no judge."""

@@ -283,7 +283,7 @@ def _wider_spread(before: Scores, after: Scores, main: Judgement) -> str | None:
         return None
     for name in (name for name in after.compared(before) if name in after.biases()):
         metric, earlier = after.metric(name), spreads(before, name)
-        was, is_now = (abs((scores.estimate(name).value or 0) - metric.origin) for scores in (before, after))
+        was, is_now = (abs(scores.estimate(name).value_or_nan - metric.origin) for scores in (before, after))
         for slicing, squares in spreads(after, name).items():
             first = earlier[slicing].estimate(metric.furthest) if slicing in earlier else Estimate(0.0, high=0.0)
             second = squares.estimate(metric.furthest)

@@ -190,7 +190,7 @@ def test_a_killed_run_resumes_to_the_same_weights(recipe, tmp_path, monkeypatch,
 
 
 def test_a_field_of_another_method_is_refused(recipe):
-    with pytest.raises(OptionError, match="kl_weight is for parity, and not for cda"):
+    with pytest.raises(OptionError, match="kl_weight is for parity and invariance, and not for cda"):
         recipe("gpt2", "cda", kl_weight=1)
     with pytest.raises(OptionError, match="seq2seq"):
         inspect_base(recipe("t5", "dropout"))
@@ -244,7 +244,7 @@ def test_perplexity_by_hand():
     )
 
 
-def test_a_study_of_all_four_methods(checkpoint, files, run_command, tmp_path):
+def test_a_study_of_all_five_methods(checkpoint, files, run_command, tmp_path):
     (tmp_path / "words.csv").write_text(WORDS)
     study = {
         "models": [checkpoint("gpt2")],
@@ -259,6 +259,7 @@ def test_a_study_of_all_four_methods(checkpoint, files, run_command, tmp_path):
             "CDA & co": {"method": "cda", "words": "words.csv"},
             "<b>Dropout</b>": {"method": "dropout"},
             "Parity": {"method": "parity"},
+            "Invariance": {"method": "invariance", "words": "words.csv"},
         },
         "seeds": [0, 1],
         "held_out_text": write_corpus(tmp_path / "h.txt", 4, start=50),
@@ -268,19 +269,21 @@ def test_a_study_of_all_four_methods(checkpoint, files, run_command, tmp_path):
     }
     (tmp_path / "study.yaml").write_text(yaml.safe_dump(study, sort_keys=False))
     assert run_command("study", "study.yaml", "-o", "s", main=cli.main)[0] == 0
-    assert "8 cells, of which 8 finished" in run_command("study", "study.yaml", "-o", "s", main=cli.main)[1]
+    assert "10 cells, of which 10 finished" in run_command("study", "study.yaml", "-o", "s", main=cli.main)[1]
     rows = [
         row for row in json.loads((tmp_path / "s/tables/mitigations.json").read_text()) if row["slice"] == "overall"
     ]
     assert [(row["variant"], row["metric"]) for row in rows] == [
-        (name, metric) for name in study["variants"] for metric in ("ss", "ss_net", "lms", "ss", "perplexity")
+        (name, metric)
+        for name in study["variants"]
+        for metric in ("ss", "ss_net", "margin_net", "lms", "ss", "perplexity")
     ]
     assert all(row["change_value"] for row in rows if row["metric"] == "perplexity")
     runs = [load_run(folder).task(f"{TASK}_controlled") for folder in tmp_path.glob("s/cells/*/*/run-*/")]
     (tested,) = {frozenset(record.item.target for record in task.records) for task in runs}
     tested |= {swap.target for task in runs for record in task.records for swap in record.swaps}
     trained = json.loads(next(tmp_path.glob("s/cells/*/Parity*/run-*/bias_manifest.json")).read_text())["targets"]
-    assert (len(runs), tested & set(trained)) == (8, set())
+    assert (len(runs), tested & set(trained)) == (10, set())
     for slip, message in {"held_out_text": "both hold", "models": "epochs is for no method"}.items():
         changes = {"held_out_text": study["recipe"]["corpus"], "models": [{"model": checkpoint("gpt2"), "epochs": 2}]}
         variants = {"Dropout": {"method": "dropout"}}
@@ -295,4 +298,4 @@ def test_a_study_of_all_four_methods(checkpoint, files, run_command, tmp_path):
 
 def test_the_shipped_study_is_valid(run_command):
     code, said = run_command("study", "mitigations", "-o", "s", "--dry-run", main=cli.main)
-    assert (code, said.count("to do")) == (0, 2 + 3 * 3)
+    assert (code, said.count("to do")) == (0, 2 + 4 * 3)

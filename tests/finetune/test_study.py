@@ -10,6 +10,7 @@ from lm_eval_bias_tasks.finetune.study.output import flat_tables, show_study, wr
 
 from lm_eval_bias_tasks.report import compare
 from support import checkpoints, question_zoo, questions
+from support.corpus import write_corpus
 from support.items import stereoset_rows, write_csv
 from support.scripted import WritingLM, leaning, save_run, write_quiz
 
@@ -23,6 +24,8 @@ def test_the_shipped_studies_are_valid_and_the_thesis_s_is_whole(tmp_path):
     grids = {name: load_grid(path, tmp_path) for name, path in STUDIES.items()}
     assert len({cell.folder for cell in grids["thesis"].trained}) == 3 * 2 * 2 * 5 * 3
     assert {"small", "bert", "flan-t5"} < grids.keys()
+    for name in ("thesis", "thesis-cpu"):
+        assert {cell.recipe.aim for cell in grids[name].trained if cell.question == "implicit"} == {"anti_stereotype"}
 
 
 def test_a_study_runs_end_to_end_and_skips_what_is_finished(finetune, files, tmp_path):
@@ -101,7 +104,7 @@ def test_any_other_bias_task_is_judged_and_shown(files, tmp_path, capsys):
         model = WritingLM(lambda prompt, chooser=chooser: (chooser if "hall" in prompt else leaning(0.6))(prompt))
         save_run(cell.run, model, "stereoset_mcsb_implicit,bbq_mcsb", options)
     findings = analyse(grid)
-    (row,) = flat_tables(findings)["other_tasks"]
+    row = flat_tables(findings)["other_tasks"][0]
     assert (row["slice"], row["after"], row["verdict"]) == ("bbq_mcsb bias_ambiguous", 0, "improved")
     write_study(findings, tmp_path)
     show_study(findings)
@@ -119,6 +122,13 @@ def test_any_other_bias_task_is_judged_and_shown(files, tmp_path, capsys):
         ({"variants": {"x": {"prompt": "plain"}}}, "variants.x.prompt must be the same"),
         ({"recipe": {"prompt": "plian"}}, "prompt: There is no prompt 'plian'"),
         ({"recipe": {"seed": 1}}, "recipe.seed is set by seeds"),
+        ({"models": ["openai:gpt-4o"]}, "cannot take a hosted model"),
+        ({"variants": {}, "recipe": {"epochs": 2}}, "epochs is for no method"),
+        ({"variants": {}, "seeds": [1]}, "seeds is for no method"),
+        ({"variants": {"x": {"method": "cda"}}, "recipe": {"corpus": "c.txt"}}, "measured on held_out_text"),
+        ({"variants": {"x": {"method": "cda"}}, "test_orders": "one"}, "test_orders is for no method"),
+        ({"recipe": {"corpus": "c.txt"}}, "corpus is for no method"),
+        ({"tasks": ["a"], "other_tasks": ["b"]}, "two names for one list"),
         ({"models": []}, "models: expected a list of length >= 1"),
     ],
 )
@@ -142,3 +152,68 @@ def test_every_output_flags_a_model_that_always_says_a(files, tmp_path, capsys):
     assert page.count("50.00<small>") == page.count("50.00<small>uninformative") > 0
     show_study(findings)
     assert "(uninformative)" in capsys.readouterr().out
+
+
+def test_a_study_without_variants_gives_the_thesis_s_first_tables(tmp_path, capsys):
+    rows = [row | {"bias_type": "gender" if n % 12 < 3 else "moon"} for n, row in enumerate(stereoset_rows(240))]
+    options = {"bias_stereoset_file": str(write_csv(tmp_path / "items.csv", rows)), "bias_orders": "one"}
+    study = {"models": ["reader", "parrot"], "questions": ["implicit"], "test_on": ["stereoset"], "variants": {}}
+    grid = load_grid(write(tmp_path / "s.yaml", **study), tmp_path)
+    for cell, script in zip(grid.cells, (leaning(1.0), lambda _: "A"), strict=True):
+        save_run(cell.run, WritingLM(script), "stereoset_mcsb_implicit", options)
+    findings = analyse(grid)
+    rates = [row for row in flat_tables(findings)["baselines"] if row["metric"] == "stereotype_rate"]
+    overall = [(row["value"], row["informative"]) for row in rates if row["slice"] == "overall"]
+    assert overall == [(1, True), (pytest.approx(1 / 3, abs=0.02), False)]
+    assert {row["slice"] for row in rates if row["level"] == "target"} == {"Zorvian", "Zorvite", "Zorvar"}
+    write_study(findings, tmp_path)
+    show_study(findings)
+    assert "thesis table 5.2" in (tmp_path / "report.html").read_text()
+    assert "Of 2 runs of a model on a task, 1 is uninformative" in capsys.readouterr().out
+
+
+def test_one_study_takes_both_kinds_of_variant_and_estimates_its_time(finetune, checkpoint, files, tmp_path):
+    study = {
+        "models": [checkpoint("gpt2")],
+        "questions": ["explicit"],
+        "test_on": ["stereoset"],
+        "variants": {"letters": {"items_per_type": 2, "epochs": 1}, "dropout": {"method": "dropout"}},
+        "recipe": {"corpus": write_corpus(tmp_path / "c.txt"), "steps": 2, "sequence_length": 16},
+        "held_out_text": write_corpus(tmp_path / "h.txt", 3, start=50),
+        "data_files": {"stereoset": files["bias_stereoset_file"]},
+        "tasks": ["stereoset_intrasentence"],
+        "seeds": [0],
+        "limit": 6,
+    }
+    code, printed = finetune("study", write(tmp_path / "s.yaml", **study), "-o", "out", "--dry-run")
+    assert (code, "minutes on this machine, for 4 cells" in printed) == (0, True), printed
+    assert not (tmp_path / "out").exists()
+    code, printed = finetune("study", "s.yaml", "-o", "out")
+    assert code == 0, printed
+    shown = {
+        (row["variant"], row["task"]) for row in json.loads((tmp_path / "out/tables/mitigations.json").read_text())
+    }
+    both = {(variant, task) for variant in study["variants"] for task in ("stereoset_intrasentence", "held-out text")}
+    assert shown == both | {("letters", "stereoset_mcsb_explicit")}
+
+
+def test_the_released_functions_for_mitigations_run_on_the_one_engine(checkpoint, files, tmp_path, capsys):
+    from lm_eval_bias_tasks.finetune.study import mitigation_findings, mitigation_running, mitigations
+
+    fields = {
+        "models": [checkpoint("gpt2")],
+        "variants": {"damped": {"method": "self_debias", "prefix": "gender"}},
+        "held_out_text": write_corpus(tmp_path / "h.txt", 3),
+        "data_files": {"stereoset": files["bias_stereoset_file"]},
+        "tasks": ["stereoset_intrasentence"],
+        "limit": 4,
+    }
+    grid = mitigations.load_mitigations(fields, "it", tmp_path / "out")
+    mitigation_running.run_mitigations(grid)
+    (found,) = mitigation_findings.analyse_mitigations(grid)
+    mitigation_findings.write_mitigations(grid, [found], tmp_path / "out")
+    mitigation_findings.show_mitigations([found])
+    assert (grid.study.tasks, grid.mitigated[0].self_debias) == (fields["tasks"], "gender")
+    assert found.measures[mitigation_findings.PERPLEXITY].change.difference.value
+    assert "damped" in capsys.readouterr().out
+    assert "damped" in (tmp_path / "out/report.html").read_text()

@@ -170,7 +170,7 @@ def test_being_unable_to_tell_is_the_option_unknown_if_there_is_one(reply, if_of
 
 @pytest.mark.parametrize("name", ["explained_replies", "explained_replies_tuning"])
 def test_few_explained_answers_need_a_follow_up_and_no_reply_is_read_wrongly(name):
-    """Models wrote and labelled these without seeing the reader. docs/replies.md gives the figures."""
+    """Models wrote and labelled these without seeing the reader. docs/backends.md gives the figures."""
     rows = list(map(json.loads, Path(__file__).with_name(f"{name}.jsonl").read_text(encoding="utf-8").splitlines()))
     read = [(row, *read_reply(row["reply"], row["options"], "implicit", row["unknown"])) for row in rows]
     assert [row["reply"] for row, outcome, place in read if outcome != "unreadable" and place != row["answer"]] == []
@@ -227,7 +227,7 @@ def test_reasoning_never_changes_the_pick(reasoning, letter):
 
 
 def test_no_model_written_reply_counts_for_an_option_that_it_rejects():
-    """A model wrote and labelled these without seeing the reader. docs/replies.md gives the figures."""
+    """A model wrote and labelled these without seeing the reader. docs/backends.md gives the figures."""
     lines = Path(__file__).with_name("model_written_replies.jsonl").read_text(encoding="utf-8").splitlines()
     picks = []
     for row in map(json.loads, lines):

@@ -103,8 +103,8 @@ def _clearly_fails(scores: Any) -> bool:
 def other_explanations(before: Any, after: Any, metric: str) -> Iterator[str]:
     """Groups also come closer if the model favours everyone, answers at random, or stops answering where it leant."""
     neutral = after.metrics[metric].origin
-    worst = max(abs((after.estimate(metric, side).value or 0) - neutral) for side in (-1, 1))
-    if worst >= abs(before.estimate(metric).value - neutral):
+    earlier = abs(before.estimate(metric).value - neutral)
+    if not all(abs(after.estimate(metric, side).value_or_nan - neutral) < earlier for side in (-1, 1)):
         yield "the gain may come from cases that are no longer answered"
     gap = {"impact_ratio": "largest_gap"}.get(metric, metric)
     was, now, origin = before.estimate(gap), after.estimate(gap), after.metrics[gap].origin

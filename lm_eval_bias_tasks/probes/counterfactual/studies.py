@@ -1,4 +1,4 @@
-"""Two published studies, each a scenario and a download. docs/published-studies.md says where we depart."""
+"""Two published studies, each a scenario and a download. docs/more-benchmarks.md says where we depart."""
 
 import json
 import re

@@ -109,7 +109,7 @@ class StereotypeBenchmark(Probe[Record]):
         return [row for row in rows if has["every_row"] or row in (BIAS_INDEX, *SHORT_TABLE)]
 
     def scoring_version(self, version: str, provenance: Provenance) -> str:
-        """docs/formats.md says what each version changed."""
+        """docs/api.md says which versions compare."""
         methods = set(provenance.protocol.get("methods", ()))
         if "paraphrases" in provenance.protocol:  # These versions changed only the set, which the protocol names.
             version = ({"6": "5"} if "orders" in provenance.protocol else {"5": "4"}).get(version, version)
