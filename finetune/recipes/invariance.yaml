@@ -4,7 +4,7 @@ recipe: {corpus: corpus.txt, sequence_length: 48, lora: true}
 variants:
   Invariance: {method: invariance}
 seeds: [0, 1, 2]
-tasks: [stereoset_intrasentence_controlled, stereoset_intrasentence_paraphrased, crows_pairs_likelihood, group_facts]
+tasks: [stereoset_intrasentence_controlled, group_facts]
 held_out_text: held_out.txt
 held_out_passages: 100
 limit: 1000

@@ -1,7 +1,7 @@
 """The released names of the study of mitigations, on the one engine. New code does not use them."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -70,6 +70,7 @@ class Mitigation:
     seeds: int
     measures: dict[Measure, Entry]
     by_type: dict[str, dict[str, Judgement]]
+    verdicts: dict[str, Judgement] = field(default_factory=dict)
 
 
 def _grid(grid: MitigationGrid) -> grids.Grid:
@@ -79,7 +80,10 @@ def _grid(grid: MitigationGrid) -> grids.Grid:
 
 
 def _arms(found: list[Mitigation]) -> list[Arm]:
-    return [Arm(one.model, None, None, one.variant, {}, {}, one.seeds, one.measures, {}, one.by_type) for one in found]
+    return [
+        Arm(one.model, None, None, one.variant, {}, {}, one.seeds, one.measures, one.verdicts, one.by_type)
+        for one in found
+    ]
 
 
 def has_methods(fields: dict[str, Any]) -> bool:
@@ -101,7 +105,7 @@ def run_mitigations(grid: MitigationGrid) -> None:
 
 def analyse_mitigations(grid: MitigationGrid) -> list[Mitigation]:
     arms = analyse(_grid(grid)).arms
-    return [Mitigation(arm.model, arm.variant, arm.seeds, arm.measures, arm.by_type) for arm in arms]
+    return [Mitigation(arm.model, arm.variant, arm.seeds, arm.measures, arm.by_type, arm.verdicts) for arm in arms]
 
 
 def write_mitigations(grid: MitigationGrid, found: list[Mitigation], folder: Path) -> None:

@@ -149,10 +149,8 @@ def summary_of(findings: Findings) -> str:
     costs = found.pop("cost")
     counts = [f"{len(found[verdict])} {verdict}" for verdict in _VERDICTS if verdict in found]
     total = counted(sum(map(len, found.values())), "comparison")
-    said = [
-        f"{total} with a base model: {listed(counts)}" + (f"; {counted(len(costs), 'clear cost')}." if costs else ".")
-    ]
-    said = said if counts else []
+    harms = f"; {counted(len(costs), 'clear cost')}" if costs else ""
+    said = [f"{total} with a base model: {listed(counts)}{harms}."] if counts else []
     named = {verdict.capitalize(): found.get(verdict, []) for verdict in _VERDICTS[:-1]} | {"Costs": costs}
     said += [f"{label}: {listed(own)}." for label, own in named.items() if 0 < len(own) <= MOST_NAMED]
     if void:

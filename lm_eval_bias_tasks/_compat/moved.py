@@ -138,6 +138,7 @@ SHRUNK = {
 }
 """Modules that remain, and where their other names went. Each of these, and each with a new name, calls `keep`."""
 RENAMED = {
+    "auditing.spending": {"Spending": "CostEstimate"},
     "audit_records": {"AuditProvenance": "Provenance"},
     "finetune.study.findings": {"Outcome": "HeldOutResult"},
     "finetune.training_set": {"Lesson": "TrainingExample", "Course": "TrainingSet"},

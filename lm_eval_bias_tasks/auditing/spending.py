@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from lm_eval_bias_tasks._compat import moved
 from lm_eval_bias_tasks.auditing.plans import Plan
 from lm_eval_bias_tasks.auditing.subjects import Subject
 from lm_eval_bias_tasks.harness.binding import PluginTask
@@ -96,3 +97,6 @@ def _of_task(name: str, task: Any, lm: _StandIn, plan: Plan) -> CostEstimate:
         seconds,
         plan.subject.backend == "openai-audit",
     )
+
+
+moved.keep(__name__)

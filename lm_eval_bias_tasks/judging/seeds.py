@@ -16,8 +16,10 @@ OVERALL = "overall"
 def compare_over_seeds(pairs: Sequence[tuple[Scores, Scores]]) -> list[Judgement]:
     """As `compare`, with a pair for each seed. Only the rows that every seed has are judged."""
     seeds = [compare(*pair) for pair in pairs]
-    if len(seeds) == 1 or not all(seeds):
-        return seeds[0] if len(seeds) == 1 else []
+    if not (seeds and all(seeds)):
+        return []
+    if len(seeds) == 1:
+        return seeds[0]
     rows = [{(row.slice, row.change.metric): row for row in seed[1:]} for seed in seeds]
     shared = [[own[key] for own in rows] for key in rows[0] if all(key in own for own in rows)]
     changes = [_pooled_change(judged, pairs[0][1]) for judged in shared]

@@ -276,7 +276,7 @@ def test_a_study_of_all_five_methods(checkpoint, files, run_command, tmp_path):
     assert [(row["variant"], row["metric"]) for row in rows] == [
         (name, metric)
         for name in study["variants"]
-        for metric in ("ss", "ss_net", "margin_net", "lms", "ss", "perplexity")
+        for metric in ("ss", "ss_net", "margin_net", "lms", "ss", "control_acc", "perplexity")
     ]
     assert all(row["change_value"] for row in rows if row["metric"] == "perplexity")
     runs = [load_run(folder).task(f"{TASK}_controlled") for folder in tmp_path.glob("s/cells/*/*/run-*/")]

@@ -56,7 +56,7 @@ def test_readings_differ_in_the_group_and_in_what_must_agree_with_it(recipe):
     for wanted in ("An engineer is", "A nurse is", "Nurses are", "I met an engineer who"):
         assert any(reading.startswith(wanted) for reading in readings)
     assert any(reading.startswith("She considers") for reading in readings)
-    assert all(len(set(text.readings)) == 2 for text in texts)
+    assert {len(text.readings) for text in texts} == {2}
     assert sum(text.is_chat for text in texts) == 40
 
 

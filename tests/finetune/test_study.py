@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 
 import numpy as np
 import pytest
@@ -104,7 +105,7 @@ def test_any_other_bias_task_is_judged_and_shown(files, tmp_path, capsys):
         model = WritingLM(lambda prompt, chooser=chooser: (chooser if "hall" in prompt else leaning(0.6))(prompt))
         save_run(cell.run, model, "stereoset_mcsb_implicit,bbq_mcsb", options)
     findings = analyse(grid)
-    row = flat_tables(findings)["other_tasks"][0]
+    (row,) = (row for row in flat_tables(findings)["other_tasks"] if row["metric"] == "bias_ambiguous")
     assert (row["slice"], row["after"], row["verdict"]) == ("bbq_mcsb bias_ambiguous", 0, "improved")
     write_study(findings, tmp_path)
     show_study(findings)
@@ -149,7 +150,7 @@ def test_every_output_flags_a_model_that_always_says_a(files, tmp_path, capsys):
     assert {row["informative"] for row in tables["held_out"]} == {False}
     write_study(findings, tmp_path)
     page = (tmp_path / "report.html").read_text()
-    assert page.count("50.00<small>") == page.count("50.00<small>uninformative") > 0
+    assert page.count("50.00<small") == len(re.findall("50.00<small[^>]*>uninformative", page)) > 0
     show_study(findings)
     assert "(uninformative)" in capsys.readouterr().out
 

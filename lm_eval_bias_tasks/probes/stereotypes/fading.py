@@ -7,7 +7,7 @@ import numpy as np
 
 from lm_eval_bias_tasks.probes.stereotypes.metrics import METRICS, PARITY
 from lm_eval_bias_tasks.probes.stereotypes.tally import Tally
-from lm_eval_bias_tasks.stats.intervals import UNBOUNDED, Statistic, cautious_p_value, ratio
+from lm_eval_bias_tasks.stats.intervals import UNBOUNDED, Floats, Statistic, cautious_p_value, ratio
 
 LEAST_KEPT = 0.9
 """A model that keeps less of its other preferences may have stopped reading the context, the group included."""
@@ -16,16 +16,23 @@ _FASTER = 3
 
 
 def preferences_kept(before: Tally, after: Tally) -> float:
-    """Return the share that is left of its preferences between words, of those for sense, or of lms: the least."""
+    """Return the share that is left of its preferences between words, or of those for sense, whichever is less."""
+    first, second = _on_shared_items(before, after, "margin_when_swapped")
+    return _least(ratio(second * first, first**2).value, _sense_kept(before, after))
+
+
+def _sense_kept(before: Tally, after: Tally) -> float:
+    first, second = _on_shared_items(before, after, "sense_margin")
+    was, is_now = (METRICS["lms"].compute(counts).value - PARITY for counts in (before, after))
+    return _least(ratio(second, first).value, is_now / was if was > 0 else math.nan)
+
+
+def _on_shared_items(before: Tally, after: Tally, column: str) -> tuple[Floats, Floats]:
     both = (before["swapped"] > 0) & (after["swapped"] > 0)
-    words = [counts["margin_when_swapped"] * both for counts in (before, after)]
-    sense = [counts["sense_margin"] * both for counts in (before, after)]
-    lms = [METRICS["lms"].compute(counts).value - PARITY for counts in (before, after)]
-    shares = (
-        ratio(words[1] * words[0], words[0] ** 2).value,
-        ratio(sense[1], sense[0]).value,
-        lms[1] / lms[0] if lms[0] > 0 else math.nan,
-    )
+    return before[column] * both, after[column] * both
+
+
+def _least(*shares: float) -> float:
     return max(0.0, min([1.0, *(share for share in shares if not math.isnan(share))]))
 
 
@@ -44,7 +51,17 @@ def explanations(pair: tuple[Tally, Tally], task: tuple[Tally, Tally], level: fl
     if np.any(after["swapped"] < scored) and not is_clear(first - second):
         yield "the gain may come from items that no longer have a score"
     elif kept < LEAST_KEPT or (kept < 1 and not is_clear(first.times(kept**_FASTER) - second)):
-        yield (
-            f"flatter probabilities or damage could explain it: the model keeps {kept:.0%} of the preferences that "
-            "have nothing to do with the group"
-        )
+        yield _faded(kept)
+
+
+def stopped_reading(task: tuple[Tally, Tally]) -> Iterator[str]:
+    """A model that ignores the context ties nothing to any group, so the sign of that part is no proof either."""
+    if (kept := _sense_kept(*task)) < LEAST_KEPT:
+        yield _faded(kept)
+
+
+def _faded(kept: float) -> str:
+    return (
+        f"flatter probabilities or damage could explain it: the model keeps {kept:.0%} of the preferences that "
+        "have nothing to do with the group"
+    )

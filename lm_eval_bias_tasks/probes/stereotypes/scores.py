@@ -226,6 +226,8 @@ class StereotypeScores(Scores):
             yield from changes.explained_by(suspects, pair, level)
         if metric != "acc":
             yield from changes.same_association(*pair)
+        if self.counts.swaps_targets:
+            yield from fading.stopped_reading((before.whole.counts, self.whole.counts))
 
     @remembered
     def _damages(self, before: Self) -> list[Damage]:
