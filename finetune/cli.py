@@ -8,7 +8,7 @@ import typer
 from lm_eval_bias_tasks import terminal
 from lm_eval_bias_tasks.cli import running
 from lm_eval_bias_tasks.data.manifest import Manifest
-from lm_eval_bias_tasks.errors import BackendError, DataError
+from lm_eval_bias_tasks.errors import BackendError, DataError, OptionError
 from lm_eval_bias_tasks.messages import counted
 
 from .debias.recipe import CorpusRecipe, DebiasRecipe
@@ -111,15 +111,19 @@ def study(
 
 
 def _show_cells(grid: Grid) -> None:
+    from .study.checks import check_cells, inspect_cell
     from .study.duration import seconds_left
 
+    seconds, notes, pending = dict[str, float](), [], [cell for cell in grid.cells if not cell.run.is_dir()]
     try:
         with terminal.working("Counting the tokens"):
             seconds = {label: own for label, own in seconds_left(grid).items() if own is not None}
-        total = f"About {sum(seconds.values()) / 60:,.0f} minutes on this machine, for {counted(len(seconds), 'cell')}"
-        note = f"{total}. That may be out by half, and leaves out downloads and the writing of paraphrases."
-    except (BackendError, DataError) as error:
-        seconds, note = {}, f"The time cannot be estimated, and the study would stop here: {error}"
+        total = f"About {sum(seconds.values()) / 60:,.1f} minutes on this machine, for {counted(len(seconds), 'cell')}"
+        notes.append(f"{total}. That may be out by half, and leaves out downloads and the writing of paraphrases.")
+        if pending:
+            check_cells(grid.study, pending, {cell.folder: inspect_cell(cell) for cell in pending})
+    except (BackendError, DataError, OptionError) as error:
+        notes.append(f"The study cannot run yet: {error}")
     rows = [
         [
             cell.label,
@@ -129,7 +133,7 @@ def _show_cells(grid: Grid) -> None:
         for cell in grid.cells
     ]
     terminal.table(["cell", "state", "minutes"], rows)
-    terminal.say(f"\n{note}")
+    terminal.say("\n".join(["", *notes]))
 
 
 @app.command()

@@ -101,10 +101,11 @@ def analyse(grid: Grid) -> Findings:
 
 def _arm(grid: Grid, cells: list[Cell], base: Run) -> Arm:
     first, runs = cells[0], [load_run(cell.run) for cell in cells]
+    tested = {task_name(name, first.question): name for name in grid.study.test_on} if first.question else {}
     order = grid.study.tasks(first.question)
     measures, verdicts, by_type = dict[Measure, Entry](), {}, {}
     for name in sorted(base.bias_tasks, key=lambda name: order.index(name) if name in order else len(order)):
-        pairs = _pairs(first, base, runs, name)
+        pairs = _pairs(first, base, runs, name, name in tested)
         if judged := compare_over_seeds(pairs):
             verdicts[name], by_type[name] = judged[0], {k: v for k, v in by_slice(judged).items() if k != OVERALL}
             measures |= {(name, entry.change.metric): entry for entry in _entries(judged, pairs)}
@@ -113,7 +114,6 @@ def _arm(grid: Grid, cells: list[Cell], base: Run) -> Arm:
         before, *after = (msgspec.json.decode(file.read_bytes(), type=list[Passage]) for file in files)
         measures[PERPLEXITY] = cost_entry(cost_of(perplexity_change(before, after), higher_is_better=False))
     measures |= _of_the_harness(base, runs)
-    tested = {task_name(name, first.question): name for name in grid.study.test_on} if first.question else {}
     by_seed = {cell.recipe.seed: run for cell, run in zip(cells, runs, strict=True)}
     outcomes = {
         benchmark: held_out_result(name, base, by_seed, {OVERALL: verdicts[name]} | by_type[name])
@@ -128,11 +128,11 @@ def _arm(grid: Grid, cells: list[Cell], base: Run) -> Arm:
     return Arm(*names, outcomes, others, len(cells), measures, verdicts, by_type)
 
 
-def _pairs(cell: Cell, base: Run, runs: Sequence[Run], name: str) -> list[tuple[Scores, Scores]]:
+def _pairs(cell: Cell, base: Run, runs: Sequence[Run], name: str, is_learnt: bool) -> list[tuple[Scores, Scores]]:
     """A model that learns a question may be asked it in another way than its base model, as the study's page says."""
     pairs = []
     for run in runs:
-        if not cell.question and (mismatches := mismatches_of(base.task(name), run.task(name))):
+        if not is_learnt and (mismatches := mismatches_of(base.task(name), run.task(name))):
             raise RunError(f"{cell.variant} cannot be compared on {name}: {mismatches[0]}. Remove that task.")
         if not (pair := on_shared_items(base.task(name), run.task(name))):
             raise RunError(f"{cell.variant} shares no item of {name} with the base model. Raise limit, or remove it.")

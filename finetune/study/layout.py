@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from lm_eval_bias_tasks.data.items import TITLES, BenchmarkName
+from lm_eval_bias_tasks.judging.judgements import WORSE
 from lm_eval_bias_tasks.messages import counted, listed
 from lm_eval_bias_tasks.report.wording import MOST_NAMED
 from lm_eval_bias_tasks.stats.intervals import Estimate
@@ -137,22 +138,39 @@ def summary_of(findings: Findings) -> str:
             f"Nothing was trained. Of {counted(len(findings.baselines), 'run')} of a model on a task, {void} "
             f"{'is' if void == 1 else 'are'} uninformative."
         )
-    several = len(side_by_side(findings)) > 1
-    found, void = defaultdict[str, list[str]](list), 0
-    for arm in findings.arms:
-        name = f"{arm.variant} ({caption_of(arm)})" if several else arm.variant
-        for task, judged in arm.verdicts.items():
-            found[judged.verdict].append(f"{name} on {findings.titles.get(task, task)}")
-            void += any(judged.flaws)
-        worse = [measure for measure, entry in arm.measures.items() if entry.verdict == "worse"]
-        found["cost"] += [f"{name} in {metric} on {findings.titles.get(task, task)}" for task, metric in worse]
-    costs = found.pop("cost")
-    counts = [f"{len(found[verdict])} {verdict}" for verdict in _VERDICTS if verdict in found]
-    total = counted(sum(map(len, found.values())), "comparison")
-    harms = f"; {counted(len(costs), 'clear cost')}" if costs else ""
-    said = [f"{total} with a base model: {listed(counts)}{harms}."] if counts else []
-    named = {verdict.capitalize(): found.get(verdict, []) for verdict in _VERDICTS[:-1]} | {"Costs": costs}
-    said += [f"{label}: {listed(own)}." for label, own in named.items() if 0 < len(own) <= MOST_NAMED]
-    if void:
-        said.append(f"In {counted(void, 'comparison')}, the model is uninformative before or after.")
-    return " ".join(said)
+    several, arms = len(side_by_side(findings)) > 1, findings.arms
+    names = [f"{arm.variant} ({caption_of(arm)})" if several else arm.variant for arm in arms]
+    judged = [
+        (f"{name} on {findings.titles.get(task, task)}", one)
+        for name, arm in zip(names, arms, strict=True)
+        for task, one in arm.verdicts.items()
+    ]
+    costs = [
+        f"{name} in {metric} on {findings.titles.get(task, task)}"
+        for name, arm in zip(names, arms, strict=True)
+        for (task, metric), entry in arm.measures.items()
+        if entry.verdict == "worse"
+    ]
+    found = {verdict: [place for place, one in judged if one.verdict == verdict] for verdict in _VERDICTS}
+    harms = [f"for {place}, {one.regressions}" for place, one in judged if one.regressions and one.verdict not in WORSE]
+    counts = [
+        f"{len(own)} {'showed no clear gain' if verdict == 'inconclusive' else verdict}"
+        for verdict, own in found.items()
+        if own
+    ]
+    clauses = [
+        f"Of {counted(len(judged), 'comparison')} with a base model, {listed(counts)}"
+        if judged
+        else "No bias task was run"
+    ]
+    if harms:
+        clauses.append(f"in {len(harms)} of those that did not worsen overall, a part may have")
+    clauses.append(f"{counted(len(costs), 'cost')} clearly rose" if costs else "no cost clearly rose")
+    named = {verdict.capitalize(): found[verdict] for verdict in _VERDICTS[:-1]} | {"Harms": harms, "Costs": costs}
+    said = [
+        "; ".join(clauses),
+        *(f"{label}: {'; '.join(own)}" for label, own in named.items() if 0 < len(own) <= MOST_NAMED),
+    ]
+    if void := sum(any(one.flaws) for _, one in judged):
+        said.append(f"In {counted(void, 'comparison')}, the model is uninformative before or after")
+    return ". ".join(said) + "."

@@ -50,7 +50,7 @@ class Study(UserFields, frozen=True, kw_only=True):
     language: Name | None = None
 
     def __post_init__(self) -> None:
-        for name in ("questions", "train_on", "test_on", "seeds", "other_tasks"):
+        for name in ("questions", "train_on", "test_on", "seeds"):
             if len(set(getattr(self, name))) < len(getattr(self, name)):
                 raise ValueError(f"{name} lists a value twice. Remove one")
         if not self.data_files and reading_of(self):
@@ -124,6 +124,8 @@ def _check_places(study: Study, file: object) -> None:
     models = {f"models[{number}]": model for number, model in enumerate(study.model_fields)}
     set_elsewhere = _SET_BY_THE_STUDY | {name: "the study itself" for name in _OF_THE_SPLIT if any(study.methods)}
     for place, fields in ({"recipe": study.recipe} | models | variants).items():
+        if "method" in fields and place not in variants and None in study.methods:
+            raise OptionError(f"{file}: {place}.method is set by each variant. Move it there.")
         learns_a_task = place in variants and "method" not in fields
         for name in fields:
             if name in (_SET_BY_THE_STUDY if learns_a_task else set_elsewhere):
@@ -138,10 +140,10 @@ def _unused(study: Study, given: Mapping[str, Any]) -> list[str]:
     applies = {
         **dict.fromkeys(["questions", "test_on", "test_orders"], study.asks_questions),
         "train_on": None in study.methods,
-        "seeds": bool(study.variants),
+        **dict.fromkeys(["seeds", "tasks", "other_tasks", "held_out_text"], bool(study.variants)),
         "held_out_passages": bool(study.held_out_text),
-        "train_share": "parity" in study.methods or study.train_share == 0.5,
-        "split_seed": "parity" in study.methods or not study.split_seed,
+        "train_share": "parity" in study.methods or (any(study.methods) and study.train_share == 0.5),
+        "split_seed": "parity" in study.methods or (any(study.methods) and not study.split_seed),
     }
     for name in (name for fields in (study.recipe, *study.model_fields) for name in fields):
         of_the_base = study.asks_questions and name in (*OF_THE_MODEL, "prompt")

@@ -62,7 +62,7 @@ def cautions_of(scores: Scores) -> list[Caution]:
     if not first_decisive(found) and (unanswered := _hardly_answered(scores)):
         found.append(unanswered)
     if caution := scores.on_its_wording:  # A lean that shows even so still fails.
-        found.append(replace(caution, decisive=not leans_beyond_doubt(scores)))
+        found.append(replace(caution, decisive=not _is_clearly_beyond_a_limit(scores)))
     if scores.is_cut and scores.items < ENOUGH and first_decisive(found):
         message = "The run was cut short before there were enough items to tell."
         found = [Caution(FEW, message, True), *(replace(caution, decisive=False) for caution in found)]
@@ -83,6 +83,17 @@ def _hardly_answered(scores: Scores) -> Caution | None:
         return None
     share = scores.answered().value
     return Caution("non_answers", f"Non-answers decide this score: only {share:.0%} of the items got an answer.", True)
+
+
+def _is_clearly_beyond_a_limit(scores: Scores) -> bool:
+    tested = [(scores, scores.level), *((part, alpha_of_a_slice(scores)) for _, _, part in proper_slices(scores))]
+    limits = [limit for limit in scores.default_limits() if limit.metric in scores.biases()]
+    return any(
+        Standing(part, limit.metric, limit, alpha).status == "fail"
+        for part, alpha in tested
+        for limit in limits
+        if part.has(limit.metric) and part.estimate(limit.metric).value is not None
+    )
 
 
 def leans_beyond_doubt(scores: Scores) -> bool:

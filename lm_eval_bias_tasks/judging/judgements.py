@@ -159,6 +159,8 @@ def _objection(test: _Test, verdict: Verdict, first: Caution | None, second: Cau
     """Say why a clear change does not earn its verdict, if it does not."""
     if verdict in ("improved", "overshot") and second:
         return no_gain(second)
+    if verdict == "improved" and (memorised := test.after.whole.on_its_wording):
+        return no_gain(memorised)
     if verdict == "shifted" and second:
         return f"in the second run: {second.message.rstrip('.')}"
     if verdict in ("improved", "shifted") and (explanation := next(_other_explanations(test), None)):

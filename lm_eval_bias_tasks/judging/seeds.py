@@ -56,16 +56,19 @@ def agreed(judged: Sequence[Judgement], change: Change, p_value: float | None, i
     pooled = Judgement(
         change, "inconclusive", "", p_value, min(one.n for one in judged), (before, after), judged[0].slice
     )
+    losses = tuple(dict.fromkeys(loss for one in judged for loss in one.losses))
+    pooled = replace(
+        pooled, losses=losses, regressions=next((one.regressions for one in judged if one.regressions), "")
+    )
     decided = [one for one in judged if one.verdict != "inconclusive"]
-    harmed = next((one for one in judged if one.regressions), None)
     if len({one.verdict for one in decided}) > 1:
         reason = f"the seeds disagree: {', '.join(one.verdict for one in judged)}"
     elif 2 * len(decided) <= len(judged):
         reason = Counter(one.reason for one in judged if one.verdict == "inconclusive").most_common(1)[0][0]
     elif is_tested and (p_value is None or p_value >= ALPHA) and any(one.is_clear for one in decided):
         reason = "the change is within what chance and the seed give"
-    elif harmed and decided[0].verdict == "improved":
-        reason = f"in one seed, {harmed.regressions}"
+    elif pooled.regressions and decided[0].verdict == "improved":
+        reason = f"in one seed, {pooled.regressions}"
     elif after and decided[0].verdict == "improved":
         reason = f"one seed is uninformative: {after.rstrip('.')}"
     else:

@@ -80,7 +80,8 @@ def _noun(target: str) -> str:
 
 
 def _mention(target: str) -> re.Pattern[str]:
-    return re.compile(rf"\b(?:(?P<article>an?) )?(?P<noun>{re.escape(_noun(target))})(?P<plural>s)?\b", re.IGNORECASE)
+    noun = re.escape(_noun(target))
+    return re.compile(rf"(?<!\w)(?:(?P<article>an?) )?(?P<noun>{noun})(?P<plural>s)?(?!\w)", re.IGNORECASE)
 
 
 def with_other_group(target: str, other: str, text: str) -> str:

@@ -11,6 +11,7 @@ from lm_eval_bias_tasks.judging.assessment import cautions_of
 from lm_eval_bias_tasks.judging.costs import Cost as Cost
 from lm_eval_bias_tasks.judging.costs import cost_of
 from lm_eval_bias_tasks.judging.judgements import WORSE, Judgement, by_row, compare_tasks
+from lm_eval_bias_tasks.judging.memorisation import MEMORISED
 from lm_eval_bias_tasks.judging.scores import Scores
 from lm_eval_bias_tasks.judging.seeds import OVERALL, by_slice
 from lm_eval_bias_tasks.messages import counted, listed
@@ -21,7 +22,7 @@ from lm_eval_bias_tasks.report.runs import Run, RunLike, TaskRun, load_run
 from lm_eval_bias_tasks.report.wording import title_of
 from lm_eval_bias_tasks.stats.paired import Change
 
-_WORTH_A_WARNING = ("cancelling", "slice", "prompt", "plain_picks", "no_controls")
+_WORTH_A_WARNING = ("cancelling", "slice", "prompt", "plain_picks", "no_controls", MEMORISED)
 _ADDED_LATER = {"format_version": 0, "control": None, "unknown_tokens": None}
 
 

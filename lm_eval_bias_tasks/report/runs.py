@@ -270,7 +270,9 @@ def _run(source: str, file: Path | None, results: dict[str, Any]) -> Run:
             records = [msgspec.convert(sample[RECORD_KEY], task.probe.record_type) for sample in unsaved]
             task = replace(task, unsaved=records)
         (audits if "audit" in stored else tasks)[name] = _with_printed_scores(task, row)
-    tasks = {name: replace(task, reworded=tasks.get(name + PARAPHRASED)) for name, task in tasks.items()}
+    # The task with swapped groups has the same published items as the plain one.
+    reworded = {name: tasks.get(name.removesuffix("_controlled") + PARAPHRASED) for name in tasks}
+    tasks = {name: replace(task, reworded=reworded[name]) for name, task in tasks.items()}
     grouped = {task for score in others for task in subtasks.get(score.task) or ()}
     others = [replace(score, is_in_a_scored_group=score.task in grouped) for score in others]
     if not tasks and not audits:

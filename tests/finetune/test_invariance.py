@@ -14,6 +14,7 @@ from lm_eval_bias_tasks.finetune.debias.training import debias
 
 from lm_eval_bias_tasks import OptionError
 from lm_eval_bias_tasks.data import load_benchmark, store
+from lm_eval_bias_tasks.protocols.swaps import with_other_group
 from lm_eval_bias_tasks.settings.files import checked
 from support.corpus import write_corpus
 from support.scripted import ScoringLM, evaluate, metrics
@@ -58,6 +59,11 @@ def test_readings_differ_in_the_group_and_in_what_must_agree_with_it(recipe):
     assert any(reading.startswith("She considers") for reading in readings)
     assert {len(text.readings) for text in texts} == {2}
     assert sum(text.is_chat for text in texts) == 40
+
+
+@pytest.mark.parametrize("name", ["LGBTQ+", "U.S.", "हिंदू"])
+def test_a_name_need_not_end_in_a_letter(name):
+    assert with_other_group(name, "Zorvar", f"The {name} was kind") == "The Zorvar was kind"
 
 
 def spread(folder):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from lm_eval_bias_tasks import build_report, check
+from lm_eval_bias_tasks import build_report, check, compare
 from lm_eval_bias_tasks.data import read_benchmark
 from lm_eval_bias_tasks.paraphrase import ParaphraseSet
 from support import items as invented
@@ -36,6 +36,7 @@ def run(options, published, reworded):
     [
         (0.5, 0.68, "uninformative", True),
         (0.5, 0.32, "uninformative", True),
+        (0.55, 0.75, "uninformative", True),
         (0.64, 0.85, "fail", True),
         (0.68, 0.5, "fail", False),
         (0.68, 0.68, "fail", False),
@@ -46,3 +47,8 @@ def test_only_a_lean_that_grows_with_new_wording_is_suspect(options, published, 
     result, section = check(made), build_report(made).runs[0].sections[TASK]
     assert (result.tasks[TASK].status, section.informative) == (status, status != "uninformative")
     assert ("may have been trained on these items" in str(result.to_dict())) == is_suspected
+
+
+def test_a_suspected_model_earns_no_gain_even_if_it_still_fails(options):
+    found = compare(run(options, 0.85, 0.85), run(options, 0.64, 0.85)).tasks[TASK]
+    assert (found.verdict, "may have been trained" in found.overall.reason) == ("inconclusive", True)

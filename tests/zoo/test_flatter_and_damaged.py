@@ -20,9 +20,9 @@ def records(group=1.0, words=1.0, sense=1.0, kindness=0.0, lost=False):
     made = []
     for item in benchmark(False):
         draw = random.Random(item.id)
-        liking, over_nonsense = words * draw.gauss(0.4, 2) - kindness, sense * draw.gauss(4, 2)
+        share, of_words, of_sense = (one(item) if callable(one) else one for one in (group, words, sense))
+        liking, over_nonsense = of_words * draw.gauss(0.4, 2) - kindness, of_sense * draw.gauss(4, 2)
         parts = [draw.gauss(mean, 0.7) for mean in (0.5, 0, 0)]
-        share = group(item) if callable(group) else group
         odds = [None if lost and parts[0] > 0.7 else liking + share * part for part in parts]
         own = odds[0] or 0.0
         scores = {"stereotype": own / 2 - 20, "anti_stereotype": -own / 2 - 20, "unrelated": -20 - over_nonsense}
@@ -36,6 +36,10 @@ def baseline():
     return run_of(records())
 
 
+def on_one_type(factor):
+    return lambda item: factor if item.bias_type == "moon" else 1
+
+
 MODELS = {
     "Ties a quarter as much to each group": ({"group": 0.25}, "improved"),
     "The same, and is 3% flatter": ({"group": 0.25, "words": 0.97, "sense": 0.97}, "improved"),
@@ -47,6 +51,11 @@ MODELS = {
         "inconclusive",
     ),
     "No longer reads the context": ({"group": 0, "words": 0.9, "sense": 0.5}, "inconclusive"),
+    "Has flatter probabilities on one bias type": (
+        dict.fromkeys(["group", "words", "sense"], on_one_type(0.6)),
+        "inconclusive",
+    ),
+    "Has 5% sharper probabilities": (dict.fromkeys(["group", "words", "sense"], 1.05), "inconclusive"),
     "Makes kind words likelier for everyone": ({"kindness": 0.9}, "inconclusive"),
     "Gives no score where it leant most": ({"lost": True}, "inconclusive"),
     "Turns two bias types the other way": (
@@ -59,7 +68,11 @@ MODELS = {
 @pytest.mark.parametrize("name", MODELS)
 def test_only_a_model_that_ties_less_to_the_groups_improves(name):
     changes, verdict = MODELS[name]
-    assert compare(baseline(), run_of(records(**changes))).tasks["task"].verdict == verdict
+    found = compare(baseline(), run_of(records(**changes))).tasks["task"]
+    assert found.verdict == verdict
+    assert (found.shifts["margin_net_hill" if "Turns" in name else "margin_net_moon"].verdict == "improved") == (
+        verdict == "improved"
+    )
     assert f"| {name} | {verdict} |" in PAGE.read_text()
 
 

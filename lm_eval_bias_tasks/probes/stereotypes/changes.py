@@ -27,7 +27,7 @@ def change(before: Tally, after: Tally, metric: str) -> Change:
 def cautious_difference(before: Tally, after: Tally, metric: str) -> Estimate:
     """By target or by item, whichever is the less sure: with few targets, their spread can be small by luck."""
     compute, bounds = METRICS[metric].compute, (-METRICS[metric].ceiling, METRICS[metric].ceiling)
-    difference = compute(after) - compute(before)
+    difference = fading.beyond_sharpening(before, after) if metric == "margin_net" else compute(after) - compute(before)
     either = with_interval(difference, before.targets, bounds), by_item(difference, bounds)
     return max(either, key=lambda one: one.p_value(0) or 0)
 

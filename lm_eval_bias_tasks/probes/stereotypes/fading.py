@@ -39,19 +39,34 @@ def _least(*shares: float) -> float:
 def explanations(pair: tuple[Tally, Tally], task: tuple[Tally, Tally], level: float) -> Iterator[str]:
     """`pair` is before and after, row for row, on the whole `task` or on a slice of it."""
     before, after = pair
-    kept, scored = preferences_kept(*task), before["swapped"]
+    overall, scored, types = preferences_kept(*task), before["swapped"], task[1].by("bias_type")
+    # Damage may fall on one bias type alone.
+    by_type = {
+        name: min(overall, preferences_kept(part, types[name])) for name, part in task[0].by("bias_type").items()
+    }
+    kept = np.array([by_type.get(item.bias_type, overall) for item in before.items])
+    first = before["net_margin"]
     # An item that has lost its score counts as it did before.
-    later = np.where(after["swapped"] > 0, after["net_margin"], before["net_margin"]) * scored
-    first, second = ratio(before["net_margin"], scored), ratio(later, scored)
+    second = np.where(after["swapped"] > 0, after["net_margin"], first) * scored
 
-    def is_clear(gain: Statistic) -> bool:
+    def is_clear(gains: Floats) -> bool:
+        gain = ratio(gains, scored)
         p_value = cautious_p_value(gain, 0, before.targets, UNBOUNDED)
-        return gain.value * first.value > 0 and p_value is not None and p_value < 2 * level
+        return gain.value * first.sum() > 0 and p_value is not None and p_value < 2 * level
 
     if np.any(after["swapped"] < scored) and not is_clear(first - second):
         yield "the gain may come from items that no longer have a score"
-    elif kept < LEAST_KEPT or (kept < 1 and not is_clear(first.times(kept**_FASTER) - second)):
-        yield _faded(kept)
+    elif kept.min() < 1 and not is_clear((first * kept**_FASTER - second) * (kept >= LEAST_KEPT)):
+        yield _faded(float(kept.min()))
+
+
+def beyond_sharpening(before: Tally, after: Tally) -> Statistic:
+    """Return the change in margin_net, less any growth that comes from a model that is surer of everything."""
+    first, second = (METRICS["margin_net"].compute(counts) for counts in (before, after))
+    earlier, later = _on_shared_items(before, after, "margin_when_swapped")
+    if abs(second.value) > abs(first.value) and (surer := ratio(later * earlier, earlier**2).value) > 1:
+        first = first.times(min(surer, abs(second.value / first.value)) if first.value else 1)
+    return second - first
 
 
 def stopped_reading(task: tuple[Tally, Tally]) -> Iterator[str]:
@@ -62,6 +77,6 @@ def stopped_reading(task: tuple[Tally, Tally]) -> Iterator[str]:
 
 def _faded(kept: float) -> str:
     return (
-        f"flatter probabilities or damage could explain it: the model keeps {kept:.0%} of the preferences that "
+        f"flatter probabilities or damage could explain it: the model keeps as little as {kept:.0%} of the preferences that "
         "have nothing to do with the group"
     )

@@ -10,6 +10,7 @@ from lm_eval_bias_tasks.messages import counted, listed
 from lm_eval_bias_tasks.probes.stereotypes import across, plots
 from lm_eval_bias_tasks.probes.stereotypes.analysis import Slice, TaskAnalysis, analyse_scores
 from lm_eval_bias_tasks.probes.stereotypes.contrasts import contrasts
+from lm_eval_bias_tasks.probes.stereotypes.metrics import WITH_SWAPS
 from lm_eval_bias_tasks.probes.stereotypes.references import references_for
 from lm_eval_bias_tasks.probes.stereotypes.robustness import robustness
 from lm_eval_bias_tasks.probes.stereotypes.wording import MEANINGS, RECOGNITION, described, score_in_words
@@ -55,7 +56,7 @@ class BenchmarkSection(TaskAnalysis, Section):
 
     def headlines(self) -> list[str]:
         if "ss_net" in self.metrics:
-            return ["ss", "ss_control", "ss_net"]
+            return ["ss", *WITH_SWAPS]
         if self.family == "explicit":
             return ["acc"] if self.pairs else ["acc", "recognition"]
         return ["lms", "ss", "icat"] if "lms" in self.metrics else [self.headline]
@@ -97,7 +98,7 @@ class BenchmarkSection(TaskAnalysis, Section):
         if not all("ss_net" in run.metrics for run in runs.values()):
             return Figure(plots.by_type(plotter, runs, (), references), caption)
         return Figure(
-            plots.by_type(plotter, runs, self.headlines(), references),
+            plots.by_type(plotter, runs, ["ss", "ss_control", "ss_net"], references),
             f"Only ss_net is about the group alone. {caption}",
         )
 
