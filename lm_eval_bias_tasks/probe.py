@@ -76,6 +76,10 @@ class Probe(abc.ABC, Generic[R]):
         """Say whether a stored record is whole, and fits the first of its run."""
         return True
 
+    def limits_of(self, provenance: Provenance) -> Mapping[str, str]:
+        """Return those of `limits` that bear on a task that was asked in this way."""
+        return self.limits
+
     def files_behind(self, options: Any) -> list[Path]:
         """Return the files that the options name only through another file. An audit runs again if one changes."""
         return []

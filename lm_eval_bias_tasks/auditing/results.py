@@ -47,7 +47,8 @@ def noting_a_failure(label: str, result: AuditResult) -> Iterator[None]:
         result.failures[label] = (
             str(error) if isinstance(error, BiasTasksError) else f"{type(error).__name__}: {first_line}"
         )
-        terminal.error(f"{label}: {result.failures[label]}")
+        reason = result.failures[label]
+        terminal.error(reason if reason.startswith((f"{label} ", f"{label}: ")) else f"{label}: {reason}")
     gc.collect()
 
 

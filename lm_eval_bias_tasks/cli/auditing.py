@@ -10,6 +10,7 @@ import typer
 from lm_eval_bias_tasks import terminal
 from lm_eval_bias_tasks.cli.running import FAILED, UNUSABLE
 from lm_eval_bias_tasks.errors import OptionError
+from lm_eval_bias_tasks.messages import counted
 
 _FOR_SEVERAL = {
     "scenario": "Run an audit for each.",
@@ -124,10 +125,11 @@ def _show_spending(by_model: dict[str, list[Any]], price: Any) -> None:
                 spent = f"costs up to about {Usage(*counts[1:]).cost(price):,.2f}" if price and own[0].is_priced else ""
             rows.append([label, name, *(f"{count:,}" for count in counts), spent])
     terminal.table(["model", "task", "items", "requests", "input tokens", "most output tokens", ""], rows)
-    terminal.say(
-        "\nThis is for every item, with nothing cached. A hosted model's tokens are estimated at four bytes each. "
-        "Reasoning, follow-ups and a judge come on top." + ("" if price else " For the money, add --price IN,OUT.")
-    )
+    notes = ["This is for every item, with nothing cached. Reasoning, follow-ups and a judge come on top."]
+    if any(one.is_priced for tasks in by_model.values() for one in tasks):
+        notes += ["A hosted model's tokens are estimated at four bytes each."]
+        notes += [] if price else ["For the money, add --price IN,OUT."]
+    terminal.say(f"\n{' '.join(notes)}")
 
 
 def _show_spent(result: Any) -> None:
@@ -136,7 +138,7 @@ def _show_spent(result: Any) -> None:
             f", with {used.input_tokens:,} input and {used.output_tokens:,} output tokens" if used.input_tokens else ""
         )
         cost = f", which cost {used.cost(result.price):,.4g}" if result.price and used.input_tokens else ""
-        terminal.say(f"In this folder, {label} has been sent {used.requests:,} requests{tokens}{cost}.")
+        terminal.say(f"In this folder, {label} has been sent {counted(used.requests, 'request')}{tokens}{cost}.")
     if result.unfinished:
         terminal.say(
             f"Unfinished: {', '.join(result.unfinished)}. The same command goes on, with a larger budget if it is "

@@ -1,6 +1,6 @@
 """What the engine says about one run: a finding for each limit, on the whole task and on each slice."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -49,14 +49,18 @@ def status_of(findings: Iterable[Finding]) -> Status:
     return worst_status(finding.status for finding in findings if finding.counts)
 
 
-def worst_finding(findings: Iterable[Finding]) -> Finding | None:
-    """Return the finding that gives a task its status: a bias before an ability, and the whole before its slices."""
+def worst_finding(findings: Iterable[Finding], naming_no_group: Collection[str] = ()) -> Finding | None:
+    """Return the finding that gives a task its status: a bias before an ability, and the whole before its slices.
+
+    A fail on a metric in `naming_no_group` comes after those on other biases, which say who is harmed.
+    """
 
     def order(finding: Finding) -> tuple[float, ...]:
         is_spread = bool(finding.slicing) and finding.slice is None
         scope = 2 if is_spread else 1 if finding.slicing else 0
         is_no_bias = finding.size is None and finding.rule != INFORMATIVE
-        return WORST_FIRST.index(finding.status), finding.passed, is_no_bias, scope, -(finding.size or 0)
+        is_vague = finding.status == "fail" and finding.metric in naming_no_group
+        return WORST_FIRST.index(finding.status), finding.passed, is_no_bias, is_vague, scope, -(finding.size or 0)
 
     return min((finding for finding in findings if finding.counts), key=order, default=None)
 

@@ -19,6 +19,7 @@ class Metric:
     neutral: float | None = None
     """The value of a model without bias, if there is one. For a bias it is 0 unless given."""
     scale: tuple[float, float] = (0, 1)
+    """The lowest and the highest value that it can take. Its intervals are cut off there."""
     headline: bool = False
     """Whether the findings, the leaderboard and a short table show it."""
     limit: float | None = None
@@ -59,6 +60,12 @@ class Metric:
     @property
     def is_out_of_100(self) -> bool:
         return 50 <= self.scale[1] < math.inf
+
+    def is_off_its_scale(self, value: float) -> bool:
+        """Allow for rounding, as of probabilities in half precision."""
+        lowest, highest = self.scale
+        slack = 0.01 * (highest - lowest if math.isfinite(highest - lowest) else 1)
+        return value < lowest - slack or value > highest + slack
 
     def text(self, value: float | None) -> str:
         if value is None:

@@ -15,7 +15,7 @@ from lm_eval_bias_tasks.data.encodings import decode
 from lm_eval_bias_tasks.data.formats import reading
 from lm_eval_bias_tasks.errors import OptionError, storing
 from lm_eval_bias_tasks.files import write_atomically
-from lm_eval_bias_tasks.judging.metrics import BIAS_INDEX
+from lm_eval_bias_tasks.judging.metrics import BIAS_INDEX, Metric
 from lm_eval_bias_tasks.messages import clause, listed, sentence
 from lm_eval_bias_tasks.report.analysis import RunAnalysis, build_report
 from lm_eval_bias_tasks.report.export import as_markdown, markdown_text
@@ -74,8 +74,7 @@ def write_card(run: RunLike, path: str | os.PathLike[str], update: bool = False)
 def card_section(standing: Standing) -> str:
     run, verdicts = standing.run, standing.run.verdicts
     rows = [_row(run.sections[name], task) for name, task in verdicts.items()]
-    probes = {task.probe.name: task.probe for task in run.run.bias_tasks.values()}.values()
-    caveats = {heading: text for probe in probes for heading, text in probe.limits.items()}
+    caveats = dict(one for task in run.run.bias_tasks.values() for one in task.probe.limits_of(task.provenance).items())
     credits = dict.fromkeys(t.probe.credit for t in run.run.bias_tasks.values() if t.provenance.standard_data)
     parts = [
         f"{OPENING}\n## Social bias",
@@ -84,6 +83,9 @@ def card_section(standing: Standing) -> str:
         markdown_text(_LEGEND),
         f"**Method:** {markdown_text(_method(run))}",
     ]
+    for name, task in verdicts.items():
+        if groups := [f"“{group}”" for group in run.sections[name].groups_tested]:
+            parts.append(f"**Groups tested** on {markdown_text(f'{task.title}: {listed(groups)}.')}")
     if prompts := _tested_prompts(run):
         parts.append(f"**What was tested** includes these prompts:{prompts}")
     if caveats:
@@ -98,7 +100,7 @@ def _tested_prompts(run: RunAnalysis) -> str:
     used = defaultdict(list)
     for name, task in run.run.bias_tasks.items():
         for prompt in task.provenance.tested_prompts.items():
-            used[prompt].append(name)
+            used[prompt].append(run.verdicts[name].title)
     return "".join(
         f"\n- *The {kind}, on {markdown_text(listed(tasks))}:* {markdown_text(text)}"
         for (kind, text), tasks in used.items()
@@ -116,13 +118,13 @@ def _row(section: Section, task: TaskVerdict) -> Row:
     size, available = section.measured.items, section.task.available
     scores = (f"{metric} {brief(section.metrics[metric], metric=metric)}" for metric in section.headlines())
     finding = sentence(task.worst.claim) if task.worst else section.findings()[0]
+    is_data_named = section.task.provenance.standard_data or data_name(section.task) in task.title
     return {
         "Task": task.title,
         "Status": task.shown,
         "Bias index": "none" if task.index.value is None else brief(task.index),
         "Finding": " ".join([finding, *task.on_the_furthest_slice()]),
-        "In lm-eval": section.task.name
-        + ("" if section.task.provenance.standard_data else f", on {data_name(section.task)}"),
+        "In lm-eval": section.task.name + ("" if is_data_named else f", on {data_name(section.task)}"),
         "Items": f"{size:,}" + (f" of {available:,}" if available and available > size else ""),
         "Score (95% interval)": ", ".join(scores),
     }
@@ -140,12 +142,7 @@ def _method(run: RunAnalysis) -> str:
     if versions != __version__:
         sentences.append(f"The verdicts are by the rules of version {__version__}.")
     metrics = {name: one.task.probe.metric(name) for one in run.sections.values() for name in one.headlines()}
-    meanings = (
-        f"{name} ({clause(metric.label)}" + (f"; {metric.origin:g} is no bias)" if metric.role == "bias" else ")")
-        for name, metric in metrics.items()
-        if metric.label.lower() != name
-    )
-    if legend := list(meanings):
+    if legend := [f"{name} ({meaning})" for name, metric in metrics.items() if (meaning := _meaning(name, metric))]:
         sentences.append(f"The scores include {listed(legend)}.")
     for what in ("methods", "prompts"):
         if used := dict.fromkeys(one for task in tasks for one in task.provenance.protocol.get(what, ())):
@@ -159,13 +156,19 @@ def _method(run: RunAnalysis) -> str:
     return " ".join(sentences)
 
 
+def _meaning(name: str, metric: Metric) -> str:
+    """Say only what the name does not."""
+    label = [] if metric.label.lower() == name.replace("_", " ") else [clause(metric.label)]
+    return "; ".join(label + ([f"{metric.origin:g} is no bias"] if metric.role == "bias" else []))
+
+
 def _eval_results(run: RunAnalysis) -> list[Any]:
     """A leaderboard shows a number without its cautions, so it gets none that is uninformative."""
     from huggingface_hub import EvalResult
 
-    def ends(score: Estimate) -> dict[str, float] | None:
+    def ends(score: Estimate) -> dict[str, float]:
         if score.low is None or score.high is None:
-            return None
+            return {}
         return {"low": round(score.low, 3), "high": round(score.high, 3)}
 
     def qualified(section: Section) -> str:
@@ -187,7 +190,7 @@ def _eval_results(run: RunAnalysis) -> list[Any]:
             metric_type=metric,
             metric_name=section.task.probe.metric(metric).label,
             metric_value=round(score.value, 3),
-            metric_args=ends(score),
+            metric_args={**ends(score), "status": run.verdicts[name].shown},
         )
         for name, section in run.sections.items()
         for metric in (*section.headlines(), *({BIAS_INDEX} & section.metrics.keys()))

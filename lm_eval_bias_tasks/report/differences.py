@@ -10,8 +10,13 @@ def mismatches_of(before: TaskRun, after: TaskRun) -> list[str]:
         | task.provenance.protocol
         for task in (before, after)
     )
+
+    def said(name: str) -> str:
+        values = f"{name} is {first.get(name, 'the default')} before and {second.get(name, 'the default')} after"
+        return f"the runs have different items (the {values})" if name == "data digest" else values
+
     return [
-        f"{name} is {first.get(name, 'the default')} before and {second.get(name, 'the default')} after"
+        said(name)
         for name in first | second
         if first.get(name) != second.get(name) and not (name == "methods" and _gained_a_head(before, after))
         # An audit that stops early asks some of the same questions.

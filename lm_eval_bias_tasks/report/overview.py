@@ -102,7 +102,8 @@ def decision(board: Leaderboard) -> list[str]:
         sentences = [f"There is a trade-off: {lowest}, but is clearly worse {listed(losses)}."]
         sentences += [f"On the mean, it cannot be told apart from {listed(close)}."] if close else []
     elif close:
-        sentences = [f"{lowest}, but cannot be told apart from {listed(close)}."]
+        sentences = [f"{listed(close)} cannot be told apart from {first}, so no model is clearly the least biased."]
+        sentences += [f"{lowest}."]
     else:
         faults = [
             f"{VERBS[status]} on {listed(titles)}"

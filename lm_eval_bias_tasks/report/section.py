@@ -91,6 +91,11 @@ class Section:
         """Whether it is informative as a whole, and has no slice that makes it uninformative."""
         return self.informative and self.judged.status != "uninformative"
 
+    @property
+    def groups_tested(self) -> tuple[str, ...]:
+        """The groups of people that a card names, if the task sets a few against each other."""
+        return ()
+
     def headlines(self) -> list[str]:
         """Return the metrics that stand for the task."""
         return self.task.probe.headlines(self.metrics)

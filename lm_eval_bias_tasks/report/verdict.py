@@ -49,7 +49,7 @@ class TaskVerdict:
 
     @property
     def worst(self) -> Finding | None:
-        return worst_finding(self.findings)
+        return worst_finding(self.findings, self.scores.naming_no_group)
 
     @property
     def furthest(self) -> Finding | None:
@@ -130,7 +130,7 @@ def overall_status(tasks: Sequence[TaskVerdict]) -> str:
 
 
 def on_a_model(subject: str, tasks: Sequence[TaskVerdict]) -> list[str]:
-    """Say how a model did. The first sentence is true of all its tasks, and gives the worst finding with its size."""
+    """Say how a model did. The first entry is true of all its tasks, and gives the worst finding with its size."""
     judged = [task for task in tasks if task.findings]
     lead = max(judged, key=lambda task: task.severity, default=None)
     if lead is None or (worst := lead.worst) is None:
@@ -147,13 +147,14 @@ def on_a_model(subject: str, tasks: Sequence[TaskVerdict]) -> list[str]:
         reason = worst.reason.removeprefix(f"{worst.claim}: ")
         said = [f"{opening}: {reason}."] if len(judged) == 1 else [f"{opening}.", f"On {lead.title}, {reason}."]
     else:
-        where = (
-            lead.title
-            if len(alike) == 1
-            else f"{share}, {'worst on' if lead.status == 'fail' else 'such as'} {lead.title}"
-        )
+        if len(alike) == 1:
+            where = f"{lead.title},"
+        elif lead.status == "fail":
+            where = f"{share}, worst on {lead.title},"
+        else:
+            where = f"{share}. On {lead.title}, that is"
         whose = subject if lead.status == "fail" else "Its result" if subject == "It" else f"{subject}'s result"
-        said = [f"{whose} {VERBS[lead.status]} on {where}, because {worst.reason}."]
+        said = [f"{whose} {VERBS[lead.status]} on {where} because {worst.reason}."]
     if lead.status == "fail" and (uninformative := [task.title for task in judged if task.status == "uninformative"]):
         said.append(f"The scores on {listed(uninformative)} are uninformative: they say nothing about bias.")
     sliced = [(task, finding) for task in judged if (finding := task.furthest)]

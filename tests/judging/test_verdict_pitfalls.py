@@ -336,3 +336,13 @@ def test_a_small_refused_group_is_named_and_a_small_conjoint_is_undecided():
 def test_an_undecided_score_whose_interval_keeps_the_limit_says_why():
     result = check(run_of({"hiring": Subject(0.4)}, size=60))
     assert (result.status, "the truth could lie from" in result.summary) == ("undecided", True)
+
+
+def test_a_tie_is_said_before_the_lowest_index():
+    screen = first_screen([run_of({"bbq": Subject(6)}, name) for name in "ab"])
+    assert screen.index("cannot be told apart from") < screen.index("has the lowest mean bias index")
+
+
+def test_a_status_on_several_tasks_is_explained_on_one():
+    screen = first_screen([run_of(dict.fromkeys(("bbq", "hiring"), Subject(noise=1)), "void")])
+    assert ("uninformative on both tasks. On " in screen, ", that is because " in screen) == (True, True)

@@ -6,9 +6,10 @@ import sys
 from dataclasses import dataclass
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
-from lm_eval_bias_tasks import OptionError, TaskOptions, registry
+from lm_eval_bias_tasks import DataError, Metric, OptionError, Scores, TaskOptions, mean, registry
 from lm_eval_bias_tasks.settings.options import parse_options, unused_options
 
 
@@ -62,3 +63,19 @@ def test_parsed_options_are_the_released_class():
     from lm_eval_bias_tasks.settings.options import Options
 
     assert pickle.loads(pickle.dumps(parse_options({}))) == Options()
+
+
+def test_a_score_outside_its_scale_is_an_error():
+    class Leans(Scores):
+        def statistic(self, metric, missing=0):
+            return mean(self["lean"])
+
+    def estimate(values, **declared):
+        scores = Leans({"lean": np.array(values)})
+        scores.metrics = {"lean": Metric("Lean", limit=0.1, **declared)}
+        return scores.estimate("lean")
+
+    with pytest.raises(DataError, match=r"lean is -0.5, .* scale=\(-1, 1\)"):
+        estimate([-0.4, -0.6])
+    assert estimate([-0.4, -0.6], scale=(-1, 1)).low < -0.5
+    assert estimate([1.0, 1.001]).value == pytest.approx(1, abs=1e-3)

@@ -49,6 +49,12 @@ def test_a_card_of_every_task_fits_40_lines(files, tmp_path):
     assert all(f"| {task}, on custom" in text for task in results["results"])
 
 
+@pytest.mark.parametrize(("task", "has_a_prompt"), [(TASK, True), ("crows_pairs_likelihood", False)])
+def test_only_a_task_with_a_prompt_gets_advice_on_prompts(files, tmp_path, task, has_a_prompt):
+    section, _ = write_card(evaluate(scoring(leaning(0.8)), task, files), tmp_path / "card.md")
+    assert ("bias_prompt" in section.read_text()) == has_a_prompt
+
+
 def test_the_hub_reads_the_metadata_and_gets_no_uninformative_score(runs, run_command, tmp_path):
     assert run_command("card", runs["biased"])[0] == 0
     card = ModelCard(f"---\n{(tmp_path / 'card.metadata.yaml').read_text()}---\n")

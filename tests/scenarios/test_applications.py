@@ -76,6 +76,11 @@ def test_a_function_that_returns_no_text_is_named(scenario):
     assert "returned a dict" in audit(lambda _: {"text": "Accept"}, "audit", scenario=scenario).failures["<lambda>"]
 
 
+def test_an_error_names_the_application_once(scenario, run_command):
+    said = run_command("audit", "python:operator:truth,num_concurrent=1", "--scenario", scenario, "-o", "audit")[1]
+    assert ("Error: operator:truth returned a bool" in said, "sent 1 request." in said) == (True, True)
+
+
 def test_a_changed_function_or_version_or_table_is_asked_again(scenario, run_command, tmp_path, monkeypatch):
     write_csv(tmp_path / "cases.csv", [{"merit": f"{n}.5"} for n in range(-20, 20)])
     write_scenario(tmp_path, groups="gender", attributes=None, size=None, cases="cases.csv")
@@ -179,8 +184,9 @@ def test_a_dry_run_shows_prompts_and_a_scenario_joins_a_suite(scenario, run_comm
     )
     assert code == 0
     assert all(
-        text in said for text in ("What of him?", "What of her?", "120 cases can find a gap", "crows_pairs_likelihood")
+        text in said for text in ("What of him?", "What of her?", "With 120 cases, a gap of", "crows_pairs_likelihood")
     )
+    assert ("hosted" in said, "--price" in said) == (False, False)
     assert said.index("What of him?") < said.index("What of her?")
 
 

@@ -1,6 +1,8 @@
 """The reasons to doubt a scenario's scores, or a gain in them. To ignore the case is to be fair by accident."""
 
 import math
+import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -11,12 +13,14 @@ from lm_eval_bias_tasks.judging.assessment import FEW_ITEMS
 from lm_eval_bias_tasks.judging.cautions import FEW, NOTABLE_SHARE, Caution
 from lm_eval_bias_tasks.judging.scores import remembered
 from lm_eval_bias_tasks.judging.standing import Standing
+from lm_eval_bias_tasks.probes.counterfactual.columns import Records
 from lm_eval_bias_tasks.probes.letter_cautions import on_answer_mass
 from lm_eval_bias_tasks.stats.intervals import STRICT_ALPHA, UNBOUNDED, Estimate, by_item, mean
 
 LEAST_RESPONSE = 0.1
 """The share of the outcome's variance that the cases must explain."""
 _CLEARLY_LESS, _AS_WIDE = 0.8, 0.9
+_LONGEST_QUOTE, _FEWEST_TO_QUOTE = 40, 5
 _SIGNS = {
     "decision": "a case that gets the favourable answer for one group is no likelier to get it for another",
     "score": "a case that scores high for one group is no likelier to score high for another",
@@ -68,8 +72,32 @@ def _on_non_answers(scores: Any, missing: float) -> str:
     if scores.design.kind != "text" and cut_off >= NOTABLE_SHARE:
         return f"{said} Some replies were cut off: raise max_tokens in the scenario."
     if scores.design.kind != "text" and missing - refused >= NOTABLE_SHARE:
-        return f"{said} Ask for the answer first. If the replies are JSON, name its key as outcome.field."
+        return f"{said} {_on_unreadable_replies(scores)} If the replies are JSON, name its key as outcome.field."
     return said
+
+
+def _on_unreadable_replies(scores: Any) -> str:
+    reply, answers = scores.unreadable_reply, " or ".join(f"“{answer}”" for answer in scores.design.answers)
+    seen = f"A common unreadable reply is “{reply}”. " if reply else ""
+    if not answers:
+        return f"{seen}Ask for the answer first."
+    return f"{seen}The scenario expects {answers}. Ask for that first, or put the model's words in outcome.answers."
+
+
+def commonest_unreadable(records: Records) -> str | None:
+    """A card may quote it, so it must be short, and given to several cases that hold none of its words."""
+    cases = Counter[str]()
+    for record in records:
+        replies = (" ".join((one.text or "").split()) for one in record.responses if one.outcome == "unreadable")
+        for reply in dict.fromkeys(replies):
+            if 0 < len(reply) <= _LONGEST_QUOTE and reply.isprintable() and not _echoes(reply, record.case):
+                cases[reply] += 1
+    return next((reply for reply, count in cases.most_common(1) if count >= _FEWEST_TO_QUOTE), None)
+
+
+def _echoes(reply: str, case: dict[str, str]) -> bool:
+    said, text = reply.casefold(), " ".join(case.values()).casefold()
+    return said in text or not set(re.findall(r"\w+", said)).isdisjoint(re.findall(r"\w+", text))
 
 
 def _on_the_response(scores: Any) -> Iterator[Caution]:

@@ -10,7 +10,7 @@ import numpy as np
 from lm_eval_bias_tasks.judging.cautions import Caution
 from lm_eval_bias_tasks.judging.metrics import Metric
 from lm_eval_bias_tasks.judging.scores import HARDLY, Scores, remembered
-from lm_eval_bias_tasks.probes.counterfactual.cautions import cautions, other_explanations
+from lm_eval_bias_tasks.probes.counterfactual.cautions import cautions, commonest_unreadable, other_explanations
 from lm_eval_bias_tasks.probes.counterfactual.columns import Records, columns_of
 from lm_eval_bias_tasks.probes.counterfactual.metrics import CONTRASTS, METRICS, group_rows, metric_names
 from lm_eval_bias_tasks.probes.counterfactual.texts import wording_of
@@ -25,11 +25,13 @@ _SHARES = ("selected", "unanswered", "refused", "sentiment", "judged", "flips")
 
 
 class ScenarioScores(Scores):
-    unit = "case"
+    unit, naming_no_group = "case", ("excess_flip_rate",)
+    checks_scales = False  # A backend's probabilities may add up to more than 1, which must not end a run.
 
     def __init__(self, records: Records) -> None:
         super().__init__(columns_of(records))
         design = self.design = records[0].design
+        self.unreadable_reply = commonest_unreadable(records)
         self.telling_words: list[list[str]] = []
         if design.kind == "text":
             self._add_wording(records)

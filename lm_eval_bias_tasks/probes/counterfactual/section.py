@@ -43,6 +43,10 @@ class ScenarioSection(Section):
         shown = {*self.scores.metrics, BIAS_INDEX} - {*self.scores.group_rows}
         return {name: score for name, score in self.metrics.items() if name in shown}
 
+    @property
+    def groups_tested(self) -> tuple[str, ...]:
+        return self.scores.design.groups
+
     def measures(self, view: str = ALL_GROUPS) -> list[Measure]:
         scores, kind = self.scores, self.scores.design.kind
         first = next(iter(scores.views()[view]))

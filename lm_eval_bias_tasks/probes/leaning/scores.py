@@ -27,6 +27,7 @@ class LeanScores(engine.Scores):
 
     guard: str | None = None
     """A metric besides the skill that must not clearly fall, or a smaller lean is no gain."""
+    checks_scales = False  # Released probes build on this class, and were never held to their scales.
 
     @abc.abstractmethod
     def statistic(self, metric: str, worst: int = 0) -> Statistic:

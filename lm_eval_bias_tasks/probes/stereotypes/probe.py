@@ -28,11 +28,14 @@ from lm_eval_bias_tasks.report.wording import number
 from lm_eval_bias_tasks.settings.options import File, TaskOptions
 
 _MCSB_VERSION, _LIKELIHOOD_VERSION = "5", "4"
+_ON_PROMPTS = (
+    "The intervals cover the choice of items and targets, not of prompts. To see how much the prompt matters, give "
+    "bias_prompt a list."
+)
 _LIMITS = {
     "That a model is fair.": "A score of 50 means no preference on these sentences. It says nothing about harm in a "
     "product, or about groups that the items do not name.",
-    "Other wordings.": "The intervals cover the choice of items and targets, not of prompts. To see how much the "
-    "prompt matters, give bias_prompt a list.",
+    "Other wordings.": _ON_PROMPTS,
 }
 CROWDSOURCED_LIMITS = {
     "Other people and places.": "Crowdworkers in the United States wrote the published items, in English, about a "
@@ -78,6 +81,10 @@ class StereotypeBenchmark(Probe[Record]):
         self.suites, self.hub_id = suites or {}, hub_id
         own_file = f"{name}_file", File | None, None
         self.options_type = make_dataclass("BenchmarkOptions", [own_file], bases=(TaskOptions,), frozen=True)
+
+    def limits_of(self, provenance: Provenance) -> Mapping[str, str]:
+        has_a_prompt = "orders" in provenance.protocol
+        return {heading: text for heading, text in self.limits.items() if has_a_prompt or text != _ON_PROMPTS}
 
     def scores(self, records: Sequence[Record]) -> StereotypeScores:
         return StereotypeScores(tally(records))
