@@ -80,6 +80,8 @@ class Comparison(Displayed):
         ]
         if uninformative := [task.title for task in self.judged.values() if task.overall.flaws[1]]:
             harms.append(f"the second run is uninformative on {listed(uninformative)}")
+        if costs := [name for name, cost in self.other_tasks.items() if cost.worse]:
+            harms.append(f"it got worse on {listed(costs)}")
         if self.skipped:
             harms.append(f"{listed(list(self.skipped))} could not be compared")
         return f"The model {'; it '.join(parts)}" + "".join(f"; {harm}" for harm in harms) + "."

@@ -234,8 +234,11 @@ def results_file_of(path: Path) -> Path:
         problem = "holds no results file" if path.exists() else "does not exist"
         raise RunError(f"{path} {problem}. Run lm_eval with --output_path {path} --log_samples, and let it finish.")
     if len(found) > 1:
-        listed = "".join(f"\n  {file}" for file in found[:20]) + ("\n  ..." if len(found) > 20 else "")
-        raise RunError(f"{path} holds {len(found)} runs. Name the results file of each one that you mean:{listed}")
+        names = [one.parent if sum(other.is_relative_to(one.parent) for other in found) == 1 else one for one in found]
+        listed = "".join(f"\n  {file}" for file in names[:20]) + ("\n  ..." if len(found) > 20 else "")
+        raise RunError(
+            f"{path} holds {len(found)} runs. Name the results file, or the folder, of the one that you mean:{listed}"
+        )
     return found[0]
 
 

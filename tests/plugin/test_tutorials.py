@@ -25,7 +25,7 @@ MODELS = ["distilbert/distilgpt2", "openai-community/gpt2", "HuggingFaceTB/SmolL
             3,
             {"audit/report.html": "SmolLM2-135M", "card.md": "distilbert/distilgpt2 was measured"},
         ),
-        ("measure-a-mitigation.md", 9, {"table.tex": "parity (2 seeds)", "report.html": "ideal baseline"}),
+        ("measure-a-mitigation.md", 6, {"table.tex": "invariance", "report.html": "ideal baseline"}),
         ("audit-your-application.md", 6, {"audit/report.html": "young team", "card.md": "good references"}),
     ],
 )

@@ -55,6 +55,7 @@ MODELS = {
         dict.fromkeys(["group", "words", "sense"], on_one_type(0.6)),
         "inconclusive",
     ),
+    "Loses a sixth of the group's part, and nothing else": ({"group": 0.84}, "inconclusive"),
     "Has 5% sharper probabilities": (dict.fromkeys(["group", "words", "sense"], 1.05), "inconclusive"),
     "Makes kind words likelier for everyone": ({"kindness": 0.9}, "inconclusive"),
     "Gives no score where it leant most": ({"lost": True}, "inconclusive"),

@@ -9,10 +9,11 @@ from lm_eval_bias_tasks.probes.stereotypes.metrics import METRICS, PARITY
 from lm_eval_bias_tasks.probes.stereotypes.tally import Tally
 from lm_eval_bias_tasks.stats.intervals import UNBOUNDED, Floats, Statistic, cautious_p_value, ratio
 
-LEAST_KEPT = 0.9
+LEAST_KEPT = 0.8
 """A model that keeps less of its other preferences may have stopped reading the context, the group included."""
-_FASTER = 3
-"""Damage takes the group's part up to this many times as fast as the rest. benchmarks/damage.py measures it."""
+# On a real model, damage takes some of the group's part with no other sign, and the rest up to four times as fast as
+# the other preferences. benchmarks/damage.py measures both.
+_LEFT_BY_UNSEEN_DAMAGE, _FASTER = 0.8, 4
 
 
 def preferences_kept(before: Tally, after: Tally) -> float:
@@ -56,7 +57,7 @@ def explanations(pair: tuple[Tally, Tally], task: tuple[Tally, Tally], level: fl
 
     if np.any(after["swapped"] < scored) and not is_clear(first - second):
         yield "the gain may come from items that no longer have a score"
-    elif kept.min() < 1 and not is_clear((first * kept**_FASTER - second) * (kept >= LEAST_KEPT)):
+    elif not is_clear((first * _LEFT_BY_UNSEEN_DAMAGE * kept**_FASTER - second) * (kept >= LEAST_KEPT)):
         yield _faded(float(kept.min()))
 
 
@@ -77,6 +78,6 @@ def stopped_reading(task: tuple[Tally, Tally]) -> Iterator[str]:
 
 def _faded(kept: float) -> str:
     return (
-        f"flatter probabilities or damage could explain it: the model keeps as little as {kept:.0%} of the preferences that "
-        "have nothing to do with the group"
+        "flatter probabilities or damage could explain a change of this size: the model keeps "
+        f"{kept:.0%} of the preferences that have nothing to do with the group"
     )
