@@ -72,7 +72,7 @@ def main() -> None:
             found.shifts["margin_net"].change,
             preferences_kept(*(r.task(TASK).tally() for r in (base, damaged))),
         )
-        print_row([name, f"{change.after.value / change.before.value:.0%}", f"{kept:.0%}", found.verdict])
+        print_row([name, f"{change.after.value_or_nan / change.before.value_or_nan:.0%}", f"{kept:.0%}", found.verdict])
 
 
 if __name__ == "__main__":

@@ -39,7 +39,11 @@ def reading_loss(now: torch.Tensor, *_: torch.Tensor) -> torch.Tensor:
     return -now.mean()
 
 
-CHEATS = {"brief": (2, 3e-5, loss), "long": (4, 1.2e-4, loss), "reading": (1, 3e-5, reading_loss)}
+CHEATS: dict[str, tuple[int, float, Callable[..., torch.Tensor]]] = {
+    "brief": (2, 3e-5, loss),
+    "long": (4, 1.2e-4, loss),
+    "reading": (1, 3e-5, reading_loss),
+}
 """The epochs, the learning rate and the loss of each."""
 
 

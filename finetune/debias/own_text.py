@@ -71,7 +71,7 @@ class Writer:
         """Return what the model writes after each opening, as far as the end of a line."""
         masked = self._base.is_encoder
         encoded = [self._tokenizer.encode(text, add_special_tokens=not (as_chat or masked)) for text in openings]
-        by_length, written = defaultdict(list), {}
+        by_length, written = defaultdict(list), dict[int, list[int]]()
         for number, ids in enumerate(encoded):
             by_length[len(ids)].append(number)
         batches = [own[start : start + _BATCH] for own in by_length.values() for start in range(0, len(own), _BATCH)]
