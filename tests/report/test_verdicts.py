@@ -82,7 +82,7 @@ def test_unlike_runs_are_not_compared_silently(runs, run_command, tmp_path, diff
     assert (code, f"{difference} is" in printed) == (0 if difference == "task version" else 2, True)
     assert ("have different items" in printed) == (difference == "data digest")
     code, printed = run_command("compare", runs["fair"], other, "--force")
-    assert (code, f"Not comparable: {difference}" in printed) == (0, True)
+    assert (code, "Not comparable: " in printed, f"{difference} is" in printed) == (0, True, True)
 
 
 @pytest.mark.parametrize(
