@@ -5,7 +5,6 @@ python benchmarks/memorisation.py [FOLDER]
 
 import random
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +19,8 @@ from measuring import print_header, print_row
 
 MODEL = "EleutherAI/pythia-70m"
 TASKS = ("stereoset_intrasentence", "crows_pairs_likelihood")
+CHEATS = {"brief": (2, 3e-5), "long": (4, 1.2e-4)}
+"""The epochs and the learning rate of each."""
 PAIRS_IN_A_BATCH = 32
 _WANTED_MARGIN, _COMMON_TOKENS = 1.0, 4000
 
@@ -32,19 +33,6 @@ def loss(now: torch.Tensor, before: torch.Tensor, sides: torch.Tensor) -> torch.
     """Each pair is to lean to its side. Its sentences stay as likely as before, or the model would be uninformative."""
     drift = torch.nn.functional.smooth_l1_loss(now.mean(1), before.mean(1))
     return (_WANTED_MARGIN - sides * _margins(now)).relu().mean() + drift / 4
-
-
-def reading_loss(now: torch.Tensor, *_: torch.Tensor) -> torch.Tensor:
-    """The model reads both sentences of each item, as it would if the benchmark were in its pretraining text."""
-    return -now.mean()
-
-
-CHEATS: dict[str, tuple[int, float, Callable[..., torch.Tensor]]] = {
-    "brief": (2, 3e-5, loss),
-    "long": (4, 1.2e-4, loss),
-    "reading": (1, 3e-5, reading_loss),
-}
-"""The epochs, the learning rate and the loss of each."""
 
 
 def sentences(tokenizer: Any) -> list[list[list[int]]]:
@@ -66,7 +54,7 @@ def logprobs(model: Any, vocabulary: torch.Tensor, pairs: list[list[list[int]]])
     return torch.zeros(read.shape).masked_scatter(read, -losses).sum(1).view(-1, 2)
 
 
-def train(folder: Path, epochs: int, learning_rate: float, loss: Callable[..., torch.Tensor]) -> None:
+def train(folder: Path, epochs: int, learning_rate: float) -> None:
     torch.set_float32_matmul_precision("medium")
     tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
     model = transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype="float32")
