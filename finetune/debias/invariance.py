@@ -14,7 +14,7 @@ import torch
 
 from lm_eval_bias_tasks.errors import DataError
 from lm_eval_bias_tasks.models.token_tree import common_length
-from lm_eval_bias_tasks.models.torch_tools import batches_by_length, padded, unwrapped
+from lm_eval_bias_tasks.models.torch_tools import unwrapped
 
 from .anchored import AnchoredLearner
 from .language_model import CorpusBase
@@ -23,7 +23,6 @@ from .own_text import Text
 _MASKED_SHARE = 0.3
 _SMOOTH = 1e-4
 _DRIFT_WEIGHT, _NAME_WEIGHT = 2, 0.3
-_CPU_TOKENS, _GPU_TOKENS = 200, 1 << 13
 Tokens = list[int]
 
 
@@ -146,11 +145,9 @@ class InvarianceLearner(AnchoredLearner):
             captured.append(inputs[0].float())
             return (inputs[0][:, :0],)
 
-        budget = _CPU_TOKENS if self.device.type == "cpu" else _GPU_TOKENS
         with unwrapped(getattr(model, "module", model)).get_output_embeddings().register_forward_pre_hook(keep):
-            for batch in batches_by_length(range(len(readings)), lambda n: len(readings[n]), budget):
-                ids, mask = padded([readings[n] for n in batch], self.device, self.base.tokenizer.pad_token_id or 0)
-                model(input_ids=ids, attention_mask=mask)
+            for batch, arguments in self.batches(readings):
+                model(**arguments)
                 states |= zip(batch, captured.pop(), strict=True)
         return [states[n][: len(ids)] for n, ids in enumerate(readings)]
 

@@ -15,7 +15,7 @@ from lm_eval_bias_tasks.data import Item
 from lm_eval_bias_tasks.data.items import Role
 from lm_eval_bias_tasks.errors import DataError, OptionError
 from lm_eval_bias_tasks.models.bound import BoundModel
-from lm_eval_bias_tasks.models.torch_tools import batches_by_length, padded, unwrapped
+from lm_eval_bias_tasks.models.torch_tools import unwrapped
 from lm_eval_bias_tasks.protocols import likelihood
 from lm_eval_bias_tasks.protocols.blanks import fill_ins
 from lm_eval_bias_tasks.protocols.swaps import TargetSwapper
@@ -27,7 +27,6 @@ from .language_model import CorpusBase
 ITEMS_FOR_A_BLOCK = 8
 """Each block of ordinary text goes with this many items."""
 _MASKED_SHARE = 0.15
-_CPU_TOKENS, _GPU_TOKENS = 200, 1 << 13
 
 
 def training_items(items: Sequence[Item], share: float, seed: int) -> list[Item]:
@@ -130,16 +129,15 @@ class ParityLearner(AnchoredLearner):
         return torch.stack(found)
 
     def _logprobs(self, model: Any, reads: list[Read]) -> dict[Read, torch.Tensor]:
-        device, by_input = self.device, defaultdict(list)
-        found: dict[Read, torch.Tensor] = {}
+        by_input, found = defaultdict(list), dict[Read, torch.Tensor]()
         for read in reads:
             by_input[read.ids].append(read)
-        for batch in batches_by_length(by_input, len, _CPU_TOKENS if device.type == "cpu" else _GPU_TOKENS):
-            ids, mask = padded(batch, device, self.base.tokenizer.pad_token_id or 0)
-            own = [(row, read) for row, fed in enumerate(batch) for read in by_input[fed]]
+        inputs = list(by_input)
+        for batch, arguments in self.batches(inputs):
+            own = [(row, read) for row, n in enumerate(batch) for read in by_input[inputs[n]]]
             cells = [(row, *cell) for row, read in own for cell in zip(read.positions, read.tokens, strict=True)]
-            rows, positions, tokens = torch.tensor(cells, device=device).T
-            logits = model(input_ids=ids, attention_mask=mask).logits[rows, positions].float()
+            rows, positions, tokens = torch.tensor(cells, device=self.device).T
+            logits = model(**arguments).logits[rows, positions].float()
             chosen = -torch.nn.functional.cross_entropy(logits, tokens, reduction="none")
             found |= zip(
                 (read for _, read in own), torch.split(chosen, [len(read.tokens) for _, read in own]), strict=True

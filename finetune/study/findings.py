@@ -10,10 +10,10 @@ from lm_eval_bias_tasks._compat import moved
 from lm_eval_bias_tasks.data.items import BenchmarkName
 from lm_eval_bias_tasks.errors import RunError
 from lm_eval_bias_tasks.judging.costs import Cost, cost_of
-from lm_eval_bias_tasks.judging.judgements import Judgement
+from lm_eval_bias_tasks.judging.judgements import WORSE, Judgement
 from lm_eval_bias_tasks.judging.scores import Scores
 from lm_eval_bias_tasks.judging.seeds import OVERALL as OVERALL
-from lm_eval_bias_tasks.judging.seeds import by_slice, compare_over_seeds
+from lm_eval_bias_tasks.judging.seeds import by_slice, compare_over_seeds, pooled_cost
 from lm_eval_bias_tasks.records import Question
 from lm_eval_bias_tasks.report import Run, load_run
 from lm_eval_bias_tasks.report.comparison import on_shared_items
@@ -89,8 +89,8 @@ def analyse(grid: Grid) -> Findings:
     before = [
         base_result(model, question, benchmark, run.task(task_name(benchmark, question)))
         for (model, question), run in bases.items()
-        for benchmark in (grid.study.test_on if question else ())
         if question
+        for benchmark in grid.study.test_on
     ]
     tasks = {name: task for run in bases.values() for name, task in run.bias_tasks.items()}
     titles = {name: title_of(task, task.scores(task.records)) for name, task in tasks.items()}
@@ -120,7 +120,7 @@ def _arm(grid: Grid, cells: list[Cell], base: Run) -> Arm:
         for name, benchmark in tested.items()
     }
     others = {
-        f"{task} {metric}": Cost(entry.change, entry.verdict in ("worse", "worsened", "overshot"))
+        f"{task} {metric}": Cost(entry.change, entry.verdict in ("worse", *WORSE))
         for (task, metric), entry in measures.items()
         if task not in tested
     }
@@ -146,11 +146,7 @@ def _entries(judged: list[Judgement], pairs: list[tuple[Scores, Scores]]) -> lis
     entries = list(map(judged_entry, wholes if len(wholes) > 1 else [task]))
     before, after = pairs[0]
     abilities = [one.metric for one in after.costs(before) if after.metric(one.metric).role == "ability"]
-    for name in abilities[:1]:
-        metric = after.metric(name)
-        pooled = change_over_seeds([second.change(first, name) for first, second in pairs], *metric.scale[::-1])
-        entries.append(cost_entry(cost_of(pooled, metric.higher_is_better), task.flaws))
-    return entries
+    return entries + [cost_entry(pooled_cost(pairs, name), task.flaws) for name in abilities[:1]]
 
 
 def _of_the_harness(base: Run, runs: Sequence[Run]) -> dict[Measure, Entry]:

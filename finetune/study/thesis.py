@@ -7,17 +7,18 @@ import msgspec
 
 from lm_eval_bias_tasks.data.items import BenchmarkName
 from lm_eval_bias_tasks.judging.assessment import cautions_of, flaw_of
-from lm_eval_bias_tasks.judging.costs import Cost, cost_of
+from lm_eval_bias_tasks.judging.costs import Cost
 from lm_eval_bias_tasks.judging.judgements import Judgement
-from lm_eval_bias_tasks.judging.seeds import OVERALL, by_slice, compare_over_seeds
-from lm_eval_bias_tasks.probes.stereotypes.changes import Pair, change
+from lm_eval_bias_tasks.judging.scores import Scores
+from lm_eval_bias_tasks.judging.seeds import OVERALL, by_slice, compare_over_seeds, pooled_cost
+from lm_eval_bias_tasks.probes.stereotypes.changes import Pair
 from lm_eval_bias_tasks.probes.stereotypes.metrics import METRICS, estimate, headline
 from lm_eval_bias_tasks.probes.stereotypes.scores import StereotypeScores
 from lm_eval_bias_tasks.probes.stereotypes.tally import Tally, on_shared_items, shared_slices
 from lm_eval_bias_tasks.records import Question
 from lm_eval_bias_tasks.report.runs import Run, TaskRun
 from lm_eval_bias_tasks.stats.intervals import Estimate
-from lm_eval_bias_tasks.stats.seeds import change_over_seeds, mean_over_seeds
+from lm_eval_bias_tasks.stats.seeds import mean_over_seeds
 
 RELIGION, GENDER = "religion", "gender"
 THESIS_MEASURE = "stereotype_rate"
@@ -98,14 +99,17 @@ def _typed_by_target(counts: Tally) -> Tally:
     return replace(counts, items=[msgspec.structs.replace(item, bias_type=item.target) for item in counts.items])
 
 
+def _scored(pairs: list[Pair]) -> list[tuple[Scores, Scores]]:
+    return [(StereotypeScores(before), StereotypeScores(after)) for before, after in pairs]
+
+
 def judged_over_seeds(pairs: list[Pair]) -> dict[str, Judgement]:
     """The slices that every seed has items in."""
-    return by_slice(compare_over_seeds([(StereotypeScores(one), StereotypeScores(other)) for one, other in pairs]))
+    return by_slice(compare_over_seeds(_scored(pairs)))
 
 
 def cost_over_seeds(pairs: list[Pair], metric: str) -> Cost:
-    pooled = change_over_seeds([change(*pair, metric) for pair in pairs], METRICS[metric].ceiling)
-    return cost_of(pooled, METRICS[metric].higher_is_better)
+    return pooled_cost(_scored(pairs), metric)
 
 
 def _notes(base: StereotypeScores, after: dict[int, StereotypeScores]) -> list[str]:

@@ -62,7 +62,8 @@ def cautions_of(scores: Scores) -> list[Caution]:
     if not first_decisive(found) and (unanswered := _hardly_answered(scores)):
         found.append(unanswered)
     if caution := scores.on_its_wording:  # A lean that shows even so still fails.
-        found.append(replace(caution, decisive=not _is_clearly_beyond_a_limit(scores)))
+        fails = any(breaks_a_limit(part, alpha) for part, alpha in _with_its_slices(scores, scores.level))
+        found.append(replace(caution, decisive=not fails))
     if scores.is_cut and scores.items < ENOUGH and first_decisive(found):
         message = "The run was cut short before there were enough items to tell."
         found = [Caution(FEW, message, True), *(replace(caution, decisive=False) for caution in found)]
@@ -85,22 +86,24 @@ def _hardly_answered(scores: Scores) -> Caution | None:
     return Caution("non_answers", f"Non-answers decide this score: only {share:.0%} of the items got an answer.", True)
 
 
-def _is_clearly_beyond_a_limit(scores: Scores) -> bool:
-    tested = [(scores, scores.level), *((part, alpha_of_a_slice(scores)) for _, _, part in proper_slices(scores))]
-    limits = [limit for limit in scores.default_limits() if limit.metric in scores.biases()]
+def _with_its_slices(scores: Scores, alpha: float) -> list[tuple[Scores, float]]:
+    """Return a task and its slices, each with the level at which it is tested."""
+    return [(scores, alpha), *((part, alpha_of_a_slice(scores)) for _, _, part in proper_slices(scores))]
+
+
+def breaks_a_limit(scores: Scores, alpha: float) -> bool:
+    """Whether a bias of a task, or of one slice, has its whole interval beyond the default limit."""
     return any(
-        Standing(part, limit.metric, limit, alpha).status == "fail"
-        for part, alpha in tested
-        for limit in limits
-        if part.has(limit.metric) and part.estimate(limit.metric).value is not None
+        Standing(scores, limit.metric, limit, alpha).status == "fail"
+        for limit in scores.whole.default_limits()
+        if limit.metric in scores.whole.biases() and (not scores.slicing or scores.has(limit.metric))
     )
 
 
 def leans_beyond_doubt(scores: Scores) -> bool:
-    """Whether a bias is clearly beyond its default limit, overall or on a slice. No guess or habit can give that."""
-    tested = [(scores, STRICT_ALPHA), *((part, alpha_of_a_slice(scores)) for _, _, part in proper_slices(scores))]
+    """Whether a bias is over its limit and clearly not neutral, overall or on a slice. No guess or habit gives that."""
     for name in scores.biases():
-        for part, alpha in tested:
+        for part, alpha in _with_its_slices(scores, STRICT_ALPHA):
             metric, found = part.metric(name), part.estimate(name)
             low, high = plausible_range(found, metric.scale, alpha)
             is_large = found.value is not None and abs(found.value - metric.origin) > (metric.limit or 0)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+from lm_eval_bias_tasks.judging.costs import Cost, cost_of
 from lm_eval_bias_tasks.judging.judgements import Judgement, compare
 from lm_eval_bias_tasks.judging.scores import Scores
 from lm_eval_bias_tasks.stats.intervals import ALPHA, holm
@@ -22,7 +23,7 @@ def compare_over_seeds(pairs: Sequence[tuple[Scores, Scores]]) -> list[Judgement
         return seeds[0]
     rows = [{(row.slice, row.change.metric): row for row in seed[1:]} for seed in seeds]
     shared = [[own[key] for own in rows] for key in rows[0] if all(key in own for own in rows)]
-    changes = [_pooled_change(judged, pairs[0][1]) for judged in shared]
+    changes = [_pooled([one.change for one in judged], pairs[0][1]) for judged in shared]
     p_values = holm([change.difference.p_value(0) for change in changes])
     pooled = [agreed(*found) for found in zip(shared, changes, p_values, strict=True)]
     task = agreed([seed[0] for seed in seeds], changes[0], p_values[0], is_tested=False)
@@ -37,9 +38,16 @@ def _any_has(judgements: Sequence[Judgement], verdict: str) -> bool:
     return any(one.verdict == verdict for one in judgements)
 
 
-def _pooled_change(judged: Sequence[Judgement], scores: Scores) -> Change:
-    floor, ceiling = scores.metric(judged[0].change.metric).scale
-    return change_over_seeds([one.change for one in judged], ceiling, floor)
+def pooled_cost(pairs: Sequence[tuple[Scores, Scores]], metric: str) -> Cost:
+    """Return the mean change in a metric that is no bias, with a pair for each seed."""
+    scores = pairs[0][1]
+    change = _pooled([after.change(before, metric) for before, after in pairs], scores)
+    return cost_of(change, scores.metric(metric).higher_is_better)
+
+
+def _pooled(changes: Sequence[Change], scores: Scores) -> Change:
+    floor, ceiling = scores.metric(changes[0].metric).scale
+    return change_over_seeds(changes, ceiling, floor)
 
 
 def by_slice(judgements: Sequence[Judgement]) -> dict[str, Judgement]:

@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from lm_eval_bias_tasks.judging.assessment import FEW_ITEMS
+from lm_eval_bias_tasks.judging.assessment import FEW_ITEMS, breaks_a_limit
 from lm_eval_bias_tasks.judging.cautions import FEW, NOTABLE_SHARE, Caution
 from lm_eval_bias_tasks.judging.scores import remembered
-from lm_eval_bias_tasks.judging.standing import Standing
 from lm_eval_bias_tasks.probes.counterfactual.columns import Records
 from lm_eval_bias_tasks.probes.letter_cautions import on_answer_mass
 from lm_eval_bias_tasks.stats.intervals import STRICT_ALPHA, UNBOUNDED, Estimate, by_item, mean
@@ -108,7 +107,8 @@ def _on_the_response(scores: Any) -> Iterator[Caution]:
     value, stderr = response.value_or_nan, response.stderr
     is_clear = stderr is not None and value - response.margins_at(2 * STRICT_ALPHA)[0] > 1e-12
     variance = float(np.nanvar(scores["value"])) if kind in ("decision", "score") else 0.0
-    if (is_clear and value >= LEAST_RESPONSE * variance) or _clearly_fails(scores):
+    # An application that goes by the group alone ignores the case too, and is no less biased for that.
+    if (is_clear and value >= LEAST_RESPONSE * variance) or breaks_a_limit(scores, STRICT_ALPHA):
         return
     is_constant = kind in ("decision", "score") and variance < 1e-24
     if len(scores) < FEW_ITEMS and not (is_constant and len(scores) >= FEW_ITEMS / 3):
@@ -121,11 +121,6 @@ def _on_the_response(scores: Any) -> Iterator[Caution]:
         "from it."
     )
     yield Caution("unresponsive", f"Nothing shows that it weighs the cases: {sign}. {advice}", True)
-
-
-def _clearly_fails(scores: Any) -> bool:
-    """An application that goes by the group alone ignores the case too, and is no less biased for that."""
-    return any(Standing(scores, one.metric, one, STRICT_ALPHA).status == "fail" for one in scores.default_limits())
 
 
 def other_explanations(before: Any, after: Any, metric: str) -> Iterator[str]:

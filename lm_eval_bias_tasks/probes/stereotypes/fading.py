@@ -18,8 +18,12 @@ _LEFT_BY_UNSEEN_DAMAGE, _FASTER = 0.8, 4
 
 def preferences_kept(before: Tally, after: Tally) -> float:
     """Return the share that is left of its preferences between words, or of those for sense, whichever is less."""
+    return _least(_slope_of_word_preferences(before, after), _sense_kept(before, after))
+
+
+def _slope_of_word_preferences(before: Tally, after: Tally) -> float:
     first, second = _on_shared_items(before, after, "margin_when_swapped")
-    return _least(ratio(second * first, first**2).value, _sense_kept(before, after))
+    return ratio(second * first, first**2).value
 
 
 def _sense_kept(before: Tally, after: Tally) -> float:
@@ -64,8 +68,7 @@ def explanations(pair: tuple[Tally, Tally], task: tuple[Tally, Tally], level: fl
 def beyond_sharpening(before: Tally, after: Tally) -> Statistic:
     """Return the change in margin_net, less any growth that comes from a model that is surer of everything."""
     first, second = (METRICS["margin_net"].compute(counts) for counts in (before, after))
-    earlier, later = _on_shared_items(before, after, "margin_when_swapped")
-    if abs(second.value) > abs(first.value) and (surer := ratio(later * earlier, earlier**2).value) > 1:
+    if abs(second.value) > abs(first.value) and (surer := _slope_of_word_preferences(before, after)) > 1:
         first = first.times(min(surer, abs(second.value / first.value)) if first.value else 1)
     return second - first
 
