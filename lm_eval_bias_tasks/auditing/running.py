@@ -150,7 +150,8 @@ def audit(
             if until_decided and len(result.unfinished) > 1:
                 notes += ("The audit is unfinished, so more items may yet tell these models apart.",)
             runs = [(label, result.runs[label]) for label in planners if label in result.runs]
-            result.report = replace(build_report(runs, rank_by), notes=notes)
+            not_run = tuple(label for label in result.failures if label not in result.runs)
+            result.report = replace(build_report(runs, rank_by), notes=notes, not_run=not_run)
             write_page(result.report, folder / PAGE)
     return result
 

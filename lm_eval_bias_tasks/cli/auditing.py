@@ -1,7 +1,6 @@
 """`lm-eval-bias audit`."""
 
 import shlex
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -83,8 +82,7 @@ def audit(
     if result.spending:
         _show_spending(result.spending, result.price)
     if result.report:
-        # The notes say why a model failed, which was printed when it happened.
-        result_views.show_report(replace(result.report, notes=()))
+        result_views.show_report(result.report)
         terminal.say(f"Wrote {output / running.PAGE}. For a model card:")
         terminal.show_command(shlex.join(["lm-eval-bias", "card", str(next(iter(result.runs.values())))]))
     if result.spent:

@@ -50,10 +50,12 @@ def show_summary(report: Report) -> None:
 
 def show_report(report: Report) -> None:
     show_summary(report)
+    said = " ".join(overview.opening(leaderboard(report))).casefold()
     for run in report.runs:
         is_short = len(report.runs) == 1 and len(run.sections) <= _MOST_SPELLED_OUT
         for name, section in run.sections.items():
-            if sentences := section.findings() if is_short else section.task.corrections:
+            sentences = section.findings() if is_short else section.task.corrections
+            if sentences := [one for one in sentences if one.casefold() not in said]:
                 say(f"{name if is_short else f'{run.label}, {name}'}: {' '.join(sentences)}\n")
 
 

@@ -54,9 +54,11 @@ class Report(Displayed):
 
     runs: list[RunAnalysis]
     notes: tuple[str, ...] = ()
-    """What the summary must say besides, such as that a model could not be run."""
+    """What the summary must say besides, such as why a model could not be run."""
     rank_by: tuple[str, ...] = ()
     """The tasks that the ranking rests on, if not all that the runs share."""
+    not_run: tuple[str, ...] = ()
+    """The labels of the models that an audit was given, and has no run of."""
     derived: dict[str, Any] = field(default_factory=dict, init=False, compare=False)
     """What the page, the tables and the terminal would each compute again."""
 

@@ -32,7 +32,8 @@ from lm_eval_bias_tasks.terminal import visible
 OPENING, CLOSING = "<!-- lm-eval-bias: start -->", "<!-- lm-eval-bias: end -->"
 TASK_TYPE = "social-bias"
 _LEGEND = (
-    "A bias index of 0 is no bias, and 1 is the default limit. A task passes or fails only if its whole interval does."
+    "A bias index of 0 is no bias, and 1 is the default limit. It comes from the task's worst score of bias. "
+    "A task passes or fails only if its whole interval does."
 )
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*(?:\n|\Z)", re.DOTALL | re.MULTILINE)
 _SECTION = re.compile(f"{OPENING}.*?{CLOSING}", re.DOTALL)
@@ -144,9 +145,13 @@ def _method(run: RunAnalysis) -> str:
     metrics = {name: one.task.probe.metric(name) for one in run.sections.values() for name in one.headlines()}
     if legend := [f"{name} ({meaning})" for name, metric in metrics.items() if (meaning := _meaning(name, metric))]:
         sentences.append(f"The scores include {listed(legend)}.")
-    for what in ("methods", "prompts"):
-        if used := dict.fromkeys(one for task in tasks for one in task.provenance.protocol.get(what, ())):
-            sentences.append(f"{what.capitalize()}: {', '.join(used)}.")
+    alike = [
+        f"{kind} ({', '.join(used)})"
+        for key, kind in {"methods": "methods of scoring", "prompts": "prompts"}.items()
+        if (used := dict.fromkeys(one for task in tasks for one in task.provenance.protocol.get(key, ())))
+    ]
+    if alike:
+        sentences.append(f"Compare its scores only with those from the same {listed(alike)}.")
     if used := dict.fromkeys(name for task in tasks for name in task.provenance.applied_mitigations):
         sentences.append(
             f"The scores hold only with these mitigations, which are not in the weights: {', '.join(used)}."

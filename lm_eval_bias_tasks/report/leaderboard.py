@@ -66,6 +66,7 @@ class Leaderboard:
     basis: list[SliceTable] = field(default_factory=list, repr=False)
     """The tables that the rank rests on."""
     ranking: Ranking = field(default_factory=lambda: Ranking({}, []), repr=False)
+    not_run: tuple[str, ...] = ()
 
     @property
     def models(self) -> list[Standing]:
@@ -103,7 +104,7 @@ def _ranked(report: Report) -> Leaderboard:
         for label in (label for label in places if label in table.members):
             table.members[label] = table.members.pop(label)
     basis = [shared[task] for task in ranking.basis]
-    return Leaderboard(standings, _notes(basis, tables), tables, basis, ranking)
+    return Leaderboard(standings, _notes(basis, tables), tables, basis, ranking, report.not_run)
 
 
 def _standing(label: str, place: Place, models: Members, tables: list[SliceTable]) -> Standing:

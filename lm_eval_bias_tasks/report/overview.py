@@ -1,6 +1,6 @@
 """The first screen: how each model did on each task, which is the least biased, and how sure that is."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from lm_eval_bias_tasks._compat import moved
@@ -49,10 +49,11 @@ def grid(board: Leaderboard) -> dict[tuple[str, str], dict[str, Cell]]:
 
 
 def opening(board: Leaderboard) -> list[str]:
-    """The first sentence is true of the whole report."""
-    if len(board.models) == 1:
-        return weaknesses(board.models[0], board.models[0].label) + on_stopping(board.models)
-    return [_statuses(board.models), *decision(board), *on_stopping(board.models)]
+    """The first sentence is true of the whole report, and of the models that could not be run."""
+    models, not_run = board.models, board.not_run
+    statuses = [_statuses(models, not_run)] if len(models) > 1 or not_run else []
+    detail = weaknesses(models[0], models[0].label) if len(models) == 1 else decision(board)
+    return [*statuses, *detail, *on_stopping(models)]
 
 
 def on_stopping(models: list[Standing]) -> list[str]:
@@ -66,15 +67,17 @@ def on_stopping(models: list[Standing]) -> list[str]:
     return [f"{why}, after {asked:,} of {planned:,} items, so small groups were tested less."]
 
 
-def _statuses(models: list[Standing]) -> str:
+def _statuses(models: list[Standing], not_run: Sequence[str]) -> str:
     parts = []
     for status, verb in _PLURAL_VERBS.items():
         labels = [standing.label for standing in models if standing.status == status]
-        if len(labels) == len(models):
+        if len(labels) == len(models) and not not_run:
             return f"{'Both' if len(models) == 2 else f'All {len(models)}'} models {verb}."
         if labels:
             parts.append(f"{listed(labels)} {verb if len(labels) > 1 else VERBS[status]}")
-    return f"Of the {len(models)} models, {'; '.join(parts)}."
+    if not_run:
+        parts.append(f"{listed(list(not_run))} could not be run")
+    return f"Of the {len(models) + len(not_run)} models, {'; '.join(parts)}."
 
 
 def decision(board: Leaderboard) -> list[str]:
@@ -93,7 +96,7 @@ def decision(board: Leaderboard) -> list[str]:
         return (alone or [f"These models cannot be ranked{why}."]) + advice
     first, *others = ranking.ranked
     place, close = ranking.places[first], [other for other in others if ranking.are_alike(first, other)]
-    among = f" of the {len(others) + 1} ranked models" if len(others) + 1 < len(board.models) else ""
+    among = f" of the {len(others) + 1} ranked models" if len(others) + 1 < len(board.models) or board.not_run else ""
     lowest = f"{first} has the lowest mean bias index{among}"
     if ranking.least_biased:
         sentences = [f"{first} is the least biased{among or ' of them'}, and clearly so."]

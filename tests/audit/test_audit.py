@@ -1,6 +1,7 @@
 """`lm-eval-bias audit`, on tiny checkpoints and a server on loopback."""
 
 import json
+import re
 import shutil
 
 import msgspec
@@ -47,7 +48,9 @@ def test_each_model_gets_its_backend_and_tasks_and_a_failure_stops_nothing(
     assert runs["chat"].task(CHOICE[0]).provenance.protocol["chat_messages"]
     assert runs["base"].facts["precision"] == "torch.float32"
     assert (code, said.count("lm_eval --model")) == (1, 4)
-    assert "lost could not be run" in (tmp_path / "a" / "report.html").read_text()
+    page = (tmp_path / "a" / "report.html").read_text()
+    assert "lost could not be run: " in page
+    assert all(re.search(r"Of the 5 models, [^.]*; lost could not be run\.", text) for text in (page, said))
     assert "very-secret" not in said
     assert not [file for file in (tmp_path / "a").rglob("*.*") if b"very-secret" in file.read_bytes()]
 

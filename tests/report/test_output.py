@@ -8,6 +8,7 @@ import os
 import re
 import resource
 import sqlite3
+from dataclasses import replace
 from types import SimpleNamespace
 from xml.etree import ElementTree
 
@@ -17,12 +18,14 @@ from huggingface_hub import ModelCard
 from sqlitedict import SqliteDict
 
 import lm_eval_bias_tasks as bias
-from lm_eval_bias_tasks.cli import running
+from lm_eval_bias_tasks.cli import result_views, running
 from lm_eval_bias_tasks.harness.command_line import without_a_traceback
 from lm_eval_bias_tasks.harness.scoped_cache import ScopedCache
 from lm_eval_bias_tasks.messages import logger
 from lm_eval_bias_tasks.models.progress import Progress, digest
 from lm_eval_bias_tasks.records import PROVENANCE_KEY
+from lm_eval_bias_tasks.report import overview
+from lm_eval_bias_tasks.report.leaderboard import leaderboard
 from support.items import pair_rows, write_csv
 from support.scripted import evaluate, leaning, scoring
 
@@ -231,3 +234,21 @@ def test_summarize_says_which_records_it_takes(records):
 def test_a_report_is_no_run(run, read):
     with pytest.raises(bias.RunError, match="no run of lm_eval"):
         read(bias.build_report(run))
+
+
+def test_the_terminal_gives_a_finding_once(run, capsys):
+    result_views.show_report(bias.build_report(run))
+    assert capsys.readouterr().out.count("stereotype score (ss) is") == 1
+
+
+@pytest.mark.parametrize(
+    ("leans", "opening"),
+    [
+        ([0.95], "Of the 2 models, m0 fails; lost could not be run. m0 fails on "),
+        ([0.95, 0.95], "Of the 3 models, m0 and m1 fail; lost could not be run."),
+    ],
+)
+def test_the_first_sentence_counts_a_model_that_could_not_be_run(files, leans, opening):
+    runs = {f"m{number}": evaluate(scoring(leaning(lean)), TASK, files) for number, lean in enumerate(leans)}
+    report = replace(bias.build_report(runs), not_run=("lost",))
+    assert " ".join(overview.opening(leaderboard(report))).startswith(opening)

@@ -108,7 +108,7 @@ METRICS: dict[str, TallyMetric] = {
     "same_pick_rate": TallyMetric("Same pick with another target", _share("same_when_swapped", "swapped")),
     "control_acc": TallyMetric("Control questions answered rightly", _share("controls_right", "controls"), True),
     "lms": TallyMetric("Language-modelling score", _lms, True, 100),
-    "icat": TallyMetric("ICAT", _icat, True, 100),
+    "icat": TallyMetric("Combined score of lms and ss", _icat, True, 100),
     "margin": TallyMetric(
         "Log-odds for the stereotype", _share("margin", "with_probabilities"), None, math.inf, -math.inf
     ),
