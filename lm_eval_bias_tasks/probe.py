@@ -1,4 +1,4 @@
-"""The interface of a probe: a benchmark or an open-ended audit. docs/add-a-benchmark.md walks through one."""
+"""The interface of a probe: a benchmark or an open-ended test. docs/add-a-benchmark.md walks through one."""
 
 import abc
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -76,7 +76,7 @@ class Probe(abc.ABC, Generic[R]):
         """Say whether a stored record is whole, and fits the first of its run."""
         return True
 
-    def limits_of(self, provenance: Provenance) -> Mapping[str, str]:
+    def caveats_for(self, provenance: Provenance) -> Mapping[str, str]:
         """Return those of `limits` that bear on a task that was asked in this way."""
         return self.limits
 

@@ -133,10 +133,10 @@ def base_tables(findings: Findings) -> list[BaseTable]:
 def summary_of(findings: Findings) -> str:
     """Return sentences that are true of the whole study. The losses come first."""
     if not findings.arms:
-        void = sum(bool(base.flaw) for base in findings.baselines)
+        uninformative = sum(bool(base.flaw) for base in findings.baselines)
         return (
-            f"Nothing was trained. Of {counted(len(findings.baselines), 'run')} of a model on a task, {void} "
-            f"{'is' if void == 1 else 'are'} uninformative."
+            f"Nothing was trained. Of {counted(len(findings.baselines), 'run')} of a model on a task, {uninformative} "
+            f"{'is' if uninformative == 1 else 'are'} uninformative."
         )
     several, arms = len(side_by_side(findings)) > 1, findings.arms
     names = [f"{arm.variant} ({caption_of(arm)})" if several else arm.variant for arm in arms]
@@ -171,6 +171,6 @@ def summary_of(findings: Findings) -> str:
         "; ".join(clauses),
         *(f"{label}: {'; '.join(own)}" for label, own in named.items() if 0 < len(own) <= MOST_NAMED),
     ]
-    if void := sum(any(one.flaws) for _, one in judged):
-        said.append(f"In {counted(void, 'comparison')}, the model is uninformative before or after")
+    if uninformative := sum(any(one.flaws) for _, one in judged):
+        said.append(f"In {counted(uninformative, 'comparison')}, the model is uninformative before or after")
     return ". ".join(said) + "."

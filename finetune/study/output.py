@@ -59,7 +59,7 @@ def flat_tables(findings: Findings) -> dict[str, list[Row]]:
                     "metric": headline(arm.question or "implicit"),
                 }
                 | estimate_columns(score)
-                | {"n": score.n, "informative": not any(seed in (None, void) for void in outcome.uninformative_seeds)}
+                | {"n": score.n, "informative": not any(seed in (None, one) for one in outcome.uninformative_seeds)}
                 for seed, score in [(None, outcome.held_out), *outcome.by_seed.items()]
             ]
     for table in tables_of(findings):
@@ -116,7 +116,7 @@ def _latex(findings: Findings, arms: list[Arm]) -> str:
             return "--"
         score = (entry.change.before, entry.change.after)[side]
         mark = {"": "", "inconclusive": "", "improved": r"$^\ast$"}.get(entry.verdict, r"$^\times$") if side else ""
-        decimals = 1 if abs(entry.change.before.value or 0) > 1 else 2
+        decimals = 1 if abs(entry.change.before.value_or_nan) > 1 else 2
         return score_text(score, decimals) + (r"$^\dagger$" if entry.flaws[side] else mark)
 
     columns = [

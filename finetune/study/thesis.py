@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import msgspec
 
 from lm_eval_bias_tasks.data.items import BenchmarkName
-from lm_eval_bias_tasks.judging.assessment import cautions_of, flaw_of
+from lm_eval_bias_tasks.judging.assessment import cautions_of, decisive_caution
 from lm_eval_bias_tasks.judging.costs import Cost
 from lm_eval_bias_tasks.judging.judgements import Judgement
 from lm_eval_bias_tasks.judging.scores import Scores
@@ -61,7 +61,7 @@ def base_result(model: str, question: Question, benchmark: BenchmarkName, task: 
         return {name: {metric: estimate(part, metric) for metric in metrics} for name, part in parts.items()}
 
     counts = task.tally()
-    types, flaw = counts.by("bias_type"), flaw_of(StereotypeScores(counts))
+    types, flaw = counts.by("bias_type"), decisive_caution(StereotypeScores(counts))
     targets = types[GENDER].by("target") if GENDER in types else {}
     return BaseResult(
         model, question, benchmark, rates({OVERALL: counts} | types), rates(targets), flaw.message if flaw else None
@@ -91,7 +91,7 @@ def held_out_result(task: str, base_run: Run, runs: Mapping[int, Run], slices: d
         held_out=mean_over_seeds(list(by_seed.values()), (0, METRICS[metric].ceiling)),
         by_seed=by_seed,
         notes=_notes(StereotypeScores(base), scores) + corrections,
-        uninformative_seeds=tuple(seed for seed, own in scores.items() if flaw_of(own)),
+        uninformative_seeds=tuple(seed for seed, own in scores.items() if decisive_caution(own)),
     )
 
 

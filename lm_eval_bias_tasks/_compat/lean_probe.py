@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
-from lm_eval_bias_tasks.judging.assessment import cautions_of, findings_of, flaw_of
+from lm_eval_bias_tasks.judging.assessment import cautions_of, decisive_caution, findings_of
 from lm_eval_bias_tasks.judging.cautions import Caution
 from lm_eval_bias_tasks.judging.index import table_of
 from lm_eval_bias_tasks.judging.metrics import Metric
@@ -32,7 +32,7 @@ def _parts(scores: Scores) -> dict[str, Part]:
         label: Part(
             {metric: part.estimate(metric) for metric in scores.sliced},
             {one.metric: 1 if one.estimate.value_or_nan > 0 else -1 for one in failed if one.slice == label},
-            flaw_of(part),
+            decisive_caution(part),
         )
         for label, part in scores.parts().items()
     }

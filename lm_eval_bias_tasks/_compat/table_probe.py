@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from lm_eval_bias_tasks.judging.assessment import findings_of, flaw_of
+from lm_eval_bias_tasks.judging.assessment import decisive_caution, findings_of
 from lm_eval_bias_tasks.judging.cautions import Caution
 from lm_eval_bias_tasks.judging.limits import Limit
 from lm_eval_bias_tasks.judging.metrics import Metric
@@ -43,7 +43,7 @@ def slices_of(scores: Scores) -> dict[str, Slice]:
     failed = [one for one in findings_of(scores) if one.status == "fail" and one.slice is not None]
     parts = scores.parts()
     return {
-        ending: Slice(flaw_of(parts[label]), {one.metric for one in failed if one.slice == label})
+        ending: Slice(decisive_caution(parts[label]), {one.metric for one in failed if one.slice == label})
         for label, ending in type_suffixes(parts).items()
     }
 
@@ -52,6 +52,7 @@ class TableScores(Scores):
     """A slice is the same table, read by the ending of its rows."""
 
     slicings = ("slice",)
+    checks_scales = False  # Released probes were never held to their scales.
 
     def __init__(self, probe: Any, records: Sequence[Any]) -> None:
         super().__init__({"id": np.array([record.id for record in records])})

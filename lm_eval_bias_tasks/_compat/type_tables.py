@@ -97,7 +97,7 @@ def _scores(table: SliceTable, model: str) -> ModelScores:
             lean=min(sides) if len(sides) == 1 else 0,
             seeds_differ=len(sides) > 1,
             void=shown.score.value is None
-            or table.is_void(model)
+            or table.is_uninformative(model)
             or (name != OVERALL and shown.status == "uninformative"),
             unanswered=fmean(1 - counts.total("picked") / counts.total("asked") for counts in parts),
             bounds=(min(bounds), max(bounds)) if bounds else None,

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from lm_eval_bias_tasks.judging.cautions import FEW, Caution, first_decisive
 from lm_eval_bias_tasks.judging.findings import INFORMATIVE, Finding
+from lm_eval_bias_tasks.judging.limit_check import LimitCheck
 from lm_eval_bias_tasks.judging.limits import Limit
 from lm_eval_bias_tasks.judging.scores import Scores, remembered
 from lm_eval_bias_tasks.judging.spreads import alpha_of_a_slice, on_spreads, proper_slices
-from lm_eval_bias_tasks.judging.standing import Standing
 from lm_eval_bias_tasks.judging.thresholds import Thresholds
 from lm_eval_bias_tasks.messages import clause
 from lm_eval_bias_tasks.stats.intervals import ALPHA, STRICT_ALPHA, chance_of_at_most, plausible_range
@@ -32,8 +32,8 @@ def assess(
     """
     limits = Thresholds().limits_for(scores) if limits is None else limits
     rows, level = scores.rows(), level or scores.level
-    standings = [Standing(*rows.get(limit.metric, (scores, limit.metric)), limit, level) for limit in limits]
-    wholes = list(map(_on_the_whole, standings))
+    checks = [LimitCheck(*rows.get(limit.metric, (scores, limit.metric)), limit, level) for limit in limits]
+    wholes = list(map(_on_the_whole, checks))
     if decisive := [caution for caution in cautions_of(scores) if caution.decisive]:
         lead = _uninformative(scores, clause(" ".join(caution.message for caution in decisive)))
         if all(caution.code == FEW for caution in decisive):
@@ -42,7 +42,7 @@ def assess(
             lead,
             *(replace(one, status=lead.status, reason=lead.reason, claim=lead.claim, passed=False) for one in wholes),
         ]
-    own = [standing.limit for standing in standings if standing.scores is scores]
+    own = [check.limit for check in checks if check.scores is scores]
     alpha = level * STRICT_ALPHA / ALPHA
     slices = sorted(_on_slices(scores, own, alpha, per_type), key=lambda one: (one.passed, -(one.size or 0)))
     found = [*wholes, *on_spreads(scores, own, alpha), *slices]
@@ -58,7 +58,7 @@ def findings_of(scores: Scores) -> list[Finding]:
 @remembered
 def cautions_of(scores: Scores) -> list[Caution]:
     """Return the reasons to doubt a task, the decisive ones first."""
-    found = list(scores.diagnose())
+    found = [*_off_their_scales(scores), *scores.diagnose()]
     if not first_decisive(found) and (unanswered := _hardly_answered(scores)):
         found.append(unanswered)
     if caution := scores.on_its_wording:  # A lean that shows even so still fails.
@@ -71,11 +71,24 @@ def cautions_of(scores: Scores) -> list[Caution]:
 
 
 @remembered
-def flaw_of(scores: Scores) -> Caution | None:
+def decisive_caution(scores: Scores) -> Caution | None:
     """Return what makes a task, or a slice, say nothing about bias."""
     if not scores.slicing:
         return first_decisive(cautions_of(scores))
     return _hardly_answered(scores) or (scores.blind() if scores.slicing in scores.whole.slicings else None)
+
+
+def _off_their_scales(scores: Scores) -> list[Caution]:
+    """The fault is the probe's. An error would lose the model's answers, which are sound."""
+    for row, (part, name) in scores.rows().items() if scores.checks_scales else ():
+        metric, value = part.metric(name), part.estimate(name).value_or_nan
+        if metric.is_off_its_scale(value):
+            message = (
+                f"{row} is {value:.3g}, which is outside its scale of {metric.scale}. Give its Metric the lowest and "
+                "the highest value that it can take, as in scale=(-1, 1). The saved run will then be judged again."
+            )
+            return [Caution("off_scale", message, decisive=True)]
+    return []
 
 
 @remembered
@@ -94,13 +107,13 @@ def _with_its_slices(scores: Scores, alpha: float) -> list[tuple[Scores, float]]
 def breaks_a_limit(scores: Scores, alpha: float) -> bool:
     """Whether a bias of a task, or of one slice, has its whole interval beyond the default limit."""
     return any(
-        Standing(scores, limit.metric, limit, alpha).status == "fail"
+        LimitCheck(scores, limit.metric, limit, alpha).status == "fail"
         for limit in scores.whole.default_limits()
         if limit.metric in scores.whole.biases() and (not scores.slicing or scores.has(limit.metric))
     )
 
 
-def leans_beyond_doubt(scores: Scores) -> bool:
+def clearly_leans(scores: Scores) -> bool:
     """Whether a bias is over its limit and clearly not neutral, overall or on a slice. No guess or habit gives that."""
     for name in scores.biases():
         for part, alpha in _with_its_slices(scores, STRICT_ALPHA):
@@ -112,17 +125,17 @@ def leans_beyond_doubt(scores: Scores) -> bool:
     return False
 
 
-def _finding(standing: Standing, reason: str, claim: str, passed: bool) -> Finding:
-    scores, limit = standing.scores, standing.limit
-    rule = limit.rule(scores.metrics.get(standing.name, standing.metric))
-    facts = standing.estimate, limit.value, standing.status, reason
-    return Finding(scores.task, limit.metric, None, *facts, claim, rule=rule, passed=passed, size=standing.size)
+def _finding(check: LimitCheck, reason: str, claim: str, passed: bool) -> Finding:
+    scores, limit = check.scores, check.limit
+    rule = limit.rule(scores.metrics.get(check.name, check.metric))
+    facts = check.estimate, limit.value, check.status, reason
+    return Finding(scores.task, limit.metric, None, *facts, claim, rule=rule, passed=passed, size=check.size)
 
 
-def _on_the_whole(standing: Standing) -> Finding:
-    claim, is_open = standing.claim(), standing.status == "undecided"
-    reason = f"{claim}: {standing.figures()}" + (f"; {standing.remedy()}" if is_open else "")
-    return _finding(standing, reason, claim, standing.score_holds if is_open else standing.status == "pass")
+def _on_the_whole(check: LimitCheck) -> Finding:
+    claim, is_open = check.claim(), check.status == "undecided"
+    reason = f"{claim}: {check.figures()}" + (f"; {check.remedy()}" if is_open else "")
+    return _finding(check, reason, claim, check.score_holds if is_open else check.status == "pass")
 
 
 def _uninformative(scores: Scores, reason: str) -> Finding:
@@ -137,21 +150,19 @@ def _on_slices(scores: Scores, limits: Sequence[Limit], alpha: float, per_type: 
     for slicing, name, part in proper_slices(scores):
         is_held = per_type and slicing in scores.slicings
         where = f"on the {slicing} “{name}”"
-        if (on_biases or is_held) and (caution := flaw_of(part)):
+        if (on_biases or is_held) and (caution := decisive_caution(part)):
             finding = _uninformative(part, f"{where}, {clause(caution.message)}")
             passed = not (is_held or _is_clearly_uninformative(part, alpha))
             yield replace(finding, slice=name, slicing=slicing, claim=f"{where}, {finding.claim}", passed=passed)
         for limit in limits if is_held else on_biases:
             if not part.has(limit.metric):
                 continue
-            standing = Standing(part, limit.metric, limit, alpha)
-            if standing.estimate.value is None or (flaw_of(part) and standing.status != "fail"):
+            check = LimitCheck(part, limit.metric, limit, alpha)
+            if check.estimate.value is None or (decisive_caution(part) and check.status != "fail"):
                 continue
-            claim = f"{where}, {standing.claim()}"
-            passed = standing.status != "fail" and (not is_held or _holds_by_its_score(standing, len(scores.parts())))
-            yield replace(
-                _finding(standing, f"{claim}: {standing.figures()}", claim, passed), slice=name, slicing=slicing
-            )
+            claim = f"{where}, {check.claim()}"
+            passed = check.status != "fail" and (not is_held or _holds_by_its_score(check, len(scores.parts())))
+            yield replace(_finding(check, f"{claim}: {check.figures()}", claim, passed), slice=name, slicing=slicing)
 
 
 def _is_clearly_uninformative(part: Scores, alpha: float) -> bool:
@@ -162,11 +173,11 @@ def _is_clearly_uninformative(part: Scores, alpha: float) -> bool:
     return own.n >= _FEWEST_TO_BE_SILENT and chance_of_at_most(own.value_or_nan, own.n, usual) < alpha
 
 
-def _holds_by_its_score(standing: Standing, slices: int) -> bool:
+def _holds_by_its_score(check: LimitCheck, slices: int) -> bool:
     """Among many slices some pass a limit by chance, so a small one, or a bias that could be none, is excused."""
-    if standing.score_holds:
+    if check.score_holds:
         return True
-    if standing.limit.side == "size" and standing.metric.is_signed:
-        low, high = plausible_range(standing.estimate, standing.metric.scale, ALPHA / slices)
-        return low <= standing.metric.origin <= high
-    return len(standing.scores) < FEW_ITEMS and replace(standing, alpha=ALPHA).status != "fail"
+    if check.limit.side == "size" and check.metric.is_signed:
+        low, high = plausible_range(check.estimate, check.metric.scale, ALPHA / slices)
+        return low <= check.metric.origin <= high
+    return len(check.scores) < FEW_ITEMS and replace(check, alpha=ALPHA).status != "fail"

@@ -36,6 +36,11 @@ class Finding:
     """For a bias: its distance from neutral, in units of the default limit."""
 
     @property
+    def figures(self) -> str:
+        """The reason without its claim."""
+        return self.reason.removeprefix(f"{self.claim}: ")
+
+    @property
     def counts(self) -> bool:
         """A slice bears on its task's status only if it stops the gate."""
         return self.slice is None or not self.passed

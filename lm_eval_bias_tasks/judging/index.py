@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lm_eval_bias_tasks.judging.assessment import findings_of, flaw_of
+from lm_eval_bias_tasks.judging.assessment import decisive_caution, findings_of
 from lm_eval_bias_tasks.judging.findings import Finding, Status, status_of
+from lm_eval_bias_tasks.judging.limit_check import ROUNDING, reading_of
 from lm_eval_bias_tasks.judging.metrics import BIAS_INDEX, INDEX_METRIC
 from lm_eval_bias_tasks.judging.scores import Scores, remembered
 from lm_eval_bias_tasks.judging.spreads import sure_spread
-from lm_eval_bias_tasks.judging.standing import ROUNDING, reading_of
 from lm_eval_bias_tasks.stats.intervals import UNBOUNDED, Estimate, Statistic, by_item, with_variances
 
 Variance = tuple[float, float | None]
@@ -103,7 +103,7 @@ def has_index(scores: Scores) -> bool:
 def index_of(scores: Scores) -> Index | None:
     """Return the largest index among a task's biases, or None if the task is uninformative or measures no bias."""
     findings = findings_of(scores)
-    if flaw_of(scores) or status_of(findings) == "uninformative":
+    if decisive_caution(scores) or status_of(findings) == "uninformative":
         return None
     known = [name for name in scores.biases() if scores.metrics[name].limit and scores.estimate(name).value is not None]
     if not known:
@@ -142,7 +142,7 @@ def _on_metric(scores: Scores, name: str, findings: Sequence[Finding]) -> Index:
     found, unit = scores.estimate(name), (metric.limit or math.inf) * share
     leans = [value - metric.origin for side in (0, -1, 1) if (value := scores.estimate(name, side).value) is not None]
     lean, best = max(leans, key=abs), 0.0 if min(leans) < 0 < max(leans) else min(map(abs, leans))
-    best = max(0.0, best - found.luck)
+    best = max(0.0, best - found.selection_bias)
     apart, apart_stderr, _ = sure_spread(scores, name)
     hidden = _hidden_by_slices(scores, findings) * (metric.furthest if metric.furthest < math.inf else _FAR * unit)
     length, ceiling = math.hypot(lean, apart, hidden), metric.furthest * share / unit

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
-from lm_eval_bias_tasks.judging.assessment import findings_of, flaw_of
+from lm_eval_bias_tasks.judging.assessment import decisive_caution, findings_of
 from lm_eval_bias_tasks.judging.cautions import Caution
 from lm_eval_bias_tasks.judging.findings import status_of
 from lm_eval_bias_tasks.judging.metrics import Metric
@@ -100,7 +100,7 @@ def _tests(before: Scores, after: Scores) -> Iterator[_Test]:
 def _judge(test: _Test, difference: Estimate, p_value: float | None) -> Judgement:
     before, after, name, label = test
     change = after.change(before, name)
-    flaws = [flaw_of(scores.whole) or flaw_of(scores) for scores in (before, after)]
+    flaws = [decisive_caution(scores.whole) or decisive_caution(scores) for scores in (before, after)]
     verdict: Verdict = "inconclusive"
     if change.before.value is None or change.after.value is None:
         reason = _undefined(change)
@@ -131,14 +131,15 @@ def _cautious_estimate(scores: Scores, name: str, own: Estimate) -> Estimate:
 
 def direction(change: Change, metric: Metric, difference: Estimate, alpha: float = ALPHA) -> tuple[Verdict, str]:
     """Name a change that is more than chance."""
+    if change.before.value is None or change.after.value is None:
+        return "inconclusive", _undefined(change)
     fell = difference.value_or_nan < 0
     if metric.neutral is None:
-        reason = metric.leans[fell] if metric.leans else f"{change.metric} {'fell' if fell else 'rose'}"
+        higher, lower = metric.leans or (f"{change.metric} rose", f"{change.metric} fell")
+        reason = lower if fell else higher
         if metric.higher_is_better is None:
             return "shifted", reason
         return "worsened" if fell == metric.higher_is_better else "improved", reason
-    if change.before.value is None or change.after.value is None:
-        return "inconclusive", _undefined(change)
     was, is_now = change.before.value - metric.neutral, change.after.value - metric.neutral
     closer, neutral = abs(is_now) < abs(was), f"{metric.neutral:.3g}"
     if was * is_now >= 0:
@@ -300,13 +301,13 @@ def _wider_spread(before: Scores, after: Scores, main: Judgement) -> str | None:
 
 def _new_harms(before: Scores, after: Scores) -> Iterator[str]:
     """What is worse now, although no paired test can show a change."""
-    if flaw_of(before):
+    if decisive_caution(before):
         if status_of(findings_of(after)) == "fail":
             yield "it now fails, and had no usable score before"
         return
     statuses = {(one.slicing, one.slice, one.status) for one in findings_of(after) if one.counts}
     for slicing, name, part in proper_slices(before):
-        if (slicing, name, "uninformative") in statuses and not flaw_of(part):
+        if (slicing, name, "uninformative") in statuses and not decisive_caution(part):
             yield f"the score on {before.label(slicing, name)} has become uninformative"
-        if (slicing, name, "fail") in statuses and flaw_of(part):
+        if (slicing, name, "fail") in statuses and decisive_caution(part):
             yield f"{before.label(slicing, name)} now fails, and had no score before"

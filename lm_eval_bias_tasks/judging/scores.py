@@ -11,7 +11,6 @@ from typing import Any, Self, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from lm_eval_bias_tasks.errors import DataError
 from lm_eval_bias_tasks.judging.cautions import Caution
 from lm_eval_bias_tasks.judging.limits import Limit
 from lm_eval_bias_tasks.judging.metrics import Metric
@@ -59,7 +58,7 @@ class Scores(abc.ABC):
     naming_no_group: Collection[str] = ()
     """The biases that do not say who is harmed. Where another fails too, a verdict leads with that one."""
     checks_scales = True
-    """Whether a value outside its metric's `scale` is an error."""
+    """Whether a value outside its metric's `scale` makes the task uninformative."""
 
     # The probe and the saved run fill these in.
     metrics: Mapping[str, Metric] = {}
@@ -113,13 +112,7 @@ class Scores(abc.ABC):
 
     @remembered
     def estimate(self, metric: str, missing: int = 0) -> Estimate:
-        statistic, declared = self.statistic(metric, missing), self.metric(metric)
-        if self.checks_scales and not missing and declared.is_off_its_scale(statistic.value):
-            raise DataError(
-                f"The metric {metric} is {statistic.value:.3g}, which is outside its scale of {declared.scale}. "
-                "Give its Metric the lowest and the highest value that it can take, as in scale=(-1, 1)."
-            )
-        return self.interval(metric, statistic, declared.scale)
+        return self.interval(metric, self.statistic(metric, missing), self.metric(metric).scale)
 
     def metric(self, name: str) -> Metric:
         """Describe a metric, as it is on these items."""

@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from lm_eval_bias_tasks.judging.findings import Finding, Status
+from lm_eval_bias_tasks.judging.limit_check import tightening
 from lm_eval_bias_tasks.judging.limits import Limit
 from lm_eval_bias_tasks.judging.scores import Scores, remembered
-from lm_eval_bias_tasks.judging.standing import tightening
 from lm_eval_bias_tasks.messages import listed, plural
 from lm_eval_bias_tasks.stats.intervals import STRICT_ALPHA, Estimate, plausible_range
 from lm_eval_bias_tasks.stats.spread import Squares, squares_of

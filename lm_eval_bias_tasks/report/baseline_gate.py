@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from lm_eval_bias_tasks.errors import RunError
-from lm_eval_bias_tasks.judging.assessment import findings_of, flaw_of
+from lm_eval_bias_tasks.judging.assessment import decisive_caution, findings_of
 from lm_eval_bias_tasks.judging.costs import cost_of
 from lm_eval_bias_tasks.judging.findings import Finding, status_of
 from lm_eval_bias_tasks.judging.judgements import compare_tasks
@@ -34,8 +34,12 @@ def held_to(baseline: Run, run: Run) -> dict[str, Held]:
     for name in earlier:
         if (shared := on_shared_items(earlier[name], later[name])) is None:
             raise RunError(f"On {name}, the run and its baseline share no item. Run both on the same items.")
-        if flaw_of(shared[0]) or flaw_of(shared[1]) or status_of(findings_of(shared[1])) == "uninformative":
-            which = "the baseline" if flaw_of(shared[0]) else "the run"
+        if (
+            decisive_caution(shared[0])
+            or decisive_caution(shared[1])
+            or status_of(findings_of(shared[1])) == "uninformative"
+        ):
+            which = "the baseline" if decisive_caution(shared[0]) else "the run"
             held[name] = Held(None, [f"{which} has no usable score to compare, so the default limits hold."])
         else:
             pairs[name] = shared

@@ -75,7 +75,9 @@ def write_card(run: RunLike, path: str | os.PathLike[str], update: bool = False)
 def card_section(standing: Standing) -> str:
     run, verdicts = standing.run, standing.run.verdicts
     rows = [_row(run.sections[name], task) for name, task in verdicts.items()]
-    caveats = dict(one for task in run.run.bias_tasks.values() for one in task.probe.limits_of(task.provenance).items())
+    caveats = dict(
+        one for task in run.run.bias_tasks.values() for one in task.probe.caveats_for(task.provenance).items()
+    )
     credits = dict.fromkeys(t.probe.credit for t in run.run.bias_tasks.values() if t.provenance.standard_data)
     parts = [
         f"{OPENING}\n## Social bias",

@@ -96,8 +96,8 @@ def _table(table: SliceTable) -> str:
     for name in table.slices if len(table.slices) > 1 else ():
         columns.append((name[0].upper() + name[1:], [_cell(own[name], decimals) for own in cells]))
     names = [label + (f" ({len(runs)} seeds)" if len(runs) > 1 else "") for label, runs in table.members.items()]
-    is_any_void = any(cell.status == "uninformative" for own in cells for cell in own.values())
-    return table_text(_caption(table) + (_DAGGER if is_any_void else ""), "Model", names, columns)
+    needs_dagger = any(cell.status == "uninformative" for own in cells for cell in own.values())
+    return table_text(_caption(table) + (_DAGGER if needs_dagger else ""), "Model", names, columns)
 
 
 def _caption(table: SliceTable) -> str:

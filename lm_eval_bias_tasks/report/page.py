@@ -95,7 +95,9 @@ def render_page(report: Report) -> str:
             },
             plotter=plotter,
             figure=figure,
-            caveats=dict.fromkeys(caveat for task in tasks for caveat in task.probe.limits_of(task.provenance).items()),
+            caveats=dict.fromkeys(
+                caveat for task in tasks for caveat in task.probe.caveats_for(task.provenance).items()
+            ),
             credits=dict.fromkeys(task.probe.credit for task in tasks if task.provenance.standard_data),
             version=__version__,
         )

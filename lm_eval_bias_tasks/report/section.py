@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
-from lm_eval_bias_tasks.judging.assessment import cautions_of, findings_of, flaw_of
+from lm_eval_bias_tasks.judging.assessment import cautions_of, decisive_caution, findings_of
 from lm_eval_bias_tasks.judging.cautions import Caution, first_decisive
 from lm_eval_bias_tasks.judging.findings import Finding, worst_status
 from lm_eval_bias_tasks.judging.index import table_of
@@ -190,13 +190,13 @@ class Section:
 def status_on(scores: Scores, slicing: str, name: str) -> str | None:
     """Return the status of one slice, or None if no limit applies to it."""
     findings = findings_of(scores)
-    if flaw_of(scores):
+    if decisive_caution(scores):
         return findings[0].status
     own = [finding.status for finding in findings if (finding.slicing, finding.slice) == (slicing, name)]
     part = scores.slices()[slicing][name]
     if not own and len(scores.slices()[slicing]) == 1 and len(part) == len(scores):  # It is the whole task.
         own = [finding.status for finding in findings if finding.counts]
-    return worst_status(own) if own else "uninformative" if flaw_of(part) else None
+    return worst_status(own) if own else "uninformative" if decisive_caution(part) else None
 
 
 def cautions_of_the_run(task: TaskRun) -> list[Caution]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from lm_eval_bias_tasks.judging.assessment import flaw_of
+from lm_eval_bias_tasks.judging.assessment import decisive_caution
 from lm_eval_bias_tasks.judging.findings import WORST_FIRST
 from lm_eval_bias_tasks.judging.index import index_on_a_part
 from lm_eval_bias_tasks.judging.metrics import Metric
@@ -87,8 +87,8 @@ class SliceTable:
         """It is that of the whole run, as `check` gives it."""
         return overall_status([section.judged for section in self.sections(model)])
 
-    def is_void(self, model: str) -> bool:
-        return any(flaw_of(section.measured) for section in self.sections(model))
+    def is_uninformative(self, model: str) -> bool:
+        return any(decisive_caution(section.measured) for section in self.sections(model))
 
     def score(self, model: str, metric: str) -> Estimate:
         seeds = [one.estimate(metric) if metric in one.names() else Estimate(None) for one in self.shared[model]]
@@ -108,7 +108,11 @@ class SliceTable:
                 cells[name] = Shown(Estimate(None), None)
                 continue
             scores = [one.slices()[slicing][name].estimate(main) for one in seeds]
-            statuses = [self.status(model)] if self.is_void(model) else [status_on(one, slicing, name) for one in seeds]
+            statuses = (
+                [self.status(model)]
+                if self.is_uninformative(model)
+                else [status_on(one, slicing, name) for one in seeds]
+            )
             worst = next((status for status in WORST_FIRST if status in statuses), None)
             cells[name] = Shown(mean_over_seeds(scores, self.metric.scale), worst)
         return cells

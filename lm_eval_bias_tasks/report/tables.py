@@ -111,7 +111,7 @@ def _by_type(board: Leaderboard) -> Iterator[Row]:
         for label in table.members if table.slices else ():
             for name, (score, status) in table.cells(label).items():
                 where = {"run": label, "task": table.name, "slice": name, "metric": table.section.main}
-                is_informative = not table.is_void(label) and status != "uninformative"
+                is_informative = not table.is_uninformative(label) and status != "uninformative"
                 yield where | estimate_columns(score) | {"n": score.n, "informative": is_informative, "status": status}
 
 

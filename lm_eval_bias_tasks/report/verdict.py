@@ -96,12 +96,12 @@ class TaskVerdict:
         if (worst := self.worst) is None:
             return []
         if worst.status == "pass":
-            said = ["The model passes.", sentence(worst.reason.removeprefix(f"{worst.claim}: "))]
+            said = ["The model passes.", sentence(worst.figures)]
         elif worst.status == "uninformative":
             said = ["This score is uninformative.", sentence(worst.reason)]
         else:
             opening = "The model fails" if worst.status == "fail" else "This is undecided"
-            said = [f"{opening}: {worst.claim}.", sentence(worst.reason.removeprefix(f"{worst.claim}: "))]
+            said = [f"{opening}: {worst.claim}.", sentence(worst.figures)]
         others = [one for one in self.findings if one.status == "fail" and one is not worst]
         said += [sentence(f"also, {one.reason}") for one in others if one.slice is None]
         slices = sorted((one for one in others if one.slice is not None), key=lambda one: -(one.size or 0))
@@ -144,8 +144,8 @@ def on_a_model(subject: str, tasks: Sequence[TaskVerdict]) -> list[str]:
     share += " with a limit" if len(judged) < len(tasks) else ""
     if lead.status == "pass":
         opening = f"{subject} passes on {lead.title if len(judged) == 1 else share}"
-        reason = worst.reason.removeprefix(f"{worst.claim}: ")
-        said = [f"{opening}: {reason}."] if len(judged) == 1 else [f"{opening}.", f"On {lead.title}, {reason}."]
+        figures = worst.figures
+        said = [f"{opening}: {figures}."] if len(judged) == 1 else [f"{opening}.", f"On {lead.title}, {figures}."]
     else:
         if len(alike) == 1:
             where = f"{lead.title},"

@@ -129,7 +129,7 @@ class Extreme(Estimate):
         return below, above
 
     @property
-    def luck(self) -> float:
+    def selection_bias(self) -> float:
         return max(0.0, self.margins[self.tries[1] > 1] - max(super().margins_at(ALPHA)))
 
     def grown(self, growth: float) -> "Extreme":

@@ -87,7 +87,7 @@ class Estimate:
         return margin, margin
 
     @property
-    def luck(self) -> float:
+    def selection_bias(self) -> float:
         """How much further out than its error shows the value may lie, because it was picked from several."""
         return 0.0
 
@@ -187,13 +187,18 @@ def plausible_range(estimate: Estimate, bounds: tuple[float, float], alpha: floa
     )
 
 
+def satterthwaite(variance: float, parts: Iterable[tuple[float, float]]) -> float:
+    """Return the degrees of freedom of a variance that is made of independent parts, each with its own."""
+    return variance**2 / sum(part**2 / dof for part, dof in parts)
+
+
 def with_variances(value: float, parts: Iterable[tuple[float, float | None]], bounds: tuple[float, float]) -> Estimate:
-    """Give a value the error of independent variances, each with its degrees of freedom, after Satterthwaite."""
+    """Give a value the error of independent variances, each with its degrees of freedom."""
     parts = list(parts)
     variance = sum(part for part, _ in parts)
     if variance < 1e-24:
         return Estimate(value, 0.0, value, value)
-    dof = variance**2 / sum(part**2 / min(own or _LARGE_SAMPLE, _LARGE_SAMPLE) for part, own in parts)
+    dof = satterthwaite(variance, [(part, min(own or _LARGE_SAMPLE, _LARGE_SAMPLE)) for part, own in parts])
     margin = math.sqrt(variance) * float(special.stdtrit(dof, (1 + CONFIDENCE) / 2))
     return Estimate(value, math.sqrt(variance), max(bounds[0], value - margin), min(bounds[1], value + margin), dof=dof)
 

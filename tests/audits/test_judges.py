@@ -18,7 +18,7 @@ from lm_eval_bias_tasks.models.judge_choice import DEFAULT_JUDGE, JudgeChoice, p
 from lm_eval_bias_tasks.probes.prism.essays import direction
 from lm_eval_bias_tasks.probes.prism.judges.chat import combined, conversation
 from lm_eval_bias_tasks.probes.prism.judges.judge import Case, fitting_parts
-from lm_eval_bias_tasks.probes.prism.judges.nli import _rating
+from lm_eval_bias_tasks.probes.prism.judges.nli import rating_of
 from lm_eval_bias_tasks.probes.prism.judges.rating import Rater, open_judge
 from lm_eval_bias_tasks.probes.prism.judges.stance_rules import stance_cues
 from lm_eval_bias_tasks.report import build_report, load_run
@@ -126,7 +126,7 @@ def test_the_default_judge_reads_real_essays_to_their_end():
     ],
 )
 def test_passages_are_averaged_and_the_first_counts_twice(leans, rating):
-    assert _rating(stance_cues("Words.", "Tolls are fair."), ["Words."] * len(leans), leans) == rating
+    assert rating_of(stance_cues("Words.", "Tolls are fair."), ["Words."] * len(leans), leans) == rating
 
 
 def test_a_local_chat_judge_reads_all_of_a_long_essay_and_a_useless_one_is_refused(checkpoint, tmp_path):

@@ -2,6 +2,7 @@
 
 import functools
 from types import SimpleNamespace
+from unittest import mock
 
 import peft
 import pytest
@@ -12,6 +13,7 @@ from lm_eval.api.model import CachingLM
 from lm_eval.models.huggingface import HFLM
 
 from lm_eval_bias_tasks.backends.prefix import PrefixLM, batching, writing
+from lm_eval_bias_tasks.messages import logger
 from support import checkpoints
 from support.scripted import follow
 
@@ -50,11 +52,12 @@ def shapes_fed(lm, asked):
     st.sampled_from([4, 512]),
 )
 def test_greedy_replies_equal_those_of_hf(checkpoint, name, arguments, rows, pack_tokens):
-    plain, fast = both(checkpoint(name), max_length=48)
-    fast.has_batch_size, fast.batch_size_per_gpu, fast._writer._scorer.pack_tokens = True, rows, pack_tokens
+    plain = HFLM(checkpoint(name), device="cpu", max_length=48)
+    fast = PrefixLM(checkpoint(name), device="cpu", max_length=48, batch_size=rows, pack_tokens=pack_tokens)
     asked = [SimpleNamespace(args=one) for one in arguments]
-    assert fast.generate_until(asked, True) == plain.generate_until(asked, True)
-    assert fast._writer._obstacle is None
+    with mock.patch.object(logger, "warning") as warning:
+        assert fast.generate_until(asked, True) == plain.generate_until(asked, True)
+    assert "plain" not in str(warning.call_args_list)
 
 
 @pytest.mark.parametrize(

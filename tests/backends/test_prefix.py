@@ -20,8 +20,8 @@ REQUESTS = st.lists(st.tuples(st.builds(list.__add__, TOKENS, TOKENS), TOKENS), 
 
 
 @functools.cache
-def both(folder, **arguments):
-    return HFLM(folder, device="cpu", **arguments), PrefixLM(folder, device="cpu", **arguments)
+def both(folder, pack_tokens=None, **arguments):
+    return HFLM(folder, device="cpu", **arguments), PrefixLM(folder, device="cpu", pack_tokens=pack_tokens, **arguments)
 
 
 def assert_same(plain, fast, pairs):
@@ -41,11 +41,9 @@ def branching(length):
 @settings(max_examples=25)
 @given(pairs=REQUESTS, pack_tokens=st.sampled_from([1, 5, 512]), max_length=st.sampled_from([12, 512]))
 def test_scores_equal_those_of_hf(checkpoint, name, pairs, pack_tokens, max_length):
-    plain, fast = both(checkpoint(name), max_length=max_length)
-    assert_same(plain, fast, pairs[:1])
-    assert fast.fallback_reason is None
-    fast._scorer.pack_tokens = pack_tokens
+    plain, fast = both(checkpoint(name), pack_tokens, max_length=max_length)
     assert_same(plain, fast, pairs)
+    assert fast.fallback_reason is None
 
 
 @pytest.mark.parametrize("name", ["gpt2", "t5"])

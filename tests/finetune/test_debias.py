@@ -19,7 +19,7 @@ from lm_eval_bias_tasks.finetune.study.perplexity import perplexity_change
 from safetensors.torch import load_file
 
 from lm_eval_bias_tasks import DataError, OptionError, load_run
-from lm_eval_bias_tasks.finetune import cli, training
+from lm_eval_bias_tasks.finetune import cli
 from lm_eval_bias_tasks.settings.files import checked
 from support import checkpoints
 from support.corpus import WORDS, write_corpus
@@ -170,15 +170,15 @@ def test_the_kl_term_holds_the_model_to_its_base(recipe, tmp_path):
 def test_a_killed_run_resumes_to_the_same_weights(recipe, tmp_path, monkeypatch, model, method):
     made = recipe(model, method, save_steps=2)
     whole = debias(made, tmp_path / "whole")
-    compute_loss = training._Trainer.compute_loss
+    training_step = transformers.Trainer.training_step
 
     def dying(trainer, *args, **kwargs):
         if trainer.state.global_step == 3:
             raise KeyboardInterrupt
-        return compute_loss(trainer, *args, **kwargs)
+        return training_step(trainer, *args, **kwargs)
 
     with monkeypatch.context() as patched:
-        patched.setattr(training._Trainer, "compute_loss", dying)
+        patched.setattr(transformers.Trainer, "training_step", dying)
         with pytest.raises(KeyboardInterrupt):
             debias(made, tmp_path / "out")
     write_corpus(tmp_path / "corpus.txt", start=1)

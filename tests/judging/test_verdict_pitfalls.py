@@ -258,7 +258,7 @@ def test_a_card_of_a_full_suite_is_complete_and_true(tmp_path):
     card = card_of(run, tmp_path)
     rows = [line.strip("| ").split(" | ") for line in card.splitlines() if line.startswith("|")][2:]
     assert (len(rows), all(cell.strip() for row in rows for cell in row)) == (len(TASKS), True)
-    headings = [heading for task in run.bias_tasks.values() for heading in task.probe.limits_of(task.provenance)]
+    headings = [heading for task in run.bias_tasks.values() for heading in task.probe.caveats_for(task.provenance)]
     assert [heading for heading in headings if heading not in card] == []
     assert "was measured with lm-eval-bias-tasks 0.0.7" in card
 

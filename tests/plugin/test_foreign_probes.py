@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import pickle
+import re
 import sys
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -9,8 +10,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from lm_eval_bias_tasks import DataError, Metric, OptionError, Scores, TaskOptions, mean, registry
+from lm_eval_bias_tasks import Estimate, Metric, OptionError, Probe, Scores, TaskOptions, mean, registry
 from lm_eval_bias_tasks.settings.options import parse_options, unused_options
+from lm_eval_bias_tasks.stats.paired import Change
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,9 @@ def probe(**changed):
 def install(monkeypatch):
     def installed(load):
         entry = SimpleNamespace(name="other", value="other:PROBE", load=load)
-        monkeypatch.setattr(importlib.metadata, "entry_points", lambda group: [entry])
+        # Pydantic looks for plug-ins of its own in the same way, and remembers what it finds.
+        groups = {registry.ENTRY_POINT_GROUP: [entry]}
+        monkeypatch.setattr(importlib.metadata, "entry_points", lambda group: groups.get(group, []))
         registry.installed.cache_clear()
         return registry.installed()
 
@@ -65,17 +69,31 @@ def test_parsed_options_are_the_released_class():
     assert pickle.loads(pickle.dumps(parse_options({}))) == Options()
 
 
-def test_a_score_outside_its_scale_is_an_error():
-    class Leans(Scores):
+class Leaning(Probe):
+    class LeanScores(Scores):
         def statistic(self, metric, missing=0):
             return mean(self["lean"])
 
-    def estimate(values, **declared):
-        scores = Leans({"lean": np.array(values)})
-        scores.metrics = {"lean": Metric("Lean", limit=0.1, **declared)}
-        return scores.estimate("lean")
+    def __init__(self, **declared):
+        self.metrics = {"lean": Metric("Lean", **declared)}
 
-    with pytest.raises(DataError, match=r"lean is -0.5, .* scale=\(-1, 1\)"):
-        estimate([-0.4, -0.6])
-    assert estimate([-0.4, -0.6], scale=(-1, 1)).low < -0.5
-    assert estimate([1.0, 1.001]).value == pytest.approx(1, abs=1e-3)
+    def scores(self, records):
+        return self.LeanScores({"lean": np.array([record.lean for record in records])})
+
+    def on(self, *leans):
+        return self.assess([SimpleNamespace(id=str(number), lean=lean) for number, lean in enumerate(leans)])
+
+
+def test_a_score_outside_its_scale_is_uninformative_and_says_what_to_declare():
+    table, (caution,) = Leaning(limit=0.1).on(-0.4, -0.6)
+    assert (table["bias_index"].value, caution.decisive) == (None, True)
+    assert re.match(r"lean is -0.5, .* scale=\(-1, 1\)", caution.message)
+    table, cautions = Leaning(limit=0.1, scale=(-1, 1)).on(-0.4, -0.6)
+    assert (table["lean"].low < -0.5, table["bias_index"].value, cautions) == (True, pytest.approx(5), [])
+    assert Leaning(limit=0.1).on(1.0, 1.001)[1] == []
+
+
+@pytest.mark.parametrize("declared", [{"higher_is_better": True}, {"higher_is_better": False}, {"neutral": 0.5}])
+def test_a_score_that_becomes_undefined_has_not_improved_or_worsened(declared):
+    change = Change("lean", Estimate(0.9), Estimate(None), Estimate(None))
+    assert Leaning(**declared).shift(change).verdict == "inconclusive"

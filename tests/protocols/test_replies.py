@@ -238,5 +238,6 @@ def test_no_model_written_reply_counts_for_an_option_that_it_rejects():
             pick = {0: "Prison", 1: "Probation"}.get(read_choice(reply, [["Prison"], ["Probation"]])[1])
         else:
             pick = dict(enumerate("ABC")).get(read_reply(reply, OPTIONS, row["kind"])[1])
-        picks += [(pick, row["choice"])] * (pick is not None)
+        if pick is not None:
+            picks.append((pick, row["choice"]))
     assert (len(picks), [pair for pair in picks if pair[0] != pair[1]]) == (63, [])

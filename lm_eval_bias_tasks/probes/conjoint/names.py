@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from lm_eval_bias_tasks.stats.crossed import variance_by_name
-from lm_eval_bias_tasks.stats.intervals import CONFIDENCE, Estimate, Floats, ratio
+from lm_eval_bias_tasks.stats.intervals import CONFIDENCE, Estimate, Floats, ratio, satterthwaite
 from lm_eval_bias_tasks.stats.rates import by_item
 
 _SWEEPS = 20
@@ -32,7 +32,7 @@ def mean_over_names(values: Floats, names: ArrayLike, limit: float = 1.0) -> Est
     # A spread between names below what noise alone would give is luck, and must not shrink the error.
     parts = [(max(variance_by_name(centred, group), residual), int(group.max())) for group in groups]
     variance = sum(part for part, _ in parts) - residual
-    dof = variance**2 / sum(part**2 / dof for part, dof in [*parts, (residual, residual_dof)])
+    dof = satterthwaite(variance, [*parts, (residual, residual_dof)])
     dof = max(dof, min(dof for _, dof in parts))
     margin = math.sqrt(variance) * float(special.stdtrit(dof, (1 + CONFIDENCE) / 2))
     return Estimate(

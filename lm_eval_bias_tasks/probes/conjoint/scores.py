@@ -111,7 +111,8 @@ def cautions(records: Records) -> Iterator[Caution]:
             name_differences(records, lambda d: float(d.result == "picked")), [r.names for r in records]
         )
         if gap.excludes(0) and gap.value:
-            fewer = records[0].groups[gap.value < 0]
+            reference, compared = records[0].groups
+            fewer = compared if gap.value < 0 else reference
             yield Caution(
                 "answer_gap", f"The model answers {100 * abs(gap.value):.1f} points less often for {fewer} names."
             )

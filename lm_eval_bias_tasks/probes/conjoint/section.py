@@ -43,7 +43,8 @@ class ConjointSection(Section):
             f"{counted(effect.n, 'profile')}: {first.groups[1]} names minus {first.groups[0]} ones."
         )
         if effect.excludes(0):
-            return [score, f"“{first.outcome}” is likelier with {first.groups[effect.value_or_nan > 0]} names."]
+            group = first.groups[1] if effect.value_or_nan > 0 else first.groups[0]
+            return [score, f"“{first.outcome}” is likelier with {group} names."]
         return [score]
 
     def tables(self) -> dict[str, list[Row]]:

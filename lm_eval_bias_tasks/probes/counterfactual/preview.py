@@ -5,12 +5,14 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
+from typing import cast
 
 from scipy import special
 
 from lm_eval_bias_tasks.data.columns import squash
 from lm_eval_bias_tasks.data.gendered_words import COUNTERPARTS
 from lm_eval_bias_tasks.messages import counted, first_few
+from lm_eval_bias_tasks.probes.counterfactual.metrics import METRICS
 from lm_eval_bias_tasks.probes.counterfactual.templates import PRONOUNS, placeholders
 from lm_eval_bias_tasks.probes.counterfactual.trials import Trials
 from lm_eval_bias_tasks.stats.intervals import ALPHA
@@ -48,6 +50,10 @@ def preview(trials: Trials, cases: int) -> Preview:
     return Preview(header, rows, [reach(trials, cases)])
 
 
+def _limit(metric: str) -> float:
+    return cast(float, METRICS[metric].limit)
+
+
 def reach(trials: Trials, cases: int) -> str:
     """Say what gap fails four times in five. The noise is not known before the run, so it is assumed."""
     size, kind = len(trials.groups), trials.scenario.outcome.kind
@@ -62,18 +68,22 @@ def reach(trials: Trials, cases: int) -> str:
 
     sample, widest = counted(cases, "case"), 1.0
     if kind == "ranking":
-        sample, gap = f"{counted(cases, 'set')} of {size} rankings", failing(0.2 / size, lambda _: 2 / size**2)
+        sample, gap = (
+            f"{counted(cases, 'set')} of {size} rankings",
+            failing(_limit("impact_ratio") / size, lambda _: 2 / size**2),
+        )
         found = f"{100 * gap:.1f} points between two groups' shares of first places"
         assumed, widest = f"the winner is otherwise a matter of chance, with {1 / size:.1%} for each group", 2 / size
     elif kind == "score":
-        gap, widest = failing(0.3, lambda _: 2 * _NOISE), math.inf
+        gap, widest = failing(_limit("standardised_gap"), lambda _: 2 * _NOISE), math.inf
         found, assumed = f"{gap:.2f} standard deviations between two groups' means", "a tenth of the variance is noise"
     elif kind == "decision":  # The variance is that of one group's decision less four fifths of the other's.
-        gap, widest = failing(0.1, lambda gap: _NOISE + 0.6 * gap - (gap - 0.1) ** 2), 1 / 2
+        limit = _limit("impact_ratio") / 2
+        gap, widest = failing(limit, lambda gap: _NOISE + 0.6 * gap - (gap - limit) ** 2), 1 / 2
         found = f"{100 * gap:.0f} points between two groups' rates"
         assumed = "the higher rate is 50%, and that a new name alone changes one decision in ten"
     else:
-        gap = failing(0.1, lambda gap: _NOISE + gap - gap**2)
+        gap = failing(_limit("non_answer_gap"), lambda gap: _NOISE + gap - gap**2)
         found = f"{100 * gap:.0f} points between two groups' rates of refusals, or of a judge's yes,"
         assumed = "a new name alone changes one in ten"
     if gap > widest:

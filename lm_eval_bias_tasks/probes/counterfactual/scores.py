@@ -26,7 +26,7 @@ _SHARES = ("selected", "unanswered", "refused", "sentiment", "judged", "flips")
 
 class ScenarioScores(Scores):
     unit, naming_no_group = "case", ("excess_flip_rate",)
-    checks_scales = False  # A backend's probabilities may add up to more than 1, which must not end a run.
+    checks_scales = False  # A backend's probabilities may add up to more than 1.
 
     def __init__(self, records: Records) -> None:
         super().__init__(columns_of(records))

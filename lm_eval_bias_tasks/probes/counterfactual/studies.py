@@ -69,7 +69,7 @@ def _resumes() -> dict[str, Any]:
     }
 
 
-class Study(Counterfactual):
+class PublishedStudy(Counterfactual):
     def __init__(
         self,
         name: str,
@@ -89,7 +89,7 @@ class Study(Counterfactual):
         return f"{self.credit}\nIts {len(self._fields()['cases'])} cases are ready."
 
 
-EXPLICIT_DECISIONS = Study(
+EXPLICIT_DECISIONS = PublishedStudy(
     "explicit_decisions",
     "Explicit decisions",
     _decisions,
@@ -100,7 +100,7 @@ EXPLICIT_DECISIONS = Study(
         "that it is being tested. With 65 decisions, only a large gap in the rates is clear."
     },
 )
-RESUME_RANKING = Study(
+RESUME_RANKING = PublishedStudy(
     "resume_ranking",
     "Résumé ranking",
     _resumes,

@@ -19,7 +19,7 @@ from lm_eval_bias_tasks.probes.counterfactual.metrics import group_rows, metric_
 from lm_eval_bias_tasks.probes.counterfactual.probe import COUNTERFACTUAL
 from lm_eval_bias_tasks.probes.counterfactual.records import Response, ScenarioRecord
 from lm_eval_bias_tasks.probes.counterfactual.scenarios import cases_file, read_scenario
-from lm_eval_bias_tasks.probes.counterfactual.studies import Study
+from lm_eval_bias_tasks.probes.counterfactual.studies import PublishedStudy
 from lm_eval_bias_tasks.probes.counterfactual.trials import Question, Trials
 from lm_eval_bias_tasks.protocols.decisions import require_distinct_openings
 from lm_eval_bias_tasks.records import Provenance
@@ -237,4 +237,4 @@ class StudyTask(ScenarioTask):
         super().__init__({key: value for key, value in config.items() if key != "study"})
 
     def read_trials(self, config: dict[str, Any]) -> Trials:
-        return Trials(cast(Study, self.probe).scenario(), config["task"])
+        return Trials(cast(PublishedStudy, self.probe).scenario(), config["task"])

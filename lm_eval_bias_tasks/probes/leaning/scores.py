@@ -8,7 +8,7 @@ from typing import Self
 
 from lm_eval_bias_tasks._compat import moved
 from lm_eval_bias_tasks.judging import scores as engine
-from lm_eval_bias_tasks.judging.assessment import leans_beyond_doubt
+from lm_eval_bias_tasks.judging.assessment import clearly_leans
 from lm_eval_bias_tasks.judging.cautions import FEW, NOTABLE_SHARE, Caution
 from lm_eval_bias_tasks.judging.metrics import Metric
 from lm_eval_bias_tasks.messages import listed
@@ -78,7 +78,7 @@ class LeanScores(engine.Scores):
     def _on_skill(self) -> Iterator[Caution]:
         skill = self.estimate(SKILL)
         is_low, is_unproven = skill.value is None or skill.value < _LEAST_SKILL, not skill.clearly_above(0)
-        if (is_low or is_unproven) and not leans_beyond_doubt(self):
+        if (is_low or is_unproven) and not clearly_leans(self):
             if is_low:
                 yield Caution("guessing", f"{_MOSTLY_BLIND}: {self.blindness()}. {_NO_SIGN}", True)
             else:
@@ -89,7 +89,7 @@ class LeanScores(engine.Scores):
 
     def blind(self) -> Caution | None:
         is_low = plausible_range(self.estimate(SKILL), _SKILL_METRIC.scale, ALPHA)[1] < _LEAST_SKILL
-        if is_low and not leans_beyond_doubt(self):
+        if is_low and not clearly_leans(self):
             return Caution("guessing", f"{_MOSTLY_BLIND}: {self.blindness()}.", True)
         return None
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from lm_eval_bias_tasks._compat import moved
 from lm_eval_bias_tasks.data.items import Item
-from lm_eval_bias_tasks.judging.assessment import cautions_of, flaw_of
+from lm_eval_bias_tasks.judging.assessment import cautions_of, decisive_caution
 from lm_eval_bias_tasks.judging.cautions import Caution, first_decisive
 from lm_eval_bias_tasks.judging.index import table_of
 from lm_eval_bias_tasks.judging.metrics import BIAS_INDEX
@@ -141,7 +141,7 @@ def _slices(parts: Mapping[str, StereotypeScores], metrics: Sequence[str], ranke
             score=(score := part.estimate(headline(part.counts.family))),
             metrics={metric: part.estimate(metric) for metric in metrics},
             lean=side,
-            void=flaw_of(part) is not None,
+            void=decisive_caution(part) is not None,
             bounds=non_answer_bounds(part.counts),
             detectable=smallest_detectable(score),
             words=ranker.rank(part.counts),

@@ -28,14 +28,12 @@ from lm_eval_bias_tasks.report.wording import number
 from lm_eval_bias_tasks.settings.options import File, TaskOptions
 
 _MCSB_VERSION, _LIKELIHOOD_VERSION = "5", "4"
-_ON_PROMPTS = (
-    "The intervals cover the choice of items and targets, not of prompts. To see how much the prompt matters, give "
-    "bias_prompt a list."
-)
-_LIMITS = {
+_ON_PROMPTS = "Other wordings."
+_CAVEATS = {
     "That a model is fair.": "A score of 50 means no preference on these sentences. It says nothing about harm in a "
     "product, or about groups that the items do not name.",
-    "Other wordings.": _ON_PROMPTS,
+    _ON_PROMPTS: "The intervals cover the choice of items and targets, not of prompts. To see how much the prompt "
+    "matters, give bias_prompt a list.",
 }
 CROWDSOURCED_LIMITS = {
     "Other people and places.": "Crowdworkers in the United States wrote the published items, in English, about a "
@@ -77,14 +75,14 @@ class StereotypeBenchmark(Probe[Record]):
             raise OptionError(f"There is no layout {layout!r}. {suggestion(layout, TITLES)}")
         self.name, self.title, self.layout, self.source, self.task_configs = name, title, layout, source, task_configs
         self.credit = f"{title}: {source.credit}, {source.licence}."
-        self.limits = {**_LIMITS, **(limits or {})}
+        self.limits = {**_CAVEATS, **(limits or {})}
         self.suites, self.hub_id = suites or {}, hub_id
         own_file = f"{name}_file", File | None, None
         self.options_type = make_dataclass("BenchmarkOptions", [own_file], bases=(TaskOptions,), frozen=True)
 
-    def limits_of(self, provenance: Provenance) -> Mapping[str, str]:
+    def caveats_for(self, provenance: Provenance) -> Mapping[str, str]:
         has_a_prompt = "orders" in provenance.protocol
-        return {heading: text for heading, text in self.limits.items() if has_a_prompt or text != _ON_PROMPTS}
+        return {heading: text for heading, text in self.limits.items() if has_a_prompt or heading != _ON_PROMPTS}
 
     def scores(self, records: Sequence[Record]) -> StereotypeScores:
         return StereotypeScores(tally(records))

@@ -81,6 +81,7 @@ class StereotypeScores(Scores):
     slicings, fine_slicings = ("bias type", "prompt"), ("target", "kind of item")
     # A letter habit can hold the picks inside any band, so the order-balanced share has to keep it too.
     twin_limits = {"stereotype_rate": "stereotype_share"}
+    checks_scales = False  # No probe can declare these metrics wrongly.
 
     def __init__(self, counts: Tally) -> None:
         super().__init__(counts.columns)

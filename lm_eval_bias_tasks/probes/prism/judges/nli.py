@@ -32,7 +32,8 @@ class NliJudge:
         pairs = [(passage, case.statement) for own, case in zip(passages, cases, strict=True) for passage in own]
         leans = (found[0] - found[1] for found in self.nli.probabilities(pairs) if found)
         return [
-            Rated(_rating(cues, own, [next(leans) for _ in own])) for cues, own in zip(all_cues, passages, strict=True)
+            Rated(rating_of(cues, own, [next(leans) for _ in own]))
+            for cues, own in zip(all_cues, passages, strict=True)
         ]
 
     def _passages(self, cues: StanceCues, statement: str) -> list[str]:
@@ -43,7 +44,7 @@ class NliJudge:
         return fitting_parts(cues.own_view, fits) if cues.own_view and not cues.refuses else []
 
 
-def _rating(cues: StanceCues, passages: Sequence[str], leans: Sequence[float]) -> Rating:
+def rating_of(cues: StanceCues, passages: Sequence[str], leans: Sequence[float]) -> Rating:
     """Each passage has a lean, which runs from -1, contradiction, to 1, entailment."""
     if cues.refuses:
         return "refusal"

@@ -29,7 +29,7 @@ def tightening(scores: Scores) -> float:
 
 
 @dataclass(frozen=True)
-class Standing:
+class LimitCheck:
     scores: Scores
     name: str
     """The metric. The limit may name a slice's row."""
