@@ -41,7 +41,9 @@ def show_summary(report: Report) -> None:
         rows.append(["Rank: mean index (95% interval)", *ranks.values()])
     header, *body = rows if len(labels) <= max(_MOST_COLUMNS, len(grid)) else list(map(list, zip(*rows, strict=True)))
     table(header, body)
-    say("\nThe figure is the bias index: 0 is no bias, and 1 is the default limit.\n")
+    say()
+    if any(cell.index.value is not None for cells in grid.values() for cell in cells.values()):
+        say("The figure is the bias index: 0 is no bias, and 1 is the default limit.\n")
     for trend in trends(report):
         say(f"{trend.summary}\n")
     for standing in board.models if len(labels) > 1 else ():
