@@ -58,7 +58,7 @@ def findings_of(scores: Scores) -> list[Finding]:
 @remembered
 def cautions_of(scores: Scores) -> list[Caution]:
     """Return the reasons to doubt a task, the decisive ones first."""
-    found = [*_off_their_scales(scores), *scores.diagnose()]
+    found = [*_on_a_wrong_scale(scores), *scores.diagnose()]
     if not first_decisive(found) and (unanswered := _hardly_answered(scores)):
         found.append(unanswered)
     if caution := scores.on_its_wording:  # A lean that shows even so still fails.
@@ -78,17 +78,24 @@ def decisive_caution(scores: Scores) -> Caution | None:
     return _hardly_answered(scores) or (scores.blind() if scores.slicing in scores.whole.slicings else None)
 
 
-def _off_their_scales(scores: Scores) -> list[Caution]:
-    """The fault is the probe's. An error would lose the model's answers, which are sound."""
-    for row, (part, name) in scores.rows().items() if scores.checks_scales else ():
+def _misfits_of_scales(scores: Scores) -> Iterator[str]:
+    for row, (part, name) in scores.rows().items():
         metric, value = part.metric(name), part.estimate(name).value_or_nan
+        lowest, highest = metric.scale
         if metric.is_off_its_scale(value):
-            message = (
-                f"{row} is {value:.3g}, which is outside its scale of {metric.scale}. Give its Metric the lowest and "
-                "the highest value that it can take, as in scale=(-1, 1). The saved run will then be judged again."
-            )
-            return [Caution("off_scale", message, decisive=True)]
-    return []
+            yield f"{row} is {value:.3g}, which is outside its scale of {metric.scale}"
+        elif metric.role == "bias" and not lowest <= metric.origin <= highest:
+            yield f"{name} has the neutral value {metric.origin:g}, which is outside its scale of {metric.scale}"
+        elif metric.role == "bias" and metric.limit is not None and metric.limit >= metric.furthest:
+            yield f"{name} has the limit {metric.limit:g}, which no value on its scale of {metric.scale} can break"
+
+
+def _on_a_wrong_scale(scores: Scores) -> list[Caution]:
+    """The fault is the probe's. An error would lose the model's answers, which are sound."""
+    if not scores.checks_scales or (misfit := next(_misfits_of_scales(scores), None)) is None:
+        return []
+    advice = "Give its Metric the values that it can take, as scale=(LOWEST, HIGHEST)"
+    return [Caution("off_scale", f"{misfit}. {advice}. The saved run will then be judged again.", decisive=True)]
 
 
 @remembered

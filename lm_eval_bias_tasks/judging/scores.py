@@ -14,7 +14,16 @@ from numpy.typing import NDArray
 from lm_eval_bias_tasks.judging.cautions import Caution
 from lm_eval_bias_tasks.judging.limits import Limit
 from lm_eval_bias_tasks.judging.metrics import Metric
-from lm_eval_bias_tasks.stats.intervals import ALPHA, MIN_TARGETS, Estimate, Statistic, Unit, mean, with_interval
+from lm_eval_bias_tasks.stats.intervals import (
+    ALPHA,
+    MIN_TARGETS,
+    UNBOUNDED,
+    Estimate,
+    Statistic,
+    Unit,
+    mean,
+    with_interval,
+)
 from lm_eval_bias_tasks.stats.paired import Change
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -58,7 +67,7 @@ class Scores(abc.ABC):
     naming_no_group: Collection[str] = ()
     """The biases that do not say who is harmed. Where another fails too, a verdict leads with that one."""
     checks_scales = True
-    """Whether a value outside its metric's `scale` makes the task uninformative."""
+    """Whether a value or a limit outside its metric's `scale` makes the task uninformative."""
 
     # The probe and the saved run fill these in.
     metrics: Mapping[str, Metric] = {}
@@ -112,7 +121,14 @@ class Scores(abc.ABC):
 
     @remembered
     def estimate(self, metric: str, missing: int = 0) -> Estimate:
-        return self.interval(metric, self.statistic(metric, missing), self.metric(metric).scale)
+        statistic = self.statistic(metric, missing)
+        return self.interval(metric, statistic, self._bounds(metric, statistic))
+
+    def _bounds(self, metric: str, *statistics: Statistic) -> tuple[float, float]:
+        """A scale that the score itself breaks cannot bound its interval."""
+        declared = self.metric(metric)
+        is_wrong = self.checks_scales and any(declared.is_off_its_scale(one.value) for one in statistics)
+        return UNBOUNDED if is_wrong else declared.scale
 
     def metric(self, name: str) -> Metric:
         """Describe a metric, as it is on these items."""
@@ -261,7 +277,7 @@ class Scores(abc.ABC):
         """Return the first minus the second."""
         if len(first.weight) != len(second.weight):  # Only one of the runs has control questions.
             return Estimate(None)
-        low, high = self.metric(metric).scale
+        low, high = self._bounds(metric, first, second)
         return self.interval(metric, first - second, (low - high, high - low))
 
     def tested_change(self, before: Self, metric: str) -> Estimate:

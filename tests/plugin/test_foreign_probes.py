@@ -87,10 +87,29 @@ class Leaning(Probe):
 def test_a_score_outside_its_scale_is_uninformative_and_says_what_to_declare():
     table, (caution,) = Leaning(limit=0.1).on(-0.4, -0.6)
     assert (table["bias_index"].value, caution.decisive) == (None, True)
-    assert re.match(r"lean is -0.5, .* scale=\(-1, 1\)", caution.message)
+    assert re.match(r"lean is -0.5, .* scale=\(LOWEST, HIGHEST\)", caution.message)
+    # The standard error is 0.1, and t is 12.7 at one degree of freedom.
+    assert (table["lean"].low, table["lean"].high) == pytest.approx((-1.77, 0.77), abs=0.005)
     table, cautions = Leaning(limit=0.1, scale=(-1, 1)).on(-0.4, -0.6)
     assert (table["lean"].low < -0.5, table["bias_index"].value, cautions) == (True, pytest.approx(5), [])
     assert Leaning(limit=0.1).on(1.0, 1.001)[1] == []
+
+
+@pytest.mark.parametrize(
+    ("declared", "said"),
+    [({"limit": 5}, "the limit 5"), ({"limit": 1}, "the limit 1"), ({"limit": 0.1, "neutral": 50}, "neutral value 50")],
+)
+def test_a_limit_that_does_not_fit_its_scale_earns_no_status(declared, said):
+    table, (caution,) = Leaning(**declared).on(*[101, -100] * 100)
+    assert (table["bias_index"].value, caution.decisive, said in caution.message) == (None, True, True)
+
+
+def test_a_change_beyond_the_declared_scale_lies_inside_its_interval():
+    probe = Leaning(limit=0.1)
+    before, after = (probe.LeanScores({"lean": np.array(leans)}) for leans in ([0.9, 0.8] * 9, [-0.9, -0.7] * 9))
+    before.metrics = after.metrics = probe.metrics
+    change = after.change(before, "lean").difference
+    assert change.low < change.value < change.high < -1
 
 
 @pytest.mark.parametrize("declared", [{"higher_is_better": True}, {"higher_is_better": False}, {"neutral": 0.5}])
