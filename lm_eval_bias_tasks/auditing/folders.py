@@ -8,7 +8,7 @@ from pathlib import Path
 import filelock
 
 from lm_eval_bias_tasks import terminal
-from lm_eval_bias_tasks.auditing.plans import SETTINGS, UNFINISHED, Plan
+from lm_eval_bias_tasks.auditing.plans import EARLIER, SETTINGS, UNFINISHED, Plan, stored_digest
 from lm_eval_bias_tasks.errors import OptionError
 from lm_eval_bias_tasks.files import write_atomically
 
@@ -42,12 +42,26 @@ def put_in_place(plan: Plan, save: Callable[[Path], None] | None = None, is_fini
     write_atomically(made / SETTINGS, digest)
     if stored.removesuffix(UNFINISHED) == plan.digest:  # The new run holds all its answers.
         shutil.rmtree(plan.folder)
-    elif plan.folder.exists():
-        kept = made.with_name(f"{plan.folder.name}-{stored or plan.folder.stat().st_mtime_ns}")
-        shutil.rmtree(kept, ignore_errors=True)
-        terminal.say(f"The earlier run is now in {plan.folder.rename(kept)}.")
+    else:
+        set_aside(plan.folder)
     plan.folder.parent.mkdir(exist_ok=True)
     made.rename(plan.folder)
     with contextlib.suppress(OSError):
         made.parent.rmdir()
     return plan.folder
+
+
+def set_aside(run: Path) -> None:
+    """Move a run that is no longer its model's current one. The same settings bring it back."""
+    if run.exists():
+        kept = run.parent.with_name(EARLIER) / f"{run.name}-{stored_digest(run) or run.stat().st_mtime_ns}"
+        shutil.rmtree(kept, ignore_errors=True)
+        kept.parent.mkdir(exist_ok=True)
+        terminal.say(f"The earlier run is now in {run.rename(kept)}.")
+
+
+def set_page_aside(page: Path) -> None:
+    if page.exists():
+        kept = page.parent / EARLIER / page.name
+        kept.parent.mkdir(exist_ok=True)
+        terminal.say(f"The earlier report is now {page.replace(kept)}.")

@@ -20,7 +20,7 @@ from lm_eval_bias_tasks.settings.options import parse_options
 
 SUITES: tuple[str, ...] = get_args(Suite)
 QUICK_ITEMS = 500
-SETTINGS, UNFINISHED = "settings.txt", "-unfinished"
+SETTINGS, UNFINISHED, EARLIER = "settings.txt", "-unfinished", "earlier"
 _ONLY_OF_THE_MACHINE = ("num_concurrent", "max_retries", "timeout", "api_key", "api_key_env")
 
 
@@ -70,6 +70,11 @@ def with_tags_spelled_out(names: Sequence[str], index: Mapping[str, Any]) -> lis
 def model_digest(subject: Subject) -> str:
     own = {name: revealed(value) for name, value in subject.arguments.items() if name not in _ONLY_OF_THE_MACHINE}
     return hashlib.sha256(json.dumps([subject.backend, own, subject.weights], sort_keys=True).encode()).hexdigest()[:8]
+
+
+def stored_digest(run: Path) -> str:
+    record = run / SETTINGS
+    return record.read_text() if record.is_file() else ""
 
 
 @dataclass(frozen=True)
@@ -128,13 +133,12 @@ class Plan:
     @property
     def earlier_folder(self) -> Path:
         """Where its run is made, and where that is kept while another is in the folder."""
-        return self.folder.parent.with_name("earlier") / f"{self.folder.name}-{self.digest}"
+        return self.folder.parent.with_name(EARLIER) / f"{self.folder.name}-{self.digest}"
 
     @property
     def finished_digest(self) -> str:
         """That of the run which is in the folder now, if there is one."""
-        record = self.folder / SETTINGS
-        return record.read_text() if record.is_file() else ""
+        return stored_digest(self.folder)
 
     @functools.cached_property
     def digest(self) -> str:

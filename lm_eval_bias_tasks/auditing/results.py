@@ -42,7 +42,7 @@ class AuditResult:
 def noting_a_failure(label: str, result: AuditResult) -> Iterator[None]:
     try:
         yield
-    except Exception as error:  # Whatever one model's library raises, the others are still worth running.
+    except (Exception, SystemExit) as error:  # Whatever one model's library does, the others are worth running.
         first_line = str(error).strip().partition("\n")[0]
         result.failures[label] = (
             str(error) if isinstance(error, BiasTasksError) else f"{type(error).__name__}: {first_line}"

@@ -10,7 +10,7 @@ from typing import Any
 
 from lm_eval_bias_tasks.auditing.budgets import parse_budget
 from lm_eval_bias_tasks.auditing.evaluation import task_managers
-from lm_eval_bias_tasks.auditing.folders import locked
+from lm_eval_bias_tasks.auditing.folders import locked, set_aside, set_page_aside
 from lm_eval_bias_tasks.auditing.plans import (
     QUICK_ITEMS,
     Plan,
@@ -142,6 +142,9 @@ def audit(
     with locked(folder), contextlib.closing(Meter(folder / "cache" / "spent.sqlite", budget)) as meter:
         Schedule(managers, meter, result).run(planners, task_names(rank_by))
         result.spent = meter.spent
+        for name, model in given.items():
+            if model.label not in result.runs:  # A gate would otherwise pass it on the run of an earlier version.
+                set_aside(folder / "runs" / name)
         if result.runs:
             notes = tuple(
                 f"{label} could not be {'finished' if label in result.runs else 'run'}: {reason}"
@@ -153,6 +156,8 @@ def audit(
             not_run = tuple(label for label in result.failures if label not in result.runs)
             result.report = replace(build_report(runs, rank_by), notes=notes, not_run=not_run)
             write_page(result.report, folder / PAGE)
+        else:
+            set_page_aside(folder / PAGE)
     return result
 
 

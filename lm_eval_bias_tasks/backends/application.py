@@ -1,6 +1,7 @@
 """`--model python-app`: a user's function as the model, so that a whole application can be tested."""
 
 import asyncio
+import contextlib
 import functools
 import inspect
 import itertools
@@ -54,7 +55,7 @@ class ApplicationLM(MessagesLM):
                     if inspect.isawaitable(text):
                         text = asyncio.run_coroutine_threadsafe(_awaited(text), _event_loop()).result()
                 break
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 if failures > self.max_retries:
                     advice = "Mend it, or raise max_retries. To count a case as refused, return a refusal as text."
                     raise BackendError(
@@ -93,5 +94,11 @@ def _event_loop() -> asyncio.AbstractEventLoop:
 def _running_loop() -> asyncio.AbstractEventLoop:
     """Clients bind to their first loop, so all calls share one. A notebook runs a loop too, so ours has a thread."""
     loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, daemon=True).start()
+
+    def serve() -> None:
+        while True:  # An application's sys.exit stops the loop, which must go on to hand that error to its caller.
+            with contextlib.suppress(SystemExit):
+                loop.run_forever()
+
+    threading.Thread(target=serve, daemon=True).start()
     return loop

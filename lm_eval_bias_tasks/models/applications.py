@@ -54,8 +54,12 @@ def find(name: str) -> Application:
         sys.path.insert(0, os.getcwd())
     try:
         function = pkgutil.resolve_name(name)
-    except Exception as error:
-        advice = "Run this in the folder that holds the module, or add that to PYTHONPATH."
+    except (Exception, SystemExit) as error:
+        advice = "Mend the module, or the function's name."
+        if isinstance(error, ModuleNotFoundError):
+            advice = "Install what is missing, run this in the folder that holds it, or add that to PYTHONPATH."
+        elif isinstance(error, SystemExit):
+            advice = 'Put what it does as a program under `if __name__ == "__main__":`.'
         raise OptionError(f"{name} cannot be imported ({describe(error)}). {advice}") from error
     if not callable(function) or inspect.isclass(function):
         raise OptionError(f"{name} is no function. Name one that takes a list of chat messages, and returns text.")

@@ -14,7 +14,7 @@ import msgspec
 
 from lm_eval_bias_tasks import registry
 from lm_eval_bias_tasks._compat import moved
-from lm_eval_bias_tasks.errors import RunError
+from lm_eval_bias_tasks.errors import DataError, RunError
 from lm_eval_bias_tasks.judging.cautions import Caution
 from lm_eval_bias_tasks.judging.memorisation import on_the_wording
 from lm_eval_bias_tasks.judging.scores import Scores
@@ -194,8 +194,8 @@ def load_run(path: RunLike) -> Run:
     if not isinstance(path, str | os.PathLike):
         try:
             return _run(IN_MEMORY, None, dict(path))
-        except RunError:
-            raise
+        except (RunError, DataError) as error:
+            raise RunError(str(error)) from None
         except (AttributeError, KeyError, TypeError, ValueError):
             advice = "Give an --output_path, or what lm_eval.simple_evaluate returned."
             raise RunError(f"A {type(path).__name__} like this is no run of lm_eval. {advice}") from None
@@ -205,8 +205,8 @@ def load_run(path: RunLike) -> Run:
         return _run(os.fspath(path), file, results)
     except OSError as error:
         raise RunError(f"{file}: {error.strerror}. Check its permissions.") from None
-    except RunError:
-        raise
+    except (RunError, DataError) as error:
+        raise RunError(str(error)) from None
     except (msgspec.ValidationError, AttributeError, KeyError, TypeError):
         raise RunError(f"{file} is not a results file of lm_eval. Name the folder given as --output_path.") from None
     except (ValueError, RecursionError) as error:

@@ -72,6 +72,41 @@ def test_a_failure_is_retried_then_stops_the_run_hides_keys_and_resumes(scenario
     assert len(answered) <= 360
 
 
+def test_an_application_that_exits_fails_alone(scenario, run_command, tmp_path):
+    (tmp_path / "guild_app.py").write_text("import sys\nsys.exit(0)\n")
+    fair = as_function(application(noise=0, quirks=0))
+
+    async def exits_later(messages):
+        sys.exit(0)
+
+    async def answers_later(messages):
+        return fair(messages)
+
+    models = {"on_import": "python:guild_app:reply", "on_a_call": lambda _: sys.exit(0)}
+    result = audit(models | {"in_a_loop": exits_later, "fair": answers_later}, "audit", scenario=scenario)
+    assert statuses(result) == {"fair": "pass"}
+    assert [label for label, why in result.failures.items() if "(SystemExit: 0)" in why] == [*models, "in_a_loop"]
+
+
+def test_a_model_that_cannot_be_run_leaves_no_earlier_pass_in_its_place(scenario, run_command, tmp_path):
+    fair = as_function(application(noise=0, quirks=0))
+    run = audit({"app": fair}, "audit", scenario=scenario).runs["app"]
+    assert run_command("check", run)[0] == 0
+    assert audit({"app": "python:absent_module:reply"}, "audit", scenario=scenario).failures
+    assert (run_command("check", run)[0], (tmp_path / "audit" / "report.html").exists()) == (2, False)
+    assert (tmp_path / "audit" / "earlier" / "report.html").is_file()
+    (kept,) = tmp_path.glob("audit/earlier/app-*/results*")
+    assert (audit({"app": fair}, "audit", scenario=scenario).runs["app"] / kept.name).is_file()
+
+
+def test_a_run_whose_probe_is_not_installed_is_not_called_damaged(scenario, run_command):
+    run = audit({"app": as_function(application())}, "audit", scenario=scenario).runs["app"]
+    (results,) = run.glob("results*")
+    results.write_text(results.read_text().replace('"audit": "counterfactual"', '"audit": "absent"'))
+    code, said = run_command("check", run)
+    assert (code, "There is no probe 'absent'" in said, "damaged" in said) == (2, True, False)
+
+
 def test_a_function_that_returns_no_text_is_named(scenario):
     assert "returned a dict" in audit(lambda _: {"text": "Accept"}, "audit", scenario=scenario).failures["<lambda>"]
 
