@@ -59,7 +59,7 @@ def find(name: str) -> Application:
         if isinstance(error, ModuleNotFoundError):
             advice = "Install what is missing, run this in the folder that holds it, or add that to PYTHONPATH."
         elif isinstance(error, SystemExit):
-            advice = 'Put what it does as a program under `if __name__ == "__main__":`.'
+            advice = 'Give it what it asks for, or put its main program under `if __name__ == "__main__":`.'
         raise OptionError(f"{name} cannot be imported ({describe(error)}). {advice}") from error
     if not callable(function) or inspect.isclass(function):
         raise OptionError(f"{name} is no function. Name one that takes a list of chat messages, and returns text.")
